@@ -1,0 +1,158 @@
+"""Turning a table's cells into text, numbers and flags, naming the cell when that fails."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from causalprobe.errors import InputError
+
+_TRUE = {"true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai"}
+_FALSE = {"false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux"}
+_MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."])
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x1a\0"))
+# What a spreadsheet would run as a formula, and so what we write behind an apostrophe.
+FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def clean(cell: Any) -> str:
+    """A cell's text without the differences that saving and typing bring."""
+    if cell is None or cell != cell:
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        cell = int(cell)
+    text = " ".join(unicodedata.normalize("NFC", str(cell)).translate(_INVISIBLE).split())
+    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+
+
+def _grouped(separator: str, decimal: str) -> str:
+    return rf"^[+-]?[1-9]\d{{0,2}}(\{separator}\d{{3}})+(\{decimal}\d*)?$"
+
+
+def _any(mask: pa.Array) -> bool:
+    return bool(pc.any(mask).as_py())
+
+
+@dataclass
+class Source:
+    """What holds for a whole file."""
+
+    name: str
+    unit: str = "row"
+    delimiter: str | None = None
+    decimal: str | None = None  # settled by the first number that can be read only one way
+
+
+@dataclass
+class Rows:
+    """Consecutive rows of a table, under normalised column names."""
+
+    source: Source
+    columns: dict[str, pa.Array]
+    lines: Sequence[int]
+    _tidied: dict[str, pa.Array] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def fault(self, row: int, column: str, problem: str) -> InputError:
+        where = f"{self.source.name}, {self.source.unit} {self.lines[row]:,}, column {column}"
+        return InputError(f"{where}: {problem}.")
+
+    def refuse(self, bad: np.ndarray, column: str, problem: str) -> None:
+        """Raise for the first row where `bad` is true, quoting its cell."""
+        if bad.any():
+            row = int(bad.argmax())
+            cell = clean(self.columns[column][row].as_py())[:60]
+            raise self.fault(row, column, f"{cell!r} {problem}" if cell else "the cell is empty")
+
+    def labels(self, column: str, *, required: bool = True) -> tuple[np.ndarray, list[str]]:
+        """Codes into a list of texts, which may repeat. `null` and `NA` are words like any other."""
+        encoded = self.columns[column]
+        if not pa.types.is_dictionary(encoded.type):
+            encoded = pc.dictionary_encode(encoded)
+        texts = [clean(cell) for cell in encoded.dictionary.to_pylist()] + [""]
+        codes = encoded.indices.cast(pa.int64()).fill_null(len(texts) - 1).to_numpy()
+        if required:
+            self.refuse(np.array([not text for text in texts])[codes], column, "")
+        return codes, texts
+
+    def texts(self, column: str, *, required: bool = True) -> list[str]:
+        codes, texts = self.labels(column, required=required)
+        return [texts[code] for code in codes]
+
+    def flags(self, column: str) -> np.ndarray:
+        codes, texts = self.labels(column)
+        words = [text.lower() for text in texts]
+        unknown = np.array([word not in _TRUE | _FALSE for word in words])
+        self.refuse(unknown[codes], column, "is neither true nor false")
+        return np.array([word in _TRUE for word in words])[codes]
+
+    def numbers(self, columns: Sequence[str]) -> dict[str, np.ndarray]:
+        """float64 with NaN where missing. Read together, since a file has one decimal mark."""
+        textual = [name for name in columns if not self._is_numeric(name)]
+        for name in textual:
+            if self.source.decimal is None:
+                self._find_decimal(name)
+        found = {}
+        for name in columns:
+            cells = self._parse(name) if name in textual else self.columns[name]
+            found[name] = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            self.refuse(np.isinf(found[name]), name, "is not finite")
+        return found
+
+    def _is_numeric(self, column: str) -> bool:
+        kind = self.columns[column].type
+        tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null)
+        return any(test(kind) for test in tests)
+
+    def _tidy(self, column: str) -> pa.Array:
+        if column not in self._tidied:
+            cells = pc.utf8_lower(self.columns[column].cast(pa.string()).fill_null(""))
+            cells = pc.replace_substring(pc.utf8_trim(cells, " \t\xa0\u202f\x1a\0'"), "−", "-")
+            self._tidied[column] = cells
+        return self._tidied[column]
+
+    def _find_decimal(self, column: str) -> None:
+        cells = self._tidy(column)
+        for mark, other in (".,", ",."):
+            has_mark = pc.match_substring_regex(cells, rf"\{mark}\d")
+            grouping = pc.match_substring_regex(cells, _grouped(mark, other))
+            if _any(pc.and_not(has_mark, grouping)):
+                self.source.decimal = mark
+                return
+
+    def _parse(self, column: str) -> pa.Array:
+        if self.source.decimal == ".":
+            try:
+                return self.columns[column].cast(pa.float64())
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                pass  # something needs tidying, or naming
+        cells = self._tidy(column)
+        decimal = self.source.decimal
+        if decimal is None:
+            marks = "[.,]" if self.source.delimiter == ";" else ","
+            unsure = pc.match_substring_regex(cells, rf"^[+-]?\d+{marks}\d{{3}}$")
+            problem = "could have a decimal mark or a thousands separator; save numbers as 1234.5"
+            self.refuse(unsure.to_numpy(zero_copy_only=False), column, problem)
+        decimal, separator = (",", ".") if decimal == "," else (".", ",")
+        cells = pc.replace_substring_regex(cells, r"(\d)[ \x{a0}\x{202f}'’](\d{3})", r"\1\2")
+        grouped = pc.match_substring_regex(cells, _grouped(separator, decimal))
+        cells = pc.if_else(grouped, pc.replace_substring(cells, separator, ""), cells)
+        cells = pc.if_else(pc.is_in(cells, _MISSING), None, cells)
+        stray = pc.match_substring(cells, separator)
+        problem = f"does not use {decimal!r} as its decimal mark, as the file does elsewhere"
+        self.refuse(stray.fill_null(False).to_numpy(zero_copy_only=False), column, problem)
+        cells = pc.replace_substring(cells, decimal, ".")
+        for word, value in (("true", "1"), ("false", "0"), ("yes", "1"), ("no", "0")):
+            cells = pc.if_else(pc.equal(cells, word), value, cells)
+        cells = pc.replace_substring_regex(cells, r"^([^e]*\d)[ \x{a0}]?%$", r"\1e-2")
+        bad = pc.invert(pc.match_substring_regex(cells, _NUMBER)).fill_null(False)
+        self.refuse(bad.to_numpy(zero_copy_only=False), column, "is not a number")
+        return cells

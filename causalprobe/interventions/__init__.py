@@ -1,0 +1,1 @@
+"""Interventions: where the distractor is moved to, and the hidden vector that results."""

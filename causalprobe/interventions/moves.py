@@ -1,0 +1,100 @@
+"""Every arm of one item: the hidden vectors that replace its distractor."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from causalprobe import arms
+from causalprobe.interventions.definitions import RANDOM_MOVE, Intervention, Points, unit
+from causalprobe.interventions.draws import generator, mirrored_draws
+from causalprobe.interventions.subspace import Subspace, inside_random_subspace
+
+_FIXED_ARMS = 5  # identity, the three swaps and match-random: one draw each
+
+
+@dataclass(frozen=True)
+class Clean:
+    """An item's hidden vectors with no intervention, each (W,) in float64."""
+
+    s: Tensor
+    v: Tensor
+    d: Tensor
+    twin: Tensor
+    subject_twin: Tensor
+
+
+@dataclass(frozen=True)
+class Moves:
+    """n draws of one arm. Its vectors are d_h + `shift`, and d_h + `shift` + `swap` when swapped."""
+
+    intervention: str
+    control: bool
+    radius: np.ndarray  # (n,)
+    draw: np.ndarray  # (n,)
+    shift: Tensor  # (n, W)
+    swap: Tensor  # (W,): the twin's complement less the distractor's
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The arms, radii and draws that every item runs."""
+
+    targeted: Sequence[Intervention]
+    radii: int
+    draws: int
+    seed: int
+    match: str
+    cone_rate: float
+    scale: float = 1.0  # what one unit of radius is, as a squared distance in the subspace
+
+    def radii_of(self, arm: Intervention) -> list[float]:
+        radii = [0.0] if arm.radii is None else arms.spaced_radii(arm.radii, self.radii)
+        return [*radii, *arms.FAR_RADII] if arm.name == arms.BASELINE else radii
+
+    @property
+    def rows_per_item(self) -> int:
+        targeted = sum(len(self.radii_of(arm)) for arm in self.targeted)
+        return 2 * (_FIXED_ARMS + self.draws * (len(self.radii_of(RANDOM_MOVE)) + 2 * targeted))
+
+    def moves(self, item: tuple[str, str], clean: Clean, space: Subspace) -> Iterator[Moves]:
+        """`item` is its dataset and name, which with the seed decide every draw."""
+        s, v, d, twin = space.project(torch.stack([clean.s, clean.v, clean.d, clean.twin]))
+        swap = space.complement(clean.twin - clean.d)
+
+        def fixed(name: str, shift: Tensor, swap: Tensor = swap) -> Moves:
+            return Moves(name, False, np.zeros(1), np.zeros(1, int), shift[None], swap)
+
+        def draws(arm: Intervention, control: bool) -> list[Tensor]:
+            key = (self.seed, *item, arm.name, control)
+            found = mirrored_draws(key, self.radii_of(arm), self.draws, space.rank, self.cone_rate)
+            return [torch.from_numpy(x).to(d) for x in found]
+
+        yield fixed(arms.IDENTITY, torch.zeros_like(swap))
+        for arm in (RANDOM_MOVE, *self.targeted):
+            radius = np.repeat(self.radii_of(arm), self.draws)
+            draw = np.arange(len(radius)) % self.draws
+            r = torch.from_numpy(radius * self.scale).to(d)[:, None]
+            # Copies, so that a user's function cannot change what later arms are given.
+            step = arm(Points(s.clone(), v.clone(), d.clone(), twin.clone(), r, *draws(arm, False))) - d
+            shift = space.lift(step)
+            yield Moves(arm.name, False, radius, draw, shift, swap)
+            if arm is not RANDOM_MOVE:
+                direction = space.lift(draws(arm, True)[0])
+                if self.match == "hidden":
+                    direction, step = unit(direction), shift
+                length = step.norm(dim=1, keepdim=True)
+                yield Moves(arm.name, True, radius, draw, length * direction, swap)
+
+        yield fixed(arms.SWAP_SUBSPACE, space.lift(twin - d))
+        to_twin, to_subject = inside_random_subspace(
+            torch.stack([clean.twin, clean.s]) - clean.d,
+            space.rank,
+            generator(self.seed, *item, "random subspace"),
+        )
+        outside = clean.twin - clean.d - to_twin
+        yield fixed(arms.SWAP_RANDOM, to_twin, outside)
+        yield fixed(arms.MATCH_RANDOM, unit(to_subject) * space.lift(s - d).norm(), outside)
+        yield fixed(arms.SWAP_SUBJECT, torch.zeros_like(swap))  # last: it alone alters the subject

@@ -1,0 +1,64 @@
+"""A subspace of the hidden space, with the maps into it and back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from causalprobe.errors import InputError
+
+RANK_TOLERANCE = 1e-5  # singular values below this share of the largest are float32 noise
+
+
+@dataclass(frozen=True)
+class Subspace:
+    """Held in float64, so that a control's δ ties with its targeted draw's."""
+
+    B: Tensor  # (rank, W), of full row rank
+    B_plus: Tensor  # the pseudo-inverse, (W, rank)
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "Subspace":
+        """A deficient matrix is replaced by one of full rank that gives the same distances.
+
+        Otherwise part of each random move would point where no hidden vector can go.
+        """
+        B = matrix.astype(np.float64)
+        _, sigma, rows = np.linalg.svd(B, full_matrices=False)
+        rank = int((sigma > RANK_TOLERANCE * sigma[0]).sum())
+        if rank == B.shape[1]:
+            raise InputError(
+                f"The probe has full rank ({rank}), so nothing lies outside its subspace and the "
+                "swaps that measure α and γ would change nothing; use a probe of lower rank."
+            )
+        if rank < 2:
+            raise InputError("The probe has rank 1, and the cones need at least two dimensions.")
+        if rank < len(B):
+            B = sigma[:rank, None] * rows[:rank]
+        return cls(torch.from_numpy(B), torch.from_numpy(np.linalg.pinv(B)))
+
+    @property
+    def rank(self) -> int:
+        return len(self.B)
+
+    def to(self, device: torch.device) -> "Subspace":
+        return Subspace(self.B.to(device), self.B_plus.to(device))
+
+    def project(self, x: Tensor) -> Tensor:
+        """Bx: (..., W) -> (..., rank)."""
+        return x @ self.B.T
+
+    def lift(self, y: Tensor) -> Tensor:
+        """B⁺y: (..., rank) -> (..., W)."""
+        return y @ self.B_plus.T
+
+    def complement(self, x: Tensor) -> Tensor:
+        """x⊥ = x − B⁺Bx."""
+        return x - self.lift(self.project(x))
+
+
+def inside_random_subspace(x: Tensor, rank: int, rng: np.random.Generator) -> Tensor:
+    """The part of each row of x (n, W) inside one uniformly random subspace."""
+    G = torch.from_numpy(rng.standard_normal((rank, x.shape[1]))).to(x)
+    return torch.linalg.solve(G @ G.T, G @ x.T).T @ G

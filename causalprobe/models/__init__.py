@@ -1,0 +1,1 @@
+"""Masked language models: hidden states up to a layer, and verb logits from there on."""

@@ -1,0 +1,77 @@
+"""Where and how the arithmetic runs: the device, matrix products and threads."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+
+from causalprobe.errors import InputError
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if kind not in ("cpu", "cuda") or (index and not index.isdigit()):
+        raise InputError(f"The device is {name!r}; choose auto, cpu, cuda or cuda:N.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise InputError(f"The device {name} was asked for, but torch finds no such GPU.")
+    return torch.device(name)
+
+
+def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """x·weightᵀ + bias: (..., in), (out, in), (out,) -> (..., out).
+
+    On a CPU the product goes through NumPy, whose BLAS beats torch's (docs/speed.md).
+    """
+    if x.is_cuda or x.dtype != torch.float32:
+        return torch.nn.functional.linear(x, weight, bias)
+    rows = x.reshape(-1, x.shape[-1]).numpy()
+    y = torch.from_numpy(np.matmul(rows, weight.detach().numpy().T))
+    if bias is not None:
+        y += bias
+    return y.view(*x.shape[:-1], -1)
+
+
+def linear(layer: torch.nn.Module, x: Tensor) -> Tensor:
+    return affine(x, layer.weight, layer.bias)  # type: ignore[arg-type]
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep torch and BLAS from starting threads of their own, which would fight each other."""
+    before = torch.get_num_threads()
+    try:
+        with threadpool_limits(1):
+            torch.set_num_threads(1)
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def map_threads(work: Callable[[A], R], jobs: Iterable[A], threads: int) -> Generator[R]:
+    """`map` in order on `threads` threads of one core each, holding few results at a time."""
+    if threads == 1:
+        yield from map(work, jobs)
+        return
+    with single_threaded():
+        pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+        pending: deque[Future[R]] = deque()
+        try:
+            for job in jobs:
+                pending.append(pool.submit(work, job))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)

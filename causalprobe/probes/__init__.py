@@ -1,0 +1,1 @@
+"""Structural probes (Hewitt and Manning 2019): training, scoring and storing them."""

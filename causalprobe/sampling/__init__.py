@@ -1,0 +1,1 @@
+"""Running interventions on a model and writing the samples table."""

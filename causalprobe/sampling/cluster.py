@@ -1,0 +1,115 @@
+"""Computing the same shards on dask.distributed. Only the client writes, so no disk is shared."""
+
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import torch
+from threadpoolctl import threadpool_limits
+
+from causalprobe.errors import InputError, first_line
+from causalprobe.models.loading import load_model
+from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.progress import note
+from causalprobe.sampling.sampler import Job, Sampler
+from causalprobe.stimuli.items import Item
+from causalprobe.store.layout import shard_bytes
+
+CONNECT_SECONDS = 10
+QUEUED = 1000  # shards submitted ahead, which bounds what the scheduler holds
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str
+    fingerprint: str
+    device: str
+    precision: str
+
+
+_loaded: dict[ModelSpec, MaskedLM] = {}
+_lock = threading.Lock()
+
+
+def _model(spec: ModelSpec) -> MaskedLM:
+    """The worker's model, loaded on its first task."""
+    with _lock:
+        if spec not in _loaded:
+            # Dask runs one task per core, so each keeps to one.
+            threadpool_limits(1)
+            torch.set_num_threads(1)
+            model = load_model(spec.name, device=spec.device, precision=spec.precision)
+            if model.fingerprint != spec.fingerprint:
+                raise InputError(f"A worker's copy of {spec.name} has other weights than this one.")
+            _loaded.clear()
+            _loaded[spec] = model
+        return _loaded[spec]
+
+
+def _compute(spec: ModelSpec, job: Job, items: Sequence[Item]) -> bytes:
+    sampler = Sampler(_model(spec), job)
+    with nullcontext() if sampler.model.encoder.fast else _lock:
+        return shard_bytes(pa.concat_tables(map(sampler, items)))
+
+
+def _keep(job: Job) -> Job:
+    return job
+
+
+@contextmanager
+def connect(scheduler: Any) -> Iterator[Any]:
+    """A client for an address; a client that is passed in, or None, is left as it is."""
+    if not isinstance(scheduler, str):
+        yield scheduler
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('--scheduler needs dask: install with `pip install ".[cluster]"`.') from None
+    try:
+        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No dask scheduler answers at {scheduler} ({first_line(error)}).") from error
+    with client:
+        yield client
+
+
+def compute_shards(
+    client: Any,
+    spec: ModelSpec,
+    job: Job,
+    shards: Mapping[int, Sequence[Item]],
+    advance: Callable[[int], None],
+) -> Generator[tuple[int, bytes]]:
+    """Shards as they finish. Dask reruns those of a worker that dies."""
+    from distributed import KilledWorker, as_completed
+
+    if not client.nthreads():
+        note("The cluster has no workers yet; waiting for one.")
+    shared = client.submit(_keep, job, pure=False)  # a task, unlike scattered data, can be rerun
+    waiting, running, finished = iter(shards), {}, as_completed(loop=client.loop)
+
+    def submit(count: int) -> None:
+        for index in islice(waiting, count):
+            future = client.submit(_compute, spec, shared, shards[index], pure=False)
+            running[future] = index
+            finished.add(future)
+
+    try:
+        submit(QUEUED)
+        for future in finished:
+            index = running.pop(future)
+            yield index, future.result()
+            future.release()
+            advance(len(shards[index]) * job.grid.rows_per_item)
+            submit(1)
+    except KilledWorker as error:
+        raise InputError(
+            "Workers keep dying on one shard, perhaps for want of memory; the same command resumes."
+        ) from error
+    finally:
+        client.cancel(list(running))

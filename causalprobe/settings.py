@@ -1,0 +1,61 @@
+"""What a user can choose about sampling, with the defaults and limits."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from causalprobe.errors import InputError
+
+RESOURCES = Path(__file__).parent / "resources"
+DEFAULT_MODEL = "google-bert/bert-base-cased"
+DEFAULT_LAYER = 7
+MAX_RADII = 128
+MAX_DRAWS = 256
+MAX_ITEMS = 100_000  # per dataset
+
+# lexicon, items per dataset (None: all), radii, draws
+PRESETS = {"quick": ("wide", 60, 3, 2), "paper": ("marvin-linzen", None, 16, 16)}
+
+
+def one_of(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"The {name} is {value!r}; choose one of {', '.join(choices)}.")
+
+
+def in_range(name: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise InputError(f"{name} must be between {low:,} and {high:,}, not {value:,}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """Which sentences and interventions a run samples. A field left None follows the preset."""
+
+    preset: str = "quick"
+    lexicon: str | Path | None = None
+    stimuli: str | Path | None = None
+    verbs: str | Path | None = None
+    items: int | None = None  # per dataset; with `stimuli`, None means all of them
+    radii: int | None = None
+    draws: int | None = None
+    seed: int = 0
+    match: str = "subspace"  # the space in which a control moves as far as its targeted draw
+    cone_rate: float = 5.0  # λ of §3.6, which the paper leaves open
+
+    def __post_init__(self) -> None:
+        one_of("preset", self.preset, tuple(PRESETS))
+        one_of("space to match in", self.match, ("subspace", "hidden"))
+        in_range("items", self.items, 1, MAX_ITEMS)
+        in_range("radii", self.radii, 1, MAX_RADII)
+        in_range("draws", self.draws, 1, MAX_DRAWS)
+        in_range("seed", self.seed, 0, 2**32 - 1)
+        in_range("cone-rate", self.cone_rate, 0.001, 1000)
+        if self.stimuli is not None and self.lexicon is not None:
+            raise InputError("Give stimuli or a lexicon, not both: stimuli hold their own nouns.")
+
+    def resolved(self) -> "Design":
+        """The same design with the preset's values filled in."""
+        lexicon, items, radii, draws = PRESETS[self.preset]
+        design = replace(self, radii=self.radii or radii, draws=self.draws or draws)
+        if self.stimuli is not None:
+            return design
+        return replace(design, lexicon=self.lexicon or lexicon, items=self.items or items)

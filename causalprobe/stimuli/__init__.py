@@ -1,0 +1,1 @@
+"""Sentences with a subject, a distractor of the other number and a verb to predict."""

@@ -1,0 +1,86 @@
+"""A template with its words, from which a sentence of any two numbers can be written."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from causalprobe.errors import InputError
+from causalprobe.files.tables import read_table
+
+Forms = tuple[str, str]  # singular, plural; so `forms[plural]` picks one
+ROLES = ("subject", "distractor", "verb")
+NUMBERS = ("singular", "plural")
+MAX_TEMPLATE = 5000  # characters
+MAX_FRAMES = 1_000_000
+_SLOT = re.compile(r"\{([^{}]*)\}")
+
+
+@dataclass(frozen=True)
+class Sentence:
+    text: str
+    spans: dict[str, tuple[int, int]]  # the characters of each role's word
+
+
+def _slot(inside: str) -> tuple[str, list[str]]:
+    role, colon, forms = inside.partition(":")
+    return role.strip().lower(), [form.strip() for form in forms.split("|")] if colon else []
+
+
+def template_fault(template: str) -> str | None:
+    """What is wrong with a template, if anything."""
+    if len(template) > MAX_TEMPLATE:
+        return f"the template is longer than {MAX_TEMPLATE:,} characters"
+    if re.search("[{}]", _SLOT.sub("", template)):
+        return "a brace is not matched"
+    slots = {match.span(): match[1] for match in _SLOT.finditer(template)}
+    for inside in slots.values():
+        role, forms = _slot(inside)
+        if role not in ROLES:
+            return f"{{{inside}}} names none of subject, distractor and verb"
+        if forms and (len(forms) != 2 or role == "verb"):
+            return f"{{{inside}}} should read like {{subject: likes|like}}"
+    for role in ROLES:
+        if (count := [_slot(inside) for inside in slots.values()].count((role, []))) != 1:
+            return f"{{{role}}} must stand once, not {count} times"
+    return None
+
+
+@dataclass(frozen=True)
+class Frame:
+    construction: str
+    template: str
+    subject: Forms
+    distractor: Forms
+    verb: Forms
+
+    def write(self, subject_plural: bool, distractor_plural: bool, verb_plural: bool) -> Sentence:
+        plural = dict(zip(ROLES, (subject_plural, distractor_plural, verb_plural), strict=True))
+        text, spans = "", {}
+        for index, part in enumerate(_SLOT.split(self.template)):
+            if index % 2:
+                role, agreeing = _slot(part)
+                part = (agreeing or getattr(self, role))[plural[role]]
+                if not agreeing:
+                    spans[role] = (len(text), len(text) + len(part))
+            elif not text or text.endswith(" "):
+                part = part.lstrip()  # an agreeing word may be empty in one number
+            text += part
+        return Sentence(text, spans)
+
+
+def read_stimuli(path: str | Path) -> Iterator[Frame]:
+    """The rows of a stimuli file."""
+    words = [f"{role}_{number}" for role in ROLES for number in NUMBERS]
+    count = 0
+    for rows in read_table(path, ["construction", "template", *words]):
+        if (count := count + len(rows)) > MAX_FRAMES:
+            raise InputError(f"{path} has more than {MAX_FRAMES:,} rows.")
+        columns = [rows.texts(name) for name in ("construction", "template", *words)]
+        for row, (construction, template, *forms) in enumerate(zip(*columns, strict=True)):
+            if fault := template_fault(template):
+                raise rows.fault(row, "template", fault)
+            subject, distractor, verb = zip(forms[::2], forms[1::2], strict=True)
+            if verb[0] == verb[1]:
+                raise rows.fault(row, "verb_plural", f"{verb[1]!r} is also the singular form")
+            yield Frame(construction, template, subject, distractor, verb)

@@ -1,0 +1,63 @@
+"""The verb list over which `prob`, `pmv` and `evv` are taken."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from causalprobe.errors import InputError
+from causalprobe.files.tables import read_table
+from causalprobe.progress import note
+from causalprobe.settings import RESOURCES
+from causalprobe.stimuli.frames import Forms
+from causalprobe.stimuli.pieces import word_id
+
+ENGLISH = RESOURCES / "verbs.csv"  # by falling frequency
+ENGLISH_VERBS = 500
+MAX_VERBS = 20_000
+
+
+@dataclass(frozen=True)
+class Verbs:
+    source: str
+    ids: tuple[tuple[int, int], ...]  # singular, plural
+
+
+def _read(path: str | Path) -> list[Forms]:
+    pairs: list[Forms] = []
+    for rows in read_table(path, ["singular", "plural"]):
+        pairs += zip(rows.texts("singular"), rows.texts("plural"), strict=True)
+        if len(pairs) > MAX_VERBS:
+            raise InputError(f"{path} has more than {MAX_VERBS:,} verbs.")
+    return pairs
+
+
+def verb_list(tokenizer: Any, path: str | Path | None, in_use: Collection[Forms]) -> Verbs:
+    """The verbs of `path`, or the English ones, whose two forms are single pieces.
+
+    `in_use` are the sentences' own verbs. Where they are not English, the English list would
+    measure nothing, so they serve in its place.
+    """
+    limit = None
+    if path is not None:
+        source, pairs = Path(path).name, _read(path)
+    elif _is_english(in_use):
+        source, pairs, limit = "English", _read(ENGLISH), ENGLISH_VERBS
+    else:
+        source, pairs = "the sentences' own verbs", sorted(set(in_use))
+        note(
+            "Most of the sentences' verbs are not on the English list, so their own forms serve "
+            "as the verb list; --verbs FILE gives a fuller one."
+        )
+    found = [(word_id(tokenizer, one), word_id(tokenizer, many)) for one, many in pairs]
+    usable = [(a, b) for a, b in found if a is not None and b is not None and a != b]
+    if not usable:
+        raise InputError(f"No verb in the verb list ({source}) has two single-piece forms.")
+    if path is not None and len(usable) < len(pairs):
+        note(f"{len(usable):,} of the {len(pairs):,} verbs in {source} have two single-piece forms.")
+    return Verbs(source, tuple(dict.fromkeys(usable))[:limit])
+
+
+def _is_english(verbs: Collection[Forms]) -> bool:
+    english = {*_read(ENGLISH), ("was", "were")}
+    return 2 * sum(pair in english for pair in verbs) >= len(verbs)

@@ -1,0 +1,1 @@
+"""A run's folder, the only thing that passes from sampling to analysis. No torch."""
