@@ -24,7 +24,7 @@ def duration(seconds: float) -> str:
 
 
 @contextmanager
-def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yield `advance(n)`, which draws a bar with the time left, or logs lines to a file."""
     console = Console(stderr=True)
     if console.is_terminal or console.is_jupyter:
@@ -34,7 +34,7 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
             bars.MofNCompleteColumn(),
             bars.TimeRemainingColumn(),
         )
-        with bars.Progress(*columns, console=console, speed_estimate_period=600) as bar:
+        with bars.Progress(*columns, console=console, speed_estimate_period=600, transient=True) as bar:
             task = bar.add_task(label, total=total)
             yield lambda n: bar.advance(task, n)
         return
@@ -48,7 +48,10 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
         now = time.monotonic()
         if done and now - last >= LOG_INTERVAL:
             last = now
-            left = duration((now - start) * (total - done) / done)
-            note(f"{label}: {done:,} of {total:,}, {left} left")
+            if total is None:
+                note(f"{label}: {done:,}")
+            else:
+                left = duration((now - start) * (total - done) / done)
+                note(f"{label}: {done:,} of {total:,}, {left} left")
 
     yield advance

@@ -1,0 +1,1 @@
+"""Tests, assumption checks and the A6 fit, all on item means. No torch."""

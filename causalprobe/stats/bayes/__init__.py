@@ -1,0 +1,1 @@
+"""The hierarchical fit of A6."""

@@ -1,0 +1,157 @@
+"""Estimates whose tests and intervals come from one rule, so that the two never disagree."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from scipy.optimize import brentq
+from scipy.special import stdtr, stdtrit
+
+LEVEL = 0.05
+NO_INTERVAL = (math.nan, math.nan)
+
+
+class Estimate(ABC):
+    """`problem` says why there is no test or interval; both are then NaN."""
+
+    value: float
+    problem: str | None
+
+    @abstractmethod
+    def p_greater(self, null: float = 0.0) -> float:
+        """The one-sided p-value for a true value above `null`."""
+
+    @abstractmethod
+    def p_less(self, null: float = 0.0) -> float:
+        """The one-sided p-value for a true value below `null`."""
+
+    @abstractmethod
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        """The values that neither one-sided test rejects at level/2."""
+
+    def p_two_sided(self, null: float = 0.0) -> float:
+        if self.problem:
+            return math.nan
+        return min(1.0, 2 * min(self.p_greater(null), self.p_less(null)))
+
+
+@dataclass(frozen=True)
+class Mean(Estimate):
+    """T = (value − null)/se on `df` degrees of freedom, guarded against skew (Hall 1992).
+
+    With a the skew, H = T + aT²/3 + a²T³/27 + a/6, and the less significant of T and H counts.
+    """
+
+    value: float
+    se: float = math.nan
+    df: float = math.nan
+    skew: float = 0.0
+    n: int = 0
+    problem: str | None = None
+
+    def _statistics(self, null: float) -> tuple[float, float]:
+        t, a = (self.value - null) / self.se, self.skew
+        return t, t + a * t**2 / 3 + a**2 * t**3 / 27 + a / 6
+
+    def _t_at(self, h: float) -> float:
+        """The T at which H = h."""
+        a = self.skew
+        return h if abs(a) < 1e-8 else 3 / a * (math.cbrt(1 + a * (h - a / 6)) - 1)
+
+    def p_greater(self, null: float = 0.0) -> float:
+        return math.nan if self.problem else float(stdtr(self.df, -min(self._statistics(null))))
+
+    def p_less(self, null: float = 0.0) -> float:
+        return math.nan if self.problem else float(stdtr(self.df, max(self._statistics(null))))
+
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        if self.problem:
+            return NO_INTERVAL
+        q = float(stdtrit(self.df, 1 - level / 2))
+        return (
+            self.value - self.se * max(q, self._t_at(q)),
+            self.value - self.se * min(-q, self._t_at(-q)),
+        )
+
+    def detectable(self, level: float) -> float:
+        """The smallest true effect that a one-sided test at `level` finds four times in five."""
+        if self.problem:
+            return math.nan
+        return self.se * float(stdtrit(self.df, 1 - level) + stdtrit(self.df, 0.8))
+
+
+@dataclass(frozen=True)
+class Ratio(Estimate):
+    """A ratio of means, tested as Fieller does: it exceeds ρ when top − ρ·bottom exceeds 0."""
+
+    value: float
+    contrast: Callable[[float], Mean]  # ρ -> top − ρ·bottom
+    bottom: Mean
+    problem: str | None = None
+
+    def p_greater(self, null: float = 0.0) -> float:
+        return math.nan if self.problem else self.contrast(null).p_greater()
+
+    def p_less(self, null: float = 0.0) -> float:
+        return math.nan if self.problem else self.contrast(null).p_less()
+
+    def _bound(self, p: Callable[[float], float], direction: int, level: float) -> float:
+        step = direction * self.contrast(self.value).se / self.bottom.value
+        for _ in range(60):
+            if p(self.value + step) < level / 2:
+                ends = sorted((self.value, self.value + step))
+                return float(brentq(lambda rho: p(rho) - level / 2, *ends, xtol=1e-14))
+            step *= 2
+        return direction * math.inf
+
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        if self.problem:
+            return NO_INTERVAL
+        return self._bound(self.p_greater, -1, level), self._bound(self.p_less, 1, level)
+
+
+@dataclass(frozen=True)
+class Unanimous(Estimate):
+    """A share that came out as 1, with the exact binomial bound that counts each lemma once."""
+
+    lemmas: int
+    value: float = 1.0
+    problem: str | None = None
+
+    def p_greater(self, null: float = 0.0) -> float:
+        return min(1.0, max(0.0, null)) ** self.lemmas
+
+    def p_less(self, null: float = 0.0) -> float:
+        return float(null <= 1)
+
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        return (level / 2) ** (1 / self.lemmas), 1.0
+
+
+class LargestDeparture(Estimate):
+    """max |estimate − centre|. That it is large needs Bonferroni; that it is small needs all."""
+
+    def __init__(self, estimates: Sequence[Estimate], centre: float) -> None:
+        self.estimates, self.centre = estimates, centre
+        self.problem = next((e.problem for e in estimates if e.problem), None)
+        self.value = math.nan if self.problem else max(abs(e.value - centre) for e in estimates)
+
+    def p_greater(self, null: float = 0.0) -> float:
+        low, high = self.centre - null, self.centre + null
+        smallest = min(min(e.p_greater(high), e.p_less(low)) for e in self.estimates)
+        return math.nan if self.problem else min(1.0, len(self.estimates) * smallest)
+
+    def p_less(self, null: float = 0.0) -> float:
+        low, high = self.centre - null, self.centre + null
+        largest = max(max(e.p_less(high), e.p_greater(low)) for e in self.estimates)
+        return math.nan if self.problem else largest
+
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        if self.problem:
+            return NO_INTERVAL
+        joint = [e.interval(level / len(self.estimates)) for e in self.estimates]
+        return (
+            max(max(low - self.centre, self.centre - high, 0.0) for low, high in joint),
+            max(abs(end - self.centre) for e in self.estimates for end in e.interval(level)),
+        )

@@ -1,0 +1,42 @@
+"""A samples table reduced to one mean per item and arm, which is all that the statistics read."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+METRICS = ("prob", "logit", "sd", "pmv", "evv")
+BINARY = ("sd", "pmv", "evv")
+
+
+class Arm(NamedTuple):
+    intervention: str
+    radius: float
+    control: bool
+    swapped: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ItemMeans:
+    items: pd.DataFrame  # dataset, item, subject, distractor, text, verb; sorted by the first two
+    arms: dict[Arm, int]  # each arm's row in `values`
+    values: dict[str, np.ndarray]  # column -> (arms, items), NaN where an item lacks the arm
+    counts: np.ndarray  # (arms, items): the draws behind each mean
+    metric: str = "prob"
+    match: str = "subspace"
+    notes: list[str] = field(default_factory=list)  # what a reader of any result must be told
+    manifest: dict[str, Any] | None = None
+
+    def __repr__(self) -> str:
+        return f"ItemMeans({len(self.items):,} items, {len(self.arms):,} arms, {self.metric})"
+
+    @property
+    def delta(self) -> str:
+        """The column that δ means."""
+        return "delta_hidden" if self.match == "hidden" else "delta"
+
+    @property
+    def probability(self) -> str:
+        """The outcome for A6 and the assumptions, which are stated for M in [0, 1]."""
+        return "prob" if self.metric == "logit" else self.metric

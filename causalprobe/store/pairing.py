@@ -1,0 +1,44 @@
+"""Counting the rows that lack the partner their arm is compared with."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from causalprobe import arms
+from causalprobe.store.means import Arm, ItemMeans
+
+
+def _partners(arm: Arm, present: dict[Arm, int]) -> Iterator[Arm]:
+    """A kind of partner is expected only if the table has it somewhere for this intervention."""
+    same = [other for other in present if other.intervention == arm.intervention]
+    if any(other.swapped != arm.swapped for other in same):
+        yield arm._replace(swapped=not arm.swapped)
+    if arm.control or any(other.control for other in same):
+        yield arm._replace(control=not arm.control)
+
+
+def pairing_notes(means: ItemMeans) -> list[str]:
+    counts = means.counts
+    identity = [row for arm, row in means.arms.items() if arm.intervention == arms.IDENTITY]
+    no_identity = ~counts[identity].any(0) & bool(identity)
+    alone = uneven = 0
+    for arm, row in means.arms.items():
+        lacks, surplus = no_identity.copy(), np.zeros_like(counts[row])
+        for partner in _partners(arm, means.arms):
+            theirs = counts[means.arms[partner]] if partner in means.arms else 0 * surplus
+            lacks |= theirs == 0
+            surplus = np.maximum(surplus, counts[row] - theirs)
+        alone += int(counts[row][lacks].sum())
+        uneven += int(surplus[~lacks].sum())
+    notes = []
+    if alone:
+        notes.append(
+            f"{alone:,} of {counts.sum():,} rows cannot be paired: their item lacks the matching "
+            "swapped, control or identity row. They are left out of the comparisons that need it."
+        )
+    if uneven:
+        notes.append(
+            f"{uneven:,} rows are draws that their swapped or control partner lacks; each arm is "
+            "averaged over the draws it has."
+        )
+    return notes
