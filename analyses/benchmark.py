@@ -8,6 +8,7 @@ All three run the `paper` preset's grid on the same items, after a check that th
 import argparse
 import tempfile
 import time
+import warnings
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -44,7 +45,10 @@ decoders, scale, _ = plan.calibrate()
 job = plan.job(decoders.weights, scale)
 fitting = (item for item in plan.items if len(item.sentence.ids) == PIECES)
 items = list(islice(fitting, 64 if on_gpu else model.threads))
-full = load_model("bert-base-cased", device=options.device).encoder.model.to(getattr(torch, model.precision))
+full = load_model("bert-base-cased", device=options.device).encoder.model.to(
+    getattr(torch, model.precision)
+)
+warnings.filterwarnings("ignore", "Module .* has a submodule named 'output'")
 wrapped = nnsight.NNsight(full)
 
 
@@ -60,7 +64,9 @@ def ours(job):
     """Geometry, forward passes, metrics, decoding, Parquet and fsync; the table is read after."""
     with tempfile.TemporaryDirectory() as folder:
         writer = RunWriter(Path(folder), {})
-        shards = compute_shards(Sampler(model, job), dict(enumerate([i] for i in items)), lambda _: None)
+        shards = compute_shards(
+            Sampler(model, job), dict(enumerate([i] for i in items)), lambda _: None
+        )
         seconds, _ = timed(lambda: [writer.write_shard(*shard) for shard in shards])
         return seconds, pd.read_parquet(Path(folder) / "samples")
 
@@ -106,6 +112,9 @@ def flops_per_sample():
     w, inner, blocks = model.width, full.config.intermediate_size, model.layers - LAYER
     block = 4 * w * w + 2 * w * inner
     first = PIECES * (block - 3 * w * w) + 3 * w * w
+    if not on_gpu:
+        mixing = PIECES * (PIECES + 1) * full.config.num_attention_heads * (w + inner)
+        first = PIECES * w * inner + 4 * w * w + 2 * w * inner + mixing
     return 2 * (first + (blocks - 2) * PIECES * block + block + w * w + w * len(job.scorer.tokens))
 
 
@@ -118,7 +127,7 @@ for item, (_, clean) in zip(items, clean_pass(model, items, LAYER), strict=True)
 peak = product_rate()
 small = replace(job, grid=replace(job.grid, radii=16 if on_gpu else 4, draws=16 if on_gpu else 4))
 trials = {}
-for pieces in (2**14, 2**15, 2**16) if on_gpu else (768, 1536, 3072):
+for pieces in (2**14, 2**15, 2**16) if on_gpu else (1024, 1536, 2048):
     model.batch_pieces = pieces
     trials[pieces] = ours(small)[0]
 model.batch_pieces = min(trials, key=trials.get)
@@ -127,16 +136,28 @@ rate = len(table) / seconds
 rows = [("causalprobe", model.batch_pieces // PIECES, len(table), rate, 0.0)]
 expected = table["prob"].to_numpy().reshape(len(items), -1)[:, :-2]  # without swap-subject
 
+sizes = (256, 1024, 4096) if on_gpu else (16, 32, 64, 128, 256)
 for name, method in (("forward hook", hook), ("nnsight", traced)):
     few = slice(0, None, 601)
-    np.testing.assert_allclose(rival(method, 8, few), expected[:, few].ravel(), atol=2e-2 if on_gpu else 1e-4)
-    sizes = (256, 1024, 4096) if on_gpu else (16, 32, 64, 128)
+    np.testing.assert_allclose(
+        rival(method, 8, few), expected[:, few].ravel(), atol=2e-2 if on_gpu else 1e-4
+    )
     trials = {b: timed(lambda b=b, m=method: rival(m, b, slice(sizes[-1])))[0] for b in sizes}
     best, chosen = min(trials, key=trials.get), slice(0, None, options.every)
     seconds, prob = timed(lambda b=best, m=method, c=chosen: rival(m, b, c))
-    rows.append((name, best, len(prob), len(prob) / seconds, np.abs(prob - expected[:, chosen].ravel()).max()))
+    rows.append(
+        (
+            name,
+            best,
+            len(prob),
+            len(prob) / seconds,
+            np.abs(prob - expected[:, chosen].ravel()).max(),
+        )
+    )
 
-results = pd.DataFrame(rows, columns=["method", "batch", "samples", "per_second", "largest_difference"])
+results = pd.DataFrame(
+    rows, columns=["method", "batch", "samples", "per_second", "largest_difference"]
+)
 results["times_slower"] = rate / results["per_second"]
 results["machine_gflops"] = peak
 results.loc[0, "share_of_machine"] = rate * flops_per_sample() / 1e9 / peak

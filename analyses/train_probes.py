@@ -14,7 +14,13 @@ for kind, seed, layers in (
     ("depth", 0, [7]),
 ):
     for probe in train_probes(
-        ewt("train"), dev=ewt("dev"), model=model, kind=kind, seed=seed, layers=layers, vectors=VECTORS
+        ewt("train"),
+        dev=ewt("dev"),
+        model=model,
+        kind=kind,
+        seed=seed,
+        layers=layers,
+        vectors=VECTORS,
     ):
         print(probe, flush=True)
         probe.save(probe_file(probe.layer, kind, seed))

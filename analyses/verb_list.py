@@ -16,7 +16,9 @@ with open_text(ewt("train")) as file:
         token["lemma"].lower()
         for sentence in conllu.parse_incr(file)
         for token in sentence
-        if isinstance(token["id"], int) and token["upos"] in ("VERB", "AUX") and token["xpos"] != "MD"
+        if isinstance(token["id"], int)
+        and token["upos"] in ("VERB", "AUX")
+        and token["xpos"] != "MD"
     )
 
 rows = []

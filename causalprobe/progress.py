@@ -34,7 +34,9 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
             bars.MofNCompleteColumn(),
             bars.TimeRemainingColumn(),
         )
-        with bars.Progress(*columns, console=console, speed_estimate_period=600, transient=True) as bar:
+        with bars.Progress(
+            *columns, console=console, speed_estimate_period=600, transient=True
+        ) as bar:
             task = bar.add_task(label, total=total)
             yield lambda n: bar.advance(task, n)
         return

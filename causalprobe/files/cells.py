@@ -16,7 +16,7 @@ _TRUE = {"true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai"}
 _FALSE = {"false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux"}
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."])
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060\x1a\0"))
+_INVISIBLE = dict.fromkeys([0xFEFF, 0x200B, 0x2060, 127, *range(9), *range(14, 28)])
 # What a spreadsheet would run as a formula, and so what we write behind an apostrophe.
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 

@@ -108,7 +108,9 @@ def _find_header(head: list[str], required: Sequence[str]) -> tuple[int, str, li
     best: tuple[tuple[int, int], int, str, list[str]] = ((-1, 0), 0, ",", [])
     for index, line in enumerate(head):
         for delimiter in ",;\t|":
-            cells = next(csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True), [])
+            cells = next(
+                csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True), []
+            )
             known = len(set(required) & set(map(column_name, cells)))
             if (known, len(cells) * bool(known or index == 0)) > best[0]:
                 best = ((known, len(cells)), index, delimiter, cells)

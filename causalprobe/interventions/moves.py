@@ -78,7 +78,10 @@ class Grid:
             draw = np.arange(len(radius)) % self.draws
             r = torch.from_numpy(radius * self.scale).to(d)[:, None]
             # Copies, so that a user's function cannot change what later arms are given.
-            step = arm(Points(s.clone(), v.clone(), d.clone(), twin.clone(), r, *draws(arm, False))) - d
+            step = (
+                arm(Points(s.clone(), v.clone(), d.clone(), twin.clone(), r, *draws(arm, False)))
+                - d
+            )
             shift = space.lift(step)
             yield Moves(arm.name, False, radius, draw, shift, swap)
             if arm is not RANDOM_MOVE:

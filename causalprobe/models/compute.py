@@ -1,4 +1,4 @@
-"""Where and how the arithmetic runs: the device, matrix products and threads."""
+"""Where and how the arithmetic runs: the device and the threads."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -6,10 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
-from torch import Tensor
 
 from causalprobe.errors import InputError
 
@@ -26,24 +24,6 @@ def choose_device(name: str) -> torch.device:
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
         raise InputError(f"The device {name} was asked for, but torch finds no such GPU.")
     return torch.device(name)
-
-
-def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """x·weightᵀ + bias: (..., in), (out, in), (out,) -> (..., out).
-
-    On a CPU the product goes through NumPy, whose BLAS beats torch's (docs/speed.md).
-    """
-    if x.is_cuda or x.dtype != torch.float32:
-        return torch.nn.functional.linear(x, weight, bias)
-    rows = x.reshape(-1, x.shape[-1]).numpy()
-    y = torch.from_numpy(np.matmul(rows, weight.detach().numpy().T))
-    if bias is not None:
-        y += bias
-    return y.view(*x.shape[:-1], -1)
-
-
-def linear(layer: torch.nn.Module, x: Tensor) -> Tensor:
-    return affine(x, layer.weight, layer.bias)  # type: ignore[arg-type]
 
 
 @contextmanager

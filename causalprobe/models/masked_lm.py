@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from causalprobe.models.compute import affine, map_threads
+from causalprobe.models.compute import map_threads
 from causalprobe.models.encoder import Encoder, Paused
+from causalprobe.models.products import affine
 
 Ids = Sequence[int]
 BATCH_PIECES = {"cpu": 1536, "cuda": 2**16}

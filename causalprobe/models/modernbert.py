@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from causalprobe.models.compute import linear
 from causalprobe.models.encoder import Encoder, Paused, patched
+from causalprobe.models.products import linear
 
 
 def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:

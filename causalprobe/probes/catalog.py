@@ -57,7 +57,9 @@ def find_probes(
             f"--layer {missing[0]} --treebank en_ewt-ud-train.conllu`."
         )
     note(f"Training probes for layers {missing} of {model.name} on {Path(treebank).name}.")
-    for probe in train_probes(treebank, layers=missing, model=model, rank=min(128, model.width // 2)):
+    for probe in train_probes(
+        treebank, layers=missing, model=model, rank=min(128, model.width // 2)
+    ):
         path = cache_path(model, probe.layer, probe.training["sha256"])
         probe.save(path)
         note(f"Layer {probe.layer}: held-out UUAS {probe.scores['uuas']:.3f}; cached as {path}.")

@@ -49,6 +49,10 @@ def _loss(kind: str, B: Tensor, words: list[Tensor], trees: list[Tree]) -> Tenso
     return (errors * torch.from_numpy(weight)).sum() / len(trees)
 
 
+def default_epochs(sentences: int) -> int:
+    return min(MAX_EPOCHS, math.ceil(STEPS * BATCH / sentences))
+
+
 def fit_matrix(
     kind: str, words: list[Tensor], trees: list[Tree], *, rank: int, epochs: int, seed: int
 ) -> np.ndarray:
@@ -88,6 +92,7 @@ def train_probes(
     epochs: int | None = None,
     seed: int = 0,
     vectors: str | Path | None = None,
+    device: str = "auto",
 ) -> Iterator[Probe]:
     """`train_probe` for each of `layers`, from one pass of the model over the treebank."""
     if kind not in ("distance", "depth"):
@@ -102,10 +107,10 @@ def train_probes(
     else:
         held_out = trees[9::10]
         del trees[9::10]
-    lm = as_model(model)
+    lm = as_model(model, device)
     with vector_folder(vectors) as folder:
         train, test = (word_vectors(lm, part, layers, folder) for part in (trees, held_out))
-        epochs = epochs or min(MAX_EPOCHS, math.ceil(STEPS * BATCH / len(train.trees)))
+        epochs = epochs or default_epochs(len(train.trees))
         for layer in layers:
             B = fit_matrix(
                 kind, train.layer(layer), train.trees, rank=rank, epochs=epochs, seed=seed
@@ -135,6 +140,7 @@ def train_probe(
     epochs: int | None = None,
     seed: int = 0,
     vectors: str | Path | None = None,
+    device: str = "auto",
 ) -> Probe:
     """Train a distance or depth probe on a CoNLL-U file.
 
@@ -151,5 +157,6 @@ def train_probe(
         epochs=epochs,
         seed=seed,
         vectors=vectors,
+        device=device,
     )
     return probe

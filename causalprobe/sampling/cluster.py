@@ -69,11 +69,15 @@ def connect(scheduler: Any) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError('--scheduler needs dask: install with `pip install ".[cluster]"`.') from None
+        raise InputError(
+            '--scheduler needs dask: install with `pip install ".[cluster]"`.'
+        ) from None
     try:
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"No dask scheduler answers at {scheduler} ({first_line(error)}).") from error
+        raise InputError(
+            f"No dask scheduler answers at {scheduler} ({first_line(error)})."
+        ) from error
     with client:
         yield client
 

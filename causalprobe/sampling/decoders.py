@@ -42,7 +42,9 @@ class Decoders:
         w = torch.from_numpy(self.weights[self.folds[item.subject], self.folds[item.distractor]])
         w = w.to(x)
         log_odds = x @ w[:, :-1].T + w[:, -1]
-        return dict(zip(SPACES, torch.sigmoid(-log_odds if item.plural else log_odds).T, strict=True))
+        return dict(
+            zip(SPACES, torch.sigmoid(-log_odds if item.plural else log_odds).T, strict=True)
+        )
 
 
 def _logistic(x: np.ndarray, plural: np.ndarray, view: np.ndarray | None) -> np.ndarray:

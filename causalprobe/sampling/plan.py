@@ -58,6 +58,14 @@ def make_grid(design: Design, interventions: Sequence[Custom]) -> Grid:
     return Grid(targeted, radii, draws, design.seed, design.match, design.cone_rate)
 
 
+def check_layer(model: MaskedLM, layer: int) -> None:
+    if not 0 <= layer < model.layers:
+        raise InputError(
+            "An intervention needs a block after it, so the layer must be 0 to "
+            f"{model.layers - 1} for {model.name}, not {layer}."
+        )
+
+
 @dataclass(frozen=True)
 class Plan:
     design: Design
@@ -71,14 +79,15 @@ class Plan:
 
     @classmethod
     def of(
-        cls, design: Design, grid: Grid, frames: list[Iterable[Frame]], model: MaskedLM, probe: Probe
+        cls,
+        design: Design,
+        grid: Grid,
+        frames: list[Iterable[Frame]],
+        model: MaskedLM,
+        probe: Probe,
     ) -> "Plan":
         probe = probe.checked(model)
-        if not 0 <= probe.layer < model.layers:
-            raise InputError(
-                f"An intervention needs a block after it, so the layer must be 0 to "
-                f"{model.layers - 1} for {model.name}, not {probe.layer}."
-            )
+        check_layer(model, probe.layer)
         space = Subspace.of(probe.B)
         items, dropped = select_items(frames, design.items, model.tokenizer, model.max_pieces)
         if (cells := len(items) * replace(grid, draws=1).rows_per_item) > MAX_CELLS:

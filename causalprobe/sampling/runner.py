@@ -15,10 +15,11 @@ from causalprobe.probes.catalog import find_probes
 from causalprobe.probes.probe import Probe, load_probe
 from causalprobe.progress import duration, note, progress
 from causalprobe.sampling import cluster, local
-from causalprobe.sampling.plan import Custom, Plan, make_grid
+from causalprobe.sampling.plan import Custom, Plan, check_layer, make_grid
 from causalprobe.sampling.sampler import Job, Sampler
 from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL, Design
 from causalprobe.stimuli.items import candidate_frames
+from causalprobe.stimuli.verbs import read_verbs
 from causalprobe.store.layout import Run, RunWriter, exclusive, versions
 
 
@@ -116,6 +117,8 @@ def sample(
     design = (design or Design()).resolved()
     grid = make_grid(design, interventions)
     frames = candidate_frames(design)
+    if design.verbs is not None:
+        read_verbs(design.verbs)  # a faulty file is named before the model loads
     if isinstance(probe, str | Path):
         probe = load_probe(probe, layer=layer)
     if probe is not None and layer not in (None, probe.layer):
@@ -125,6 +128,7 @@ def sample(
         if probe is None:
             if layer is None:
                 layer = round(DEFAULT_LAYER / 12 * lm.layers)  # the paper's depth
+            check_layer(lm, layer)
             probe = find_probes(lm, [layer], treebank)[layer]
         plan = Plan.of(design, grid, frames, lm, probe)
         with exclusive(Path(out)):

@@ -91,7 +91,11 @@ class Sampler:
         measured |= {name: x.repeat_interleave(2) for name, x in of_move.items()}
         # One copy from the device, where each column's own would wait for it again.
         values = dict(
-            zip(measured, torch.stack([x.double() for x in measured.values()]).cpu().numpy(), strict=True)
+            zip(
+                measured,
+                torch.stack([x.double() for x in measured.values()]).cpu().numpy(),
+                strict=True,
+            )
         )
 
         n, counts = len(vectors), [2 * len(m.draw) for m in moves]

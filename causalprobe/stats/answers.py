@@ -72,17 +72,21 @@ def as_predicted(hypotheses: pd.DataFrame, dataset: str) -> Answer:
         state = "borne out" if verdicts == {"as-predicted"} else state
         groups[state].append(f"{hypothesis.name} ({hypothesis.claim})")
     answer = YES if groups["borne out"] else UNDECIDED if groups["not settled"] else NO
-    sentences = [f"{state.capitalize()}: {_listed(names)}." for state, names in groups.items() if names]
+    sentences = [
+        f"{state.capitalize()}: {_listed(names)}." for state, names in groups.items() if names
+    ]
     return answer, " ".join(sentences)
 
 
 def _larger(e: Evidence, a: np.ndarray, b: np.ndarray, unit: np.ndarray) -> str:
     """Whether |a| > |b|, which is so when a − b and a + b have one sign."""
-    minus, plus = (_tested(e.ratio(y, unit, "the gap under identity")).interval() for y in (a - b, a + b))
+    minus, plus = (
+        _tested(e.ratio(y, unit, "the gap under identity")).interval() for y in (a - b, a + b)
+    )
     signs = [int(low > 0) - int(high < 0) for low, high in (minus, plus)]
     if signs[0] * signs[1]:
         return YES if signs[0] == signs[1] else NO
-    return NO if -SHARE_MARGIN < minus[0] and minus[1] < SHARE_MARGIN else UNDECIDED
+    return NO if minus[0] > -SHARE_MARGIN and minus[1] < SHARE_MARGIN else UNDECIDED
 
 
 def beats_random(e: Evidence) -> Answer:
@@ -98,7 +102,10 @@ def beats_random(e: Evidence) -> Answer:
         "each subspace holds is allowed for."
     )
     if answers[0] != answers[1]:
-        return UNDECIDED, f"{sentence} The first comparison says {answers[0]}, the second {answers[1]}."
+        return (
+            UNDECIDED,
+            f"{sentence} The first comparison says {answers[0]}, the second {answers[1]}.",
+        )
     return answers[0], sentence
 
 
@@ -115,7 +122,7 @@ def number_readable(e: Evidence) -> Answer:
 def number_used(e: Evidence) -> Answer:
     gamma = _tested(contrasts.gamma(e))
     low, high = gamma.interval()
-    inside = -SHARE_MARGIN < low and high < SHARE_MARGIN
+    inside = low > -SHARE_MARGIN and high < SHARE_MARGIN
     return (
         YES if low > SHARE_MARGIN else NO if inside else UNDECIDED,
         f"The subspace carries a share γ = {_figure(gamma, '.3f')} of the distractor's effect; "
@@ -127,11 +134,20 @@ def answer_table(
     e: Evidence, on_probability: Evidence, comparisons: pd.DataFrame, hypotheses: pd.DataFrame
 ) -> pd.DataFrame:
     parts: dict[str, tuple[str, Callable[[], Answer]]] = {
-        "q1-changes": ("Does position in the subspace change α?", lambda: changes_alpha(comparisons)),
-        "q1-predicted": ("Does it change α as §3.5 predicts?", lambda: as_predicted(hypotheses, e.dataset)),
+        "q1-changes": (
+            "Does position in the subspace change α?",
+            lambda: changes_alpha(comparisons),
+        ),
+        "q1-predicted": (
+            "Does it change α as §3.5 predicts?",
+            lambda: as_predicted(hypotheses, e.dataset),
+        ),
         "q1-special": ("Does it do so more than a random subspace?", lambda: beats_random(e)),
         "q2-readable": ("Can number be read from the subspace?", lambda: number_readable(e)),
-        "q2-used": ("Does the model use the number held there?", lambda: number_used(on_probability)),
+        "q2-used": (
+            "Does the model use the number held there?",
+            lambda: number_used(on_probability),
+        ),
     }
     rows = []
     for part, (question, decide) in parts.items():

@@ -56,12 +56,17 @@ def _decide_gap(c: Comparison, o: Outcome, margins: Margins) -> tuple[str, str]:
     within = f"{margins.ratio[0]:g} to {margins.ratio[1]:g}"
     equivalent = c.p_equivalent_adjusted < LEVEL
     if c.p_adjusted < LEVEL:
-        verdict, size = ("alpha-higher", "larger") if o.difference.value > 0 else ("alpha-lower", "smaller")
+        verdict, size = (
+            ("alpha-higher", "larger") if o.difference.value > 0 else ("alpha-lower", "smaller")
+        )
         small = f", but the change is small: the ratio is within {within}" if equivalent else ""
         return verdict, f"the gap is {size} than the control's{small}"
     if equivalent:
         return "equivalent", f"the ratio of the gaps is within {within}"
-    return INCONCLUSIVE, f"the gap neither differs from the control's nor is shown within {within} of it"
+    return (
+        INCONCLUSIVE,
+        f"the gap neither differs from the control's nor is shown within {within} of it",
+    )
 
 
 def _decide(c: Comparison, o: Outcome, margins: Margins) -> tuple[str, str]:
@@ -150,7 +155,11 @@ def _row(c: Comparison, family_size: int) -> dict[str, Any]:
     row |= {"estimate": m.value, "items": m.n, "se": m.se, "df": m.df, "p_value": o.p_value}
     row["ci_low"], row["ci_high"] = m.interval()
     row["detectable"] = m.detectable(LEVEL / family_size / (1 if o.conditions else 2))
-    if c.verdict == INCONCLUSIVE and not m.problem and not (c.rule == "naive" and c.p_adjusted < LEVEL):
+    if (
+        c.verdict == INCONCLUSIVE
+        and not m.problem
+        and not (c.rule == "naive" and c.p_adjusted < LEVEL)
+    ):
         row["reason"] += f"; an effect of {row['detectable']:.2g} would have been detectable"
     if o.ratio is not None and not o.ratio.problem:
         row |= {"ratio": o.ratio.value, "p_equivalent": o.p_equivalent}
@@ -158,9 +167,12 @@ def _row(c: Comparison, family_size: int) -> dict[str, Any]:
     return row | dict(_context(c, o)) | conventional(o.targeted, o.reference)
 
 
-def comparison_table(evidence: Sequence[Evidence], headline: Evidence, margins: Margins) -> pd.DataFrame:
+def comparison_table(
+    evidence: Sequence[Evidence], headline: Evidence, margins: Margins
+) -> pd.DataFrame:
     sizes = {rule: len(set(_arms(headline, rule)) & set(headline.targeted)) for rule in RULES}
     rows = [
-        _row(c, sizes[c.rule] if c.primary else 1) for c in run_comparisons(evidence, headline, margins)
+        _row(c, sizes[c.rule] if c.primary else 1)
+        for c in run_comparisons(evidence, headline, margins)
     ]
     return pd.DataFrame(rows, columns=COLUMNS)

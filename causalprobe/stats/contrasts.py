@@ -27,7 +27,9 @@ def attraction(e: Evidence) -> np.ndarray:
 
 def inside(e: Evidence) -> np.ndarray:
     """S = γ·α: the effect of swapping the subspace, averaged over k."""
-    usual, swapped = (e.M(IDENTITY, swapped=k) - e.M(SWAP_SUBSPACE, swapped=k) for k in (False, True))
+    usual, swapped = (
+        e.M(IDENTITY, swapped=k) - e.M(SWAP_SUBSPACE, swapped=k) for k in (False, True)
+    )
     return (usual + swapped) / 2
 
 
@@ -53,7 +55,9 @@ def subject_effect(e: Evidence) -> np.ndarray:
     return e.M(SWAP_SUBJECT) - e.M(IDENTITY)
 
 
-def number(e: Evidence, intervention: str, radii: Radii = None, control: bool = False) -> np.ndarray:
+def number(
+    e: Evidence, intervention: str, radii: Radii = None, control: bool = False
+) -> np.ndarray:
     """N(d′), (radii, items): decoded, or else as the paper assumes it."""
     if "n_subspace" in e.means.values:
         return e.by_radius("n_subspace", intervention, radii, control=control)

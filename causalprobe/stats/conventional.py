@@ -29,4 +29,6 @@ def conventional(targeted: np.ndarray, reference: np.ndarray) -> dict[str, float
     if np.isin([a, b], (0, 1)).all():
         p_mcnemar = mcnemar([[0, (a > b).sum()], [(a < b).sum(), 0]], exact=True).pvalue
     g = pingouin.compute_effsize(a, b, paired=True, eftype="hedges")
-    return dict(zip(COLUMNS, map(float, (t.statistic, t.pvalue, wilcoxon, p_mcnemar, g)), strict=True))
+    return dict(
+        zip(COLUMNS, map(float, (t.statistic, t.pvalue, wilcoxon, p_mcnemar, g)), strict=True)
+    )

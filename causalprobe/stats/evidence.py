@@ -80,10 +80,17 @@ class Evidence:
         swapped: bool = False,
     ) -> np.ndarray:
         """A column's item means under an arm, averaged over its radii."""
-        return over_radii(self.by_radius(column, intervention, radii, control=control, swapped=swapped))
+        return over_radii(
+            self.by_radius(column, intervention, radii, control=control, swapped=swapped)
+        )
 
     def M(
-        self, intervention: str, radii: Radii = None, *, control: bool = False, swapped: bool = False
+        self,
+        intervention: str,
+        radii: Radii = None,
+        *,
+        control: bool = False,
+        swapped: bool = False,
     ) -> np.ndarray:
         """The outcome under an arm."""
         return self.values(self.outcome, intervention, radii, control=control, swapped=swapped)

@@ -76,7 +76,11 @@ def slope(e: Evidence, distance: str, outcome: str) -> Estimate:
         return np.concatenate([e.by_radius(column, arm) for arm in e.targeted])
 
     x, delta = cells(distance), cells(e.means.delta)
-    y = np.concatenate([e.gaps(arm) for arm in e.targeted]) if outcome == "gap" else cells(e.outcome)
+    y = (
+        np.concatenate([e.gaps(arm) for arm in e.targeted])
+        if outcome == "gap"
+        else cells(e.outcome)
+    )
     kept = np.isfinite(x + y + delta)
     x = residual(x, [delta, delta**2], kept)
     absent = np.where(kept.any(0), 0, np.nan)

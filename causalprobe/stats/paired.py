@@ -88,7 +88,9 @@ class Clusters:
         if not kept.any():
             return Moments(np.full(len(y), np.nan), 0, "no item has all the rows that this needs")
         if not kept.all():
-            rest = Clusters(self.dataset[kept], self.subject[kept], self.distractor[kept], self.problem)
+            rest = Clusters(
+                self.dataset[kept], self.subject[kept], self.distractor[kept], self.problem
+            )
             return rest.moments(*y[:, kept], binary=binary)
         w, scaled, df, problem = self._design
         n = y.shape[1]
@@ -118,7 +120,9 @@ class Clusters:
             return Unanimous(int(mean.df) + 1)
         return mean
 
-    def ratio(self, top: np.ndarray, bottom: np.ndarray, name: str, *, binary: bool = False) -> Ratio:
+    def ratio(
+        self, top: np.ndarray, bottom: np.ndarray, name: str, *, binary: bool = False
+    ) -> Ratio:
         """mean(top)/mean(bottom). It has no interval unless the bottom, `name`, is positive."""
         moments = self.moments(top, bottom, binary=binary)
         base = moments.combine([0.0, 1.0])
@@ -128,7 +132,9 @@ class Clusters:
         if moments.problem:
             return ratio
         if not (base.value > NOISE if constant else base.interval()[0] > 0):
-            return replace(ratio, problem=NO_VARIANCE if constant else f"{name} is not clearly positive")
+            return replace(
+                ratio, problem=NO_VARIANCE if constant else f"{name} is not clearly positive"
+            )
         return replace(ratio, problem=ratio.contrast(value).problem)
 
     def smooth(self, f: Callable[..., float], *ys: np.ndarray, binary: bool = False) -> Mean:

@@ -25,7 +25,9 @@ class Margins:
     number: float = contrasts.SHARE_MARGIN  # N₀ ≤ N₁, or the reverse, may fail by this much
 
     def __post_init__(self) -> None:
-        if not (0 < self.ratio[0] < 1 < self.ratio[1] < math.inf and min(self.delta, self.number) >= 0):
+        if not (
+            0 < self.ratio[0] < 1 < self.ratio[1] < math.inf and min(self.delta, self.number) >= 0
+        ):
             raise InputError("The ratio's margins must lie either side of 1, and none be negative.")
 
 
@@ -114,7 +116,9 @@ def _nearest_baseline(e: Evidence, arm: str, radii: Radii) -> Lookup:
 def baseline(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
     """M₀ < M₁, δ₀ ≥ δ₁ and A7 give α₁ > α₀, with f₀ a random move."""
     if any(a.control and a.intervention == arm for a in e.means.arms):
-        return _paper_rule(e, arm, radii, margins, lambda c: e.by_radius(c, arm, radii, control=True), 1)
+        return _paper_rule(
+            e, arm, radii, margins, lambda c: e.by_radius(c, arm, radii, control=True), 1
+        )
     try:
         reference = _nearest_baseline(e, arm, radii)
     except Missing:
@@ -123,7 +127,9 @@ def baseline(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
     outcome.remarks.append("with no control, the reference is the nearest baseline radius")
     own = np.isfinite(e.by_radius(e.outcome, arm, radii))
     if unmatched := int((own & np.isnan(reference(e.outcome))).sum()):
-        outcome.remarks.append(f"{unmatched:,} item means that no baseline radius reaches are left out")
+        outcome.remarks.append(
+            f"{unmatched:,} item means that no baseline radius reaches are left out"
+        )
     return outcome
 
 

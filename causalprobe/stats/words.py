@@ -30,10 +30,14 @@ def problem_words(sentences: pd.DataFrame) -> pd.DataFrame:
         for metric in metrics:
             if not (rate := group[metric].mean()) > 0:
                 continue
-            counts = group.explode("word").groupby("word")[metric].agg(sentences="count", errors="sum")
+            counts = (
+                group.explode("word").groupby("word")[metric].agg(sentences="count", errors="sum")
+            )
             a, b = counts["errors"] + 1, counts["sentences"] - counts["errors"] + 1
             counts["pmi"] = np.log(a / (a + b) / rate)
-            counts["ci_low"], counts["ci_high"] = (np.log(beta.ppf(q, a, b) / rate) for q in (0.025, 0.975))
+            counts["ci_low"], counts["ci_high"] = (
+                np.log(beta.ppf(q, a, b) / rate) for q in (0.025, 0.975)
+            )
             counts = counts.reset_index().sort_values(["pmi", "word"], ascending=[False, True])
             tables.append(counts.assign(dataset=dataset, metric=metric)[list(COLUMNS)])
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)
@@ -43,7 +47,9 @@ def word_table(e: Evidence) -> pd.DataFrame:
     """Problem words of a run's items under `identity`; empty if the table has no text."""
     items = e.items.assign(text=e.items["text"] + " " + e.items["verb"])
     try:
-        items = items.assign(**{m: e.values(m, IDENTITY) for m in ("sd", "pmv") if m in e.means.values})
+        items = items.assign(
+            **{m: e.values(m, IDENTITY) for m in ("sd", "pmv") if m in e.means.values}
+        )
     except Missing:
         return pd.DataFrame(columns=COLUMNS)
     items = items[e.items["text"] != ""]

@@ -70,7 +70,10 @@ class Lexicon:
             for link in construction.links
             for verb, rest in self.predicates[construction.subjects]
         ]
-        subjects, distractors = sorted(self.subjects[construction.subjects]), sorted(self.distractors)
+        subjects, distractors = (
+            sorted(self.subjects[construction.subjects]),
+            sorted(self.distractors),
+        )
         if rng is not None:
             rng.shuffle(subjects)
             rng.shuffle(distractors)

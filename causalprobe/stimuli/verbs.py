@@ -23,7 +23,7 @@ class Verbs:
     ids: tuple[tuple[int, int], ...]  # singular, plural
 
 
-def _read(path: str | Path) -> list[Forms]:
+def read_verbs(path: str | Path) -> list[Forms]:
     pairs: list[Forms] = []
     for rows in read_table(path, ["singular", "plural"]):
         pairs += zip(rows.texts("singular"), rows.texts("plural"), strict=True)
@@ -40,9 +40,9 @@ def verb_list(tokenizer: Any, path: str | Path | None, in_use: Collection[Forms]
     """
     limit = None
     if path is not None:
-        source, pairs = Path(path).name, _read(path)
+        source, pairs = Path(path).name, read_verbs(path)
     elif _is_english(in_use):
-        source, pairs, limit = "English", _read(ENGLISH), ENGLISH_VERBS
+        source, pairs, limit = "English", read_verbs(ENGLISH), ENGLISH_VERBS
     else:
         source, pairs = "the sentences' own verbs", sorted(set(in_use))
         note(
@@ -54,10 +54,16 @@ def verb_list(tokenizer: Any, path: str | Path | None, in_use: Collection[Forms]
     if not usable:
         raise InputError(f"No verb in the verb list ({source}) has two single-piece forms.")
     if path is not None and len(usable) < len(pairs):
-        note(f"{len(usable):,} of the {len(pairs):,} verbs in {source} have two single-piece forms.")
+        note(
+            f"{len(usable):,} of the {len(pairs):,} verbs in {source} have two single-piece forms."
+        )
     return Verbs(source, tuple(dict.fromkeys(usable))[:limit])
 
 
+def english_verbs() -> set[Forms]:
+    return {*read_verbs(ENGLISH), ("was", "were")}
+
+
 def _is_english(verbs: Collection[Forms]) -> bool:
-    english = {*_read(ENGLISH), ("was", "were")}
+    english = english_verbs()
     return 2 * sum(pair in english for pair in verbs) >= len(verbs)

@@ -44,9 +44,12 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Hold the folder against other writers. The system frees the lock if the holder dies."""
-    lock = filelock.FileLock(folder / ".lock", timeout=0)
+def exclusive(folder: Path, part: str = "samples") -> Iterator[None]:
+    """Hold the folder's samples, or its results, against other writers.
+
+    The system frees the lock if its holder dies.
+    """
+    lock = filelock.FileLock(folder / f".{part}.lock", timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -55,9 +58,8 @@ def exclusive(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot write to the folder {folder} ({error.strerror}).") from error
     try:
-        for place in (folder, folder / "samples"):
-            for leftover in place.glob(f".*{PARTIAL}"):
-                leftover.unlink()
+        for leftover in (folder / part).glob(f".*{PARTIAL}"):
+            leftover.unlink()
         yield
     finally:
         lock.release()

@@ -99,7 +99,9 @@ class Reducer:
         group, first = _groups(codes, pd.factorize(radius)[0], control, swapped)
         indices = []
         for i in first:
-            arm = Arm(self._name(names[codes[i]]), float(radius[i]), bool(control[i]), bool(swapped[i]))
+            arm = Arm(
+                self._name(names[codes[i]]), float(radius[i]), bool(control[i]), bool(swapped[i])
+            )
             indices.append(self.arms.setdefault(arm, len(self.arms)))
             if len(self.arms) > MAX_ARMS:
                 raise InputError(
@@ -157,7 +159,9 @@ class Reducer:
         self.rows += len(rows)
         self.unusable += int((~usable).sum())
 
-    def finish(self, match: str, notes: Iterable[str], manifest: dict[str, Any] | None) -> ItemMeans:
+    def finish(
+        self, match: str, notes: Iterable[str], manifest: dict[str, Any] | None
+    ) -> ItemMeans:
         """Items and arms are sorted, so that the order of rows leaves no trace."""
         if unknown := sorted(set(self.renamed) - self.names):
             raise InputError(f"The table has no intervention named {unknown[0]!r}.")
@@ -180,6 +184,10 @@ class Reducer:
         )
         notes = list(notes)
         if self.unusable:
-            notes.append(f"{self.unusable:,} of {self.rows:,} rows have no outcome and are left out.")
+            notes.append(
+                f"{self.unusable:,} of {self.rows:,} rows have no outcome and are left out."
+            )
         index = {arm: row for row, arm in enumerate(sorted_arms)}
-        return ItemMeans(table, index, values, counts, self.metric or "prob", match, notes, manifest)
+        return ItemMeans(
+            table, index, values, counts, self.metric or "prob", match, notes, manifest
+        )

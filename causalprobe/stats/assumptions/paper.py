@@ -103,7 +103,9 @@ A4 = Assumption(
         Check("no interaction (as a share of α)", _interaction, -SHARE, SHARE),
         Check("0 ≤ γ ≤ 1", contrasts.gamma, -SHARE, 1 + SHARE),
         Check("for Q2, γ = 0", contrasts.gamma, -SHARE, SHARE, decides=False),
-        Check("for Q2, γ = a random subspace's share", _against_random, -SHARE, SHARE, decides=False),
+        Check(
+            "for Q2, γ = a random subspace's share", _against_random, -SHARE, SHARE, decides=False
+        ),
     ),
     (*PAPER_RULES, *FROM_THE_GAP, "q2-used"),
 )
@@ -115,7 +117,8 @@ def _ladder(e: Evidence, distance: str) -> np.ndarray:
     Swapped where the table allows, so that the distractor's own pull is out of the way.
     """
     swapped = all(
-        any(a.swapped and a.intervention == name for a in e.means.arms) for name in (IDENTITY, BASELINE)
+        any(a.swapped and a.intervention == name for a in e.means.arms)
+        for name in (IDENTITY, BASELINE)
     )
     radii = list(contrasts.baseline_radii(e))
     error = e.by_radius(e.outcome, BASELINE, radii, swapped=swapped)
@@ -143,7 +146,9 @@ A5 = Assumption(
     (
         Check("g increases (farthest less identity)", _rise, low=0),
         Check("g does not fall in δ", lambda e: _steps(e, "delta"), low=-SMALL),
-        Check("g does not fall in hidden distance", lambda e: _steps(e, "delta_hidden"), low=-SMALL),
+        Check(
+            "g does not fall in hidden distance", lambda e: _steps(e, "delta_hidden"), low=-SMALL
+        ),
     ),
     PAPER_RULES,
 )
@@ -179,7 +184,12 @@ A6_PRIME = Assumption(
     "Nothing else affects the error.",
     "M depends only on α, δ and the nouns' numbers, so β_s + β_d = 1",
     (
-        Check("β_s + β_d = 1", lambda e: e.mean(subject_effect(e) + attraction(e)), 1 - SHARE, 1 + SHARE),
+        Check(
+            "β_s + β_d = 1",
+            lambda e: e.mean(subject_effect(e) + attraction(e)),
+            1 - SHARE,
+            1 + SHARE,
+        ),
         Check("the arm explains nothing more", _unexplained, -SMALL, SMALL),
     ),
     (*PAPER_RULES, "gap", "q1-changes"),
@@ -190,7 +200,9 @@ def _ceiling(e: Evidence) -> Mean:
     c = contrasts.ceiling(e)
     if c.problem or c.interval()[0] > 1 - SMALL or contrasts.levelled_off(e):
         return c
-    return Mean(c.value, problem="the error is not shown to have levelled off by the farthest radius")
+    return Mean(
+        c.value, problem="the error is not shown to have levelled off by the farthest radius"
+    )
 
 
 def _gap_shrinks(e: Evidence) -> dict[str, Estimate]:

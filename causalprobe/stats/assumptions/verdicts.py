@@ -11,7 +11,12 @@ from causalprobe.stats.estimates import LEVEL, Estimate
 from causalprobe.stats.evidence import Evidence, Missing
 from causalprobe.stats.multiplicity import holm
 
-SUPPORTED, VIOLATED, INCONCLUSIVE, UNTESTABLE = "supported", "violated", "inconclusive", "untestable"
+SUPPORTED, VIOLATED, INCONCLUSIVE, UNTESTABLE = (
+    "supported",
+    "violated",
+    "inconclusive",
+    "untestable",
+)
 OVERALL = "overall"
 
 
@@ -30,7 +35,9 @@ class Check:
 
     def __post_init__(self) -> None:
         if not self.low < self.high or self.name == OVERALL:
-            raise InputError(f"The check {self.name!r} needs low < high, and a name not {OVERALL!r}.")
+            raise InputError(
+                f"The check {self.name!r} needs low < high, and a name not {OVERALL!r}."
+            )
 
 
 @dataclass(frozen=True)
@@ -64,12 +71,16 @@ class Result:
 def _bounds(check: Check) -> str:
     if math.isinf(check.high):
         return f"at least {check.low:g}"
-    return f"at most {check.high:g}" if math.isinf(check.low) else f"{check.low:g} to {check.high:g}"
+    return (
+        f"at most {check.high:g}" if math.isinf(check.low) else f"{check.low:g} to {check.high:g}"
+    )
 
 
 def _judge(blank: Result, check: Check, estimate: Estimate) -> Result:
     if estimate.problem:
-        return replace(blank, estimate=estimate.value, verdict=INCONCLUSIVE, reason=estimate.problem)
+        return replace(
+            blank, estimate=estimate.value, verdict=INCONCLUSIVE, reason=estimate.problem
+        )
     low, high = estimate.interval()
     below = estimate.p_less(check.low) if math.isfinite(check.low) else 1.0
     above = estimate.p_greater(check.high) if math.isfinite(check.high) else 1.0
@@ -115,7 +126,10 @@ def _overall(results: list[Result]) -> Result:
     if failed := [r for r in results if r.verdict == VIOLATED and r.p_adjusted < LEVEL]:
         verdict, reason = VIOLATED, f"fails: {names(failed)}"
     elif all(r.verdict == UNTESTABLE for r in results):
-        verdict, reason = UNTESTABLE, results[0].reason if results else "it has no check that decides"
+        verdict, reason = (
+            UNTESTABLE,
+            results[0].reason if results else "it has no check that decides",
+        )
     elif unsettled := [r for r in results if r.verdict != SUPPORTED]:
         causes = dict.fromkeys(r.reason for r in unsettled if math.isnan(r.p_value))
         verdict = INCONCLUSIVE
@@ -133,7 +147,9 @@ def judge(assumption: Assumption, e: Evidence) -> list[Result]:
     return [_overall([r for r in results if r.decides]), *results]
 
 
-def assumption_table(assumptions: Sequence[Assumption], evidence: Sequence[Evidence]) -> pd.DataFrame:
+def assumption_table(
+    assumptions: Sequence[Assumption], evidence: Sequence[Evidence]
+) -> pd.DataFrame:
     names = [assumption.name for assumption in assumptions]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two assumptions are named {twice[0]}.")

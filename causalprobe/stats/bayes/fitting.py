@@ -51,7 +51,9 @@ def fit_variant(
     evidence: dict[str, Evidence], variant: str, priors: Priors, *, draws: int, seed: int
 ) -> Posterior:
     observed = observe(evidence, variant == "relaxed")
-    prior = named_draws(observed, observed.shape.draw(priors, 4000, np.random.default_rng(seed))[:, :, None])
+    prior = named_draws(
+        observed, observed.shape.draw(priors, 4000, np.random.default_rng(seed))[:, :, None]
+    )
     if all(statistic.problem for statistic in observed.statistics):
         table = parameter_table(evidence, observed, None, prior)
         state = {"sampled": False, "converged": False, "reason": observed.statistics[0].problem}
@@ -71,7 +73,9 @@ def fit_variant(
         "min_ess_bulk": float(np.nanmin([*ess, *table["ess_bulk"]])),
     }
     found["converged"] = bool(
-        found["max_r_hat"] <= MAX_R_HAT and found["min_ess_bulk"] >= MIN_ESS and not found["divergences"]
+        found["max_r_hat"] <= MAX_R_HAT
+        and found["min_ess_bulk"] >= MIN_ESS
+        and not found["divergences"]
     )
     kept = {name: (("chain", "draw"), stats[name].to_numpy()) for name in ("diverging", "energy")}
     coords = {name: posterior[name] for name in ("chain", "draw")}
@@ -116,12 +120,21 @@ def _headline_rows(e: Evidence, fitted: Posterior, variant: str, priors: str) ->
 
 
 def fit_and_criticise(
-    evidence: dict[str, Evidence], variant: str, priors: Priors, *, sensitivity: bool, draws: int, seed: int
+    evidence: dict[str, Evidence],
+    variant: str,
+    priors: Priors,
+    *,
+    sensitivity: bool,
+    draws: int,
+    seed: int,
 ) -> tuple[Posterior, dict[str, pd.DataFrame], dict[str, Any], list[str]]:
     """The chosen variant's posterior, the tables, the diagnostics and the warnings."""
     e = headline(evidence)
     other = "literal" if variant == "relaxed" else "relaxed"
-    fits = {name: fit_variant(evidence, name, priors, draws=draws, seed=seed) for name in (variant, other)}
+    fits = {
+        name: fit_variant(evidence, name, priors, draws=draws, seed=seed)
+        for name in (variant, other)
+    }
     main = fits[variant]
     checks = [
         predictive_table(evidence, sample, seed).assign(variant=name, stage=stage)

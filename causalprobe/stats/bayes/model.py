@@ -94,7 +94,10 @@ def _resolution(observed: Observations) -> np.ndarray:
         if row < 3:
             slope = value * (1 - value)
         elif row >= 4 + shape.arms:
-            slope, before = (value - before) * (1 - value) / max(1 - before, 1e-3), max(value, before)
+            slope, before = (
+                (value - before) * (1 - value) / max(1 - before, 1e-3),
+                max(value, before),
+            )
         found[row] = error / slope if slope > 2 * error or row == 3 else VAGUE
     return found
 
@@ -112,9 +115,15 @@ def sample_posterior(
         "resolution": _resolution(observed),
         "relaxed": np.array([float(observed.relaxed)]),
     }
-    compiled = _compiled(observed.kind, observed.shape, tuple((n, x.shape) for n, x in data.items()))
+    compiled = _compiled(
+        observed.kind, observed.shape, tuple((n, x.shape) for n, x in data.items())
+    )
     # The compiler drops the data that a model does not use.
-    data = {name: x for name, x in data.items() if name in {str(key) for key in compiled.shared_var_keys}}
+    data = {
+        name: x
+        for name, x in data.items()
+        if name in {str(key) for key in compiled.shared_var_keys}
+    }
     trace = nutpie.sample(
         compiled.with_data(**data),
         draws=draws,

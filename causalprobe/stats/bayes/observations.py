@@ -152,7 +152,8 @@ def _arm_means(
             delta = scope.mean(scope.values(e.means.delta, arm, [radius])).value
             # Δ between two baseline radii is interpolated.
             knots[row, k] = [
-                np.interp(delta, [0, *deltas.values()], corner) for corner in np.eye(1 + len(deltas))[1:]
+                np.interp(delta, [0, *deltas.values()], corner)
+                for corner in np.eye(1 + len(deltas))[1:]
             ]
     which = [[arm == name for name in e.targeted] for arm, _ in [(IDENTITY, 0.0), *cells]]
     design = {"number": np.nan_to_num(number, nan=1.0), "knots": np.nan_to_num(knots)}
@@ -169,4 +170,6 @@ def observe(evidence: dict[str, Evidence], relaxed: bool) -> Observations:
     if any(arm.swapped for arm in e.means.arms):
         statistics = _contrasts(evidence, list(deltas), relaxed)
         return Observations("contrasts", list(names), e.targeted, deltas, relaxed, statistics)
-    return Observations("arms", list(names), e.targeted, deltas, relaxed, *_arm_means(evidence, deltas))
+    return Observations(
+        "arms", list(names), e.targeted, deltas, relaxed, *_arm_means(evidence, deltas)
+    )

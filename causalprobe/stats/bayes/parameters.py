@@ -16,7 +16,17 @@ from causalprobe.stats.evidence import Evidence, Missing
 
 COLUMNS = (
     *("dataset", "parameter", "intervention", "radius", "delta", "mean", "ci_low", "ci_high"),
-    *("r_hat", "ess_bulk", "identified", "reason", "plain", "plain_low", "plain_high", "sd", "prior_sd"),
+    *(
+        "r_hat",
+        "ess_bulk",
+        "identified",
+        "reason",
+        "plain",
+        "plain_low",
+        "plain_high",
+        "sd",
+        "prior_sd",
+    ),
 )
 LEVELS = ("alpha", "epsilon", "ceiling", "gamma")
 MOSTLY_PRIOR = 0.7  # a posterior this wide, against its prior, owes half its precision to the prior
@@ -71,7 +81,9 @@ def _plain(e: Evidence, observed: Observations, name: str, key: dict[str, Any]) 
     if name == "alpha":
         return e.mean(contrasts.attraction(e))
     if name == "Delta":
-        return contrasts.Delta(e, key["radius"], list(observed.deltas)[-1] if observed.relaxed else None)
+        return contrasts.Delta(
+            e, key["radius"], list(observed.deltas)[-1] if observed.relaxed else None
+        )
     if name in LEVELS:
         return getattr(contrasts, name)(e)
     ratio = contrasts.alpha_ratio(e, key["intervention"])
@@ -108,7 +120,10 @@ def _spread(name: str, draws: np.ndarray) -> float:
 
 
 def parameter_table(
-    evidence: dict[str, Evidence], observed: Observations, posterior: xr.Dataset | None, prior: xr.Dataset
+    evidence: dict[str, Evidence],
+    observed: Observations,
+    posterior: xr.Dataset | None,
+    prior: xr.Dataset,
 ) -> pd.DataFrame:
     """Posterior means with 95% equal-tailed intervals, beside the plain estimates."""
     rows, chains = [], []
@@ -118,9 +133,15 @@ def parameter_table(
             row["delta"] = observed.deltas.get(key.get("radius", np.nan), np.nan)
             reason = _obstacle(e, observed, needed)
             if posterior is not None:
-                draws, before = (x[name].sel(dataset=e.dataset, **key).to_numpy() for x in (posterior, prior))
+                draws, before = (
+                    x[name].sel(dataset=e.dataset, **key).to_numpy() for x in (posterior, prior)
+                )
                 chains.append(draws)
-                row |= {"mean": draws.mean(), "sd": _spread(name, draws), "prior_sd": _spread(name, before)}
+                row |= {
+                    "mean": draws.mean(),
+                    "sd": _spread(name, draws),
+                    "prior_sd": _spread(name, before),
+                }
                 row["ci_low"], row["ci_high"] = np.quantile(draws, [0.025, 0.975])
                 if np.ptp(draws) <= 1e-12:
                     reason = "fixed by the model"

@@ -11,10 +11,21 @@ from causalprobe.arms import BASELINE, IDENTITY, POOLED, SWAP_SUBSPACE
 from causalprobe.stats import contrasts
 from causalprobe.stats.evidence import Evidence, Missing
 
-COLUMNS = ("dataset", "statistic", "held_out", "observed", "predicted", "ci_low", "ci_high", "outside")
+COLUMNS = (
+    "dataset",
+    "statistic",
+    "held_out",
+    "observed",
+    "predicted",
+    "ci_low",
+    "ci_high",
+    "outside",
+)
 
 
-def _error(p: xr.Dataset, N: xr.DataArray | float, k: int, radius: float | None = None) -> xr.DataArray:
+def _error(
+    p: xr.Dataset, N: xr.DataArray | float, k: int, radius: float | None = None
+) -> xr.DataArray:
     """A6 for an untargeted arm, by dataset."""
     Delta = 0.0 if radius is None else p["Delta"].sel(radius=radius, drop=True)
     inner = (1 - p["alpha"]) * p["epsilon"] + p["alpha"] * (p["gamma"] * N + (1 - p["gamma"]) * k)
@@ -35,7 +46,12 @@ def _statistics(
         numbers = [e.mean(contrasts.number(e, BASELINE, [r])[0]).value for e in datasets]
         N = xr.DataArray(np.nan_to_num(numbers, nan=1.0), dims="dataset")
         error = partial(Evidence.M, intervention=BASELINE, radii=[r], swapped=swapped)
-        yield f"M(baseline {r:g}{', swapped' * swapped})", False, error, _error(p, N, 1 - swapped, r)
+        yield (
+            f"M(baseline {r:g}{', swapped' * swapped})",
+            False,
+            error,
+            _error(p, N, 1 - swapped, r),
+        )
         far_gap = partial(Evidence.gap, intervention=BASELINE, radii=[r])
         yield f"gap(baseline {r:g})", True, far_gap, _error(p, N, 1, r) - _error(p, N, 0, r)
 
@@ -52,7 +68,11 @@ def predictive_table(evidence: dict[str, Evidence], draws: xr.Dataset, seed: int
                 continue  # a statistic that this table does not have
             if observed.problem:
                 continue
-            mean = predicted.mean("dataset") if e.dataset == POOLED else predicted.sel(dataset=e.dataset)
+            mean = (
+                predicted.mean("dataset")
+                if e.dataset == POOLED
+                else predicted.sel(dataset=e.dataset)
+            )
             repeat = mean.to_numpy().ravel() + observed.se * rng.standard_t(observed.df, mean.size)
             low, middle, high = np.quantile(repeat, [0.025, 0.5, 0.975])
             outside = not low <= observed.value <= high

@@ -17,7 +17,9 @@ class Prior:
     between: float
 
     def __post_init__(self) -> None:
-        if not (np.isfinite([self.mean, self.sd, self.between]).all() and min(self.sd, self.between) > 0):
+        if not (
+            np.isfinite([self.mean, self.sd, self.between]).all() and min(self.sd, self.between) > 0
+        ):
             raise InputError("A prior needs a finite mean, and sd and between above 0.")
 
 
@@ -34,7 +36,10 @@ class Priors:
         """Every prior `factor` times as wide."""
         priors = {f.name: getattr(self, f.name) for f in fields(self)}
         return Priors(
-            **{n: replace(p, sd=p.sd * factor, between=p.between * factor) for n, p in priors.items()}
+            **{
+                n: replace(p, sd=p.sd * factor, between=p.between * factor)
+                for n, p in priors.items()
+            }
         )
 
 
@@ -53,7 +58,14 @@ class Shape:
     def table(self, priors: Priors) -> np.ndarray:
         """Mean, sd and between, (3, rows)."""
         p = priors
-        rows = [p.alpha, p.epsilon, p.ceiling, p.gamma, *[p.alpha_ratio] * self.arms, *[p.Delta] * self.radii]
+        rows = [
+            p.alpha,
+            p.epsilon,
+            p.ceiling,
+            p.gamma,
+            *[p.alpha_ratio] * self.arms,
+            *[p.Delta] * self.radii,
+        ]
         return np.array([[row.mean, row.sd, row.between] for row in rows], float).T
 
     def draw(self, priors: Priors, size: int, rng: np.random.Generator) -> np.ndarray:

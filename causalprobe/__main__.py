@@ -1,0 +1,3 @@
+from causalprobe.cli import main
+
+main()

@@ -1,0 +1,85 @@
+"""Flags that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import causalprobe as cp
+from causalprobe.errors import InputError
+
+if TYPE_CHECKING:
+    from causalprobe.probes.probe import Probe
+
+
+def _flag(help: str, metavar: str | None = None) -> Any:
+    return Option(help=help, metavar=metavar)
+
+
+Out = Annotated[
+    Path | None, _flag("The folder to write to. [default: under runs/, or a run's own]", "DIR")
+]
+Seed = Annotated[int, _flag("The seed of every random choice.")]
+Model = Annotated[str, _flag("A masked language model, by hub name or folder.", "NAME")]
+Device = Annotated[str, _flag("auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[str, _flag("auto (float16 on a GPU), float32 or float16.")]
+Scheduler = Annotated[
+    str | None, _flag("A dask scheduler whose workers do the sampling.", "ADDRESS")
+]
+
+Preset = Annotated[str, _flag("quick (60 items, 3 radii, 2 draws) or paper (all, 16, 16).")]
+Items = Annotated[int | None, _flag("Items per dataset.")]
+Radii = Annotated[int | None, _flag("Radii per arm, besides baseline's four far ones.")]
+Draws = Annotated[int | None, _flag("Draws per radius; two make a mirrored pair.")]
+Lexicon = Annotated[str | None, _flag("wide, marvin-linzen, or a table of nouns.", "NAME|FILE")]
+Stimuli = Annotated[Path | None, _flag("A table of your own templates and words.", "FILE")]
+Verbs = Annotated[Path | None, _flag("A table of singular and plural verb forms.", "FILE")]
+Match = Annotated[str, _flag("Where controls match δ: subspace or hidden.")]
+ConeRate = Annotated[float, _flag("The rate λ of the cones' exponential distribution.")]
+
+ProbeFile = Annotated[
+    Path | None, _flag("Our safetensors, a .npy matrix or predictor.params.", "FILE")
+]
+Layer = Annotated[int | None, _flag("The output of this block. [default: the probe's, or 7 of 12]")]
+HewittLayer = Annotated[int | None, _flag("The layer as structural-probes counts it, from 0.")]
+TreeDistances = Annotated[
+    bool | None,
+    _flag(
+        "Whether the probe's squared distances are tree distances; if not, radii are scaled. "
+        "[default: not for .npy]"
+    ),
+]
+Treebank = Annotated[Path | None, _flag("CoNLL-U on which to train a missing probe.", "FILE")]
+
+Source = Annotated[Path, Argument(help="A run's folder, or a samples table.", metavar="SOURCE")]
+Metric = Annotated[str | None, _flag("prob, logit, sd, pmv or evv. [default: prob]")]
+TableMatch = Annotated[str | None, _flag("For a table: subspace, or hidden if δ is delta_hidden.")]
+References = Annotated[
+    list[str] | None,
+    _flag("Which of your arms is a reference, as in identity=clean. Repeatable.", "OURS=YOURS"),
+]
+Equivalence = Annotated[tuple[float, float], _flag("The α ratios that count as equal.", "LOW HIGH")]
+Variant = Annotated[str, _flag("relaxed, or literal for the paper's ε = 0 and c = 1.")]
+Sensitivity = Annotated[bool, Option("--sensitivity", help="Refit with wider and narrower priors.")]
+
+
+def pairs(given: list[str] | None, flag: str, example: str) -> dict[str, str]:
+    found = {}
+    for text in given or ():
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not (key and equals and value) or key in found:
+            raise InputError(f"{flag} takes each name once, as in {example}, not {text!r}.")
+        found[key] = value
+    return found
+
+
+def open_probe(
+    path: Path | None, layer: int | None, hewitt_layer: int | None, tree_distances: bool | None
+) -> "Probe | None":
+    if path is not None:
+        return cp.load_probe(
+            path, layer=layer, hewitt_layer=hewitt_layer, tree_distances=tree_distances
+        )
+    if hewitt_layer is not None or tree_distances is not None:
+        raise InputError("--hewitt-layer and --tree-distances describe a file given with --probe.")
+    return None

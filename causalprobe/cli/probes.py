@@ -1,0 +1,82 @@
+"""`causalprobe probe train` and `causalprobe probe eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+import causalprobe as cp
+from causalprobe.cli import options as o
+from causalprobe.errors import InputError
+from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL
+
+app = Typer(help="Train and score structural probes.", no_args_is_help=True, rich_markup_mode=None)
+Treebank = Annotated[Path, Argument(help="A CoNLL-U file, plain or gzipped.", metavar="TREEBANK")]
+Vectors = Annotated[
+    Path | None, Option(help="A folder in which to keep word vectors for reuse.", metavar="DIR")
+]
+
+
+@app.command()
+def train(
+    treebank: Treebank,
+    out: Annotated[Path, Option(help="The file to write.", metavar="FILE")] = Path(
+        "probe.safetensors"
+    ),
+    dev: Annotated[
+        Path | None, Option(help="CoNLL-U to score on. [default: every tenth sentence]")
+    ] = None,
+    model: o.Model = DEFAULT_MODEL,
+    layer: Annotated[
+        int, Option(help="The output of this block; 0 is the embeddings.")
+    ] = DEFAULT_LAYER,
+    kind: Annotated[str, Option(help="distance or depth.")] = "distance",
+    rank: Annotated[int, Option(help="The rows of B.")] = 128,
+    epochs: Annotated[int | None, Option(help="[default: enough for 2,500 steps]")] = None,
+    seed: o.Seed = 0,
+    vectors: Vectors = None,
+    device: o.Device = "auto",
+) -> None:
+    """Train a probe on a treebank."""
+    if out.exists():
+        raise InputError(f"{out} already exists; remove it, or give another --out.")
+    probe = cp.train_probe(
+        treebank,
+        model=model,
+        layer=layer,
+        dev=dev,
+        kind=kind,
+        rank=rank,
+        epochs=epochs,
+        seed=seed,
+        vectors=vectors,
+        device=device,
+    )
+    probe.save(out)
+    print(f"{probe}\nWritten to {out}.")
+
+
+@app.command("eval")
+def evaluate(
+    treebank: Treebank,
+    out: o.Out = None,
+    probe: o.ProbeFile = None,
+    layer: o.Layer = None,
+    hewitt_layer: o.HewittLayer = None,
+    model: Annotated[str | None, Option(help="[default: the probe's]", metavar="NAME")] = None,
+    train: Annotated[
+        Path | None, Option(help="CoNLL-U for the layer-0 baseline. [default: cross-fit]")
+    ] = None,
+    vectors: Vectors = None,
+    device: o.Device = "auto",
+) -> None:
+    """Score a probe, by default the shipped one, against two baselines."""
+    if probe is None and layer is not None:
+        raise InputError("--layer describes a file given with --probe.")
+    out, opened = out or Path("runs", "probe"), o.open_probe(probe, layer, hewitt_layer, None)
+    print(
+        cp.evaluate_probe(
+            treebank, out, probe=opened, model=model, train=train, vectors=vectors, device=device
+        )
+    )
+    print(f"Written to {out}.")

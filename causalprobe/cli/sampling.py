@@ -1,0 +1,180 @@
+"""The commands that run a model."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+import causalprobe as cp
+from causalprobe.cli import options as o
+from causalprobe.errors import InputError
+from causalprobe.settings import DEFAULT_MODEL, Design
+
+
+def _design(context: Context) -> Design:
+    """The flags that are named after `Design`'s fields."""
+    return Design(
+        **{f.name: context.params[f.name] for f in fields(Design) if f.name in context.params}
+    )
+
+
+def run(
+    context: Context,
+    out: o.Out = None,
+    preset: o.Preset = "quick",
+    items: o.Items = None,
+    radii: o.Radii = None,
+    draws: o.Draws = None,
+    lexicon: o.Lexicon = None,
+    stimuli: o.Stimuli = None,
+    verbs: o.Verbs = None,
+    seed: o.Seed = 0,
+    match: o.Match = "subspace",
+    cone_rate: o.ConeRate = 5.0,
+    model: o.Model = DEFAULT_MODEL,
+    treebank: o.Treebank = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    scheduler: o.Scheduler = None,
+    probe: o.ProbeFile = None,
+    layer: o.Layer = None,
+    hewitt_layer: o.HewittLayer = None,
+    tree_distances: o.TreeDistances = None,
+    metric: o.Metric = None,
+    equivalence: o.Equivalence = (0.8, 1.25),
+    variant: o.Variant = "relaxed",
+    sensitivity: o.Sensitivity = False,
+) -> None:
+    """Run the whole study: sample, analyse and write a report."""
+    design = _design(context)
+    result = cp.run(
+        out or Path("runs", preset),
+        design,
+        model=model,
+        probe=o.open_probe(probe, layer, hewitt_layer, tree_distances),
+        layer=layer,
+        treebank=treebank,
+        device=device,
+        precision=precision,
+        scheduler=scheduler,
+        metric=metric or "prob",
+        margins=cp.Margins(equivalence),
+        variant=variant,
+        sensitivity=sensitivity,
+    )
+    print(result)
+
+
+def sample(
+    context: Context,
+    out: o.Out = None,
+    preset: o.Preset = "quick",
+    items: o.Items = None,
+    radii: o.Radii = None,
+    draws: o.Draws = None,
+    lexicon: o.Lexicon = None,
+    stimuli: o.Stimuli = None,
+    verbs: o.Verbs = None,
+    seed: o.Seed = 0,
+    match: o.Match = "subspace",
+    cone_rate: o.ConeRate = 5.0,
+    model: o.Model = DEFAULT_MODEL,
+    treebank: o.Treebank = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    scheduler: o.Scheduler = None,
+    probe: o.ProbeFile = None,
+    layer: o.Layer = None,
+    hewitt_layer: o.HewittLayer = None,
+    tree_distances: o.TreeDistances = None,
+) -> None:
+    """Run the interventions and write the samples. The same command resumes."""
+    design = _design(context)
+    done = cp.sample(
+        out or Path("runs", preset),
+        design,
+        model=model,
+        probe=o.open_probe(probe, layer, hewitt_layer, tree_distances),
+        layer=layer,
+        treebank=treebank,
+        device=device,
+        precision=precision,
+        scheduler=scheduler,
+    )
+    print(f"{done.manifest['rows']:,} samples are in {done.path}.")
+
+
+def sweep(
+    context: Context,
+    out: o.Out = None,
+    layers: Annotated[
+        str | None, Option(help="As in 2,4,7. [default: the probes', or 2,4,6,7,8,10]")
+    ] = None,
+    probe: Annotated[
+        list[Path] | None, Option(help="A probe for its layer. Repeatable.", metavar="FILE")
+    ] = None,
+    preset: o.Preset = "quick",
+    items: o.Items = None,
+    radii: o.Radii = None,
+    draws: o.Draws = None,
+    lexicon: o.Lexicon = None,
+    stimuli: o.Stimuli = None,
+    verbs: o.Verbs = None,
+    seed: o.Seed = 0,
+    match: o.Match = "subspace",
+    cone_rate: o.ConeRate = 5.0,
+    model: o.Model = DEFAULT_MODEL,
+    treebank: o.Treebank = None,
+    device: o.Device = "auto",
+    precision: o.Precision = "auto",
+    scheduler: o.Scheduler = None,
+    metric: o.Metric = None,
+) -> None:
+    """Run the study at several layers, and plot it by layer."""
+    design, numbers = _design(context), (layers or "").replace(",", " ").split()
+    if not all(number.isdecimal() for number in numbers):
+        raise InputError(f"--layers takes numbers, as in 2,4,7, not {layers!r}.")
+    result = cp.sweep(
+        out or Path("runs", "sweep"),
+        design,
+        layers=[int(number) for number in numbers],
+        model=model,
+        probes=probe or (),
+        treebank=treebank,
+        device=device,
+        precision=precision,
+        scheduler=scheduler,
+        metric=metric or "prob",
+    )
+    print(result)
+
+
+def evaluate(
+    context: Context,
+    files: Annotated[
+        list[Path] | None,
+        Argument(help="Minimal pairs or SyntaxGym suites. [default: our stimuli]"),
+    ] = None,
+    out: o.Out = None,
+    model: o.Model = DEFAULT_MODEL,
+    preset: o.Preset = "quick",
+    items: o.Items = None,
+    lexicon: o.Lexicon = None,
+    stimuli: o.Stimuli = None,
+    verbs: o.Verbs = None,
+    seed: o.Seed = 0,
+    as_is: Annotated[bool, Option("--as-is", help="Add no capital and no full stop.")] = False,
+    device: o.Device = "auto",
+) -> None:
+    """Measure agreement errors on minimal pairs, with no intervention."""
+    out = out or Path("runs", "evaluation")
+    print(
+        cp.evaluate(
+            files or (), out, design=_design(context), model=model, as_is=as_is, device=device
+        )
+    )
+    print(f"Written to {out}.")
+
+
+COMMANDS = (run, sample, sweep, evaluate)

@@ -1,0 +1,1 @@
+"""Reports: one list of blocks, rendered as HTML, Markdown, LaTeX or terminal text. No torch."""

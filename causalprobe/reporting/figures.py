@@ -1,0 +1,250 @@
+"""The figures of a run's report, each from a stored table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+
+from causalprobe import arms
+from causalprobe.reporting import style
+from causalprobe.reporting.style import BLUE, GREY, ORANGE, VERMILION, legend, named, panels, wrap
+
+MAX_DATASETS = 12  # beyond this, figures by dataset show only the pooled values
+_VERDICTS = {"supported": (BLUE, "o"), "violated": (VERMILION, "X"), "inconclusive": (ORANGE, "s")}
+
+
+def _shown(table: pd.DataFrame) -> pd.DataFrame:
+    return (
+        table[table["dataset"] == arms.POOLED]
+        if table["dataset"].nunique() > MAX_DATASETS + 1
+        else table
+    )
+
+
+def _dots(
+    ax: Any, y: Any, rows: pd.DataFrame, columns: tuple[str, str, str], label: str, **look: Any
+) -> None:
+    value, low, high = (rows[name].to_numpy(float) for name in columns)
+    ax.hlines(y, low, high, color=look["color"], linewidth=1.4)
+    if np.isfinite(value).any():
+        named(ax.plot(value, y, linestyle="", markersize=5, **look)[0], label)
+
+
+def _label_rows(ax: Any, labels: Any, width: int = 36) -> None:
+    ax.set_yticks(range(len(labels)), [wrap(label, width) for label in labels])
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.xaxis.set_major_locator(MaxNLocator(4))
+
+
+def _posterior_and_plain(ax: Any, rows: pd.DataFrame) -> None:
+    y, known = np.arange(len(rows)), rows["identified"].to_numpy(bool)
+    posterior = ("mean", "ci_low", "ci_high")
+    _dots(
+        ax,
+        y[known] - 0.14,
+        rows[known],
+        posterior,
+        "posterior mean, 95% interval",
+        color=BLUE,
+        marker="o",
+    )
+    plain = ("plain", "plain_low", "plain_high")
+    _dots(
+        ax,
+        y + 0.14,
+        rows,
+        plain,
+        "plain estimate, 95% interval",
+        color=GREY,
+        marker="D",
+        fillstyle="none",
+    )
+    for row in y[~known]:
+        ax.annotate(
+            "not identified",
+            (0.99, row - 0.14),
+            xycoords=("axes fraction", "data"),
+            ha="right",
+            color=GREY,
+            size=8,
+        )
+
+
+def forest(parameters: pd.DataFrame) -> Figure:
+    parameters = _shown(parameters)
+    datasets = list(parameters["dataset"].unique())
+    figure, axes = panels(10, 1.3 + 0.42 * len(datasets), 1, 2, sharey=True)
+    titles = {"alpha": "α, the weight on the distractor", "gamma": "γ, the subspace's share of it"}
+    for ax, (name, title) in zip(axes[0], titles.items(), strict=True):
+        _posterior_and_plain(ax, parameters[parameters["parameter"] == name])
+        ax.axvline(0, color=GREY, linewidth=0.6)
+        ax.set_xlabel(title)
+        _label_rows(ax, datasets)
+    named(axes[0, 1].axvspan(-0.1, 0.1, color=GREY, alpha=0.1, linewidth=0), "γ within ±0.1")
+    legend(figure, axes)
+    return figure
+
+
+def ratios(comparisons: pd.DataFrame, margins: tuple[float, float]) -> Figure:
+    """`comparisons` are the primary rows of the gap rule."""
+    figure, axes = panels(8, 1.4 + 0.36 * len(comparisons))
+    ax, columns = axes[0, 0], ("ratio", "ratio_low", "ratio_high")
+    _dots(
+        ax,
+        np.arange(len(comparisons)),
+        comparisons,
+        columns,
+        "estimate, 95% interval",
+        color=BLUE,
+        marker="o",
+    )
+    named(ax.axvspan(*margins, color=GREY, alpha=0.1, linewidth=0), "margins of equivalence")
+    ax.axvline(1, color=GREY, linewidth=0.8)
+    _label_rows(ax, comparisons["intervention"])
+    ax.set_xlabel("α under the arm ÷ α under a random move of the same length")
+    legend(figure, axes)
+    return figure
+
+
+def _log_x(ax: Any, ticks: Any) -> None:
+    ax.set_xscale("log")
+    low, high = np.nanmin(ticks), np.nanmax(ticks)
+    usual = [
+        t for e in range(-3, 7) for t in (10.0**e, 3 * 10.0**e) if low / 1.2 <= t <= high * 1.2
+    ]
+    ax.set_xticks(usual or [low])
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.3g}"))
+    ax.xaxis.set_minor_locator(NullLocator())
+
+
+def damage(parameters: pd.DataFrame, headline: str) -> Figure:
+    rows = _shown(parameters[parameters["parameter"] == "Delta"])
+    rows = rows[rows["identified"] | (rows["reason"] == "fixed by the model")]
+    figure, axes = panels(8, 3.8)
+    ax = axes[0, 0]
+    for dataset, own in rows.groupby("dataset"):
+        if dataset not in (headline, arms.POOLED):
+            named(
+                ax.plot(own["delta"], own["mean"], color=GREY, linewidth=0.6, alpha=0.6)[0],
+                "one dataset",
+            )
+    main = rows[rows["dataset"] == headline]
+    band = ax.fill_between(
+        main["delta"], main["ci_low"], main["ci_high"], color=BLUE, alpha=0.25, linewidth=0
+    )
+    named(band, "95% band")
+    named(
+        ax.plot(main["delta"], main["mean"], color=BLUE, marker="o", markersize=3)[0],
+        "posterior mean",
+    )
+    named(
+        ax.plot(main["delta"], main["plain"], "D", color="black", fillstyle="none")[0],
+        "plain estimate",
+    )
+    _log_x(ax, main["delta"])
+    ax.set(
+        xlabel="δ, the length of a random move (log scale)", ylabel="Δ(δ), the share of damage done"
+    )
+    legend(figure, axes)
+    return figure
+
+
+def assumption(checks: pd.DataFrame) -> Figure:
+    """A panel for each check, with the allowed values shaded."""
+    checks = _shown(checks)
+    family = checks["check"].str.split(": ", n=1)
+    checks = checks.assign(family=family.str[0], part=family.str[1].fillna(""))
+    datasets, families = list(checks["dataset"].unique()), list(checks["family"].unique())
+    figure, axes = panels(
+        min(11, 3.5 + 2.8 * len(families)),
+        1.7 + 0.32 * len(datasets),
+        1,
+        len(families),
+        sharey=True,
+    )
+    for ax, name in zip(axes[0], families, strict=True):
+        rows = checks[checks["family"] == name]
+        parts = list(rows["part"].unique())
+        offset = (rows["part"].map(parts.index) - (len(parts) - 1) / 2) * 0.7 / len(parts)
+        y = (rows["dataset"].map(datasets.index) + offset).to_numpy(float)
+        for verdict, (color, marker) in _VERDICTS.items():
+            own = (rows["verdict"] == verdict).to_numpy()
+            _dots(
+                ax,
+                y[own],
+                rows[own],
+                ("estimate", "ci_low", "ci_high"),
+                verdict,
+                color=color,
+                marker=marker,
+            )
+        bounds = rows[["bound_low", "bound_high"]].iloc[0].to_numpy(float)
+        for bound in bounds[np.isfinite(bounds)]:
+            ax.axvline(bound, color=GREY, linewidth=0.8)
+        limits = ax.get_xlim()
+        named(ax.axvspan(*np.clip(bounds, *limits), color=BLUE, alpha=0.08, linewidth=0), "allowed")
+        ax.set(xlim=limits, xlabel=wrap(name, 28))
+        _label_rows(ax, datasets)
+    legend(figure, axes)
+    return figure
+
+
+def predictive(checks: pd.DataFrame) -> Figure:
+    """`checks` are one dataset's posterior predictive rows, for both variants."""
+    names = list(checks["statistic"].unique())
+    figure, axes = panels(9, 1.3 + 0.24 * len(names))
+    ax = axes[0, 0]
+    looks = style.series(["relaxed", "literal"])
+    for shift, (variant, look) in zip((-0.17, 0.17), looks.items(), strict=True):
+        rows = checks[checks["variant"] == variant]
+        columns = ("predicted", "ci_low", "ci_high")
+        rows = rows.assign(**{name: rows[name] - rows["observed"] for name in columns})
+        _dots(
+            ax,
+            rows["statistic"].map(names.index).to_numpy(float) + shift,
+            rows,
+            columns,
+            variant,
+            **look,
+        )
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    _label_rows(ax, names, 50)
+    ax.set_xlabel("predicted less observed, with the 95% predictive interval")
+    legend(figure, axes)
+    return figure
+
+
+def curves(points: pd.DataFrame, distance: str, label: str) -> Figure:
+    """Error against a distance: a row for each dataset, a column for each metric."""
+    points = _shown(points)
+    if distance != "delta":  # the far radii would squeeze everything else into a corner
+        points = points[
+            ~((points["intervention"] == arms.BASELINE) & points["radius"].isin(arms.FAR_RADII))
+        ]
+    datasets, metrics = list(points["dataset"].unique()), list(points["metric"].unique())
+    size = (1.2 + 2.3 * max(3, len(metrics)), 1.3 + 1.45 * len(datasets))
+    figure, axes = panels(*size, len(datasets), len(metrics), sharex=True, sharey="row")
+    looks = style.series(list(points["intervention"].unique()))
+    for (dataset, metric, name), rows in points.groupby(
+        ["dataset", "metric", "intervention"], sort=False
+    ):
+        ax = axes[datasets.index(dataset), metrics.index(metric)]
+        x, look = rows[distance].to_numpy(float), looks[name]
+        low, high = (rows[end].to_numpy(float).clip(0, 1) for end in ("ci_low", "ci_high"))
+        ax.vlines(x, low, high, color=look["color"], linewidth=0.6, alpha=0.45)
+        named(ax.plot(x, rows["error"], linewidth=0.8, markersize=3, zorder=3, **look)[0], name)
+    if distance == "delta":
+        axes[0, 0].set_xscale("symlog", linthresh=3, linscale=1.5)
+        ticks = [t for t in (0, 1, 2, 3, 10, 30, 100, 1000) if t <= 1.2 * points["delta"].max()]
+        axes[0, 0].set_xticks(ticks, map(str, ticks))
+    for ax, metric in zip(axes[0], metrics, strict=True):
+        ax.set_title(f"error by {metric}")
+    for ax in axes[-1]:
+        ax.set_xlabel(wrap(label, 28))
+    for ax, dataset in zip(axes[:, 0], datasets, strict=True):
+        ax.set_ylabel(wrap(dataset, 16))
+        ax.yaxis.set_major_locator(MaxNLocator(3))
+    legend(figure, axes)
+    return figure

@@ -1,0 +1,285 @@
+"""A run's report, from the answers down to the evidence."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from causalprobe.arms import POOLED
+from causalprobe.reporting import figures, tables
+from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text
+from causalprobe.reporting.methods import METRIC_MEANINGS, methods
+from causalprobe.stats.curves import AXES
+from causalprobe.stats.hypotheses import HYPOTHESES
+from causalprobe.store.results import Stored
+
+RULES = {
+    "gap": "The arm's gap less its control's. The ratio of the two gaps estimates the ratio of the "
+    "two αs; equivalent means that it is shown to lie within the margins.",
+    "baseline": "The paper's rule for a higher α: the error is higher than under a random move "
+    "(M₀ < M₁) that goes at least as far (δ₀ ≥ δ₁) and keeps at least as much of the number (A7).",
+    "match-subject": "The paper's rule for a lower α: the error is lower than with the distractor "
+    "on the subject (M₀ > M₁), although the arm moves as far and keeps as much of the number.",
+    "naive": "The change in the error from no intervention. It says nothing about α.",
+}
+# The distances of the paper's Figures 1, 2 and 3.
+PAPER_FIGURES = {"relative_dp_v": 1, "dist_dp_s": 2, "delta": 3}
+
+
+def title(stored: Stored) -> str:
+    manifest = stored.samples["manifest"] or {}
+    if "model" not in manifest:
+        return "Does the model use the subspace?" + " (simulated samples)" * (
+            "simulation" in manifest
+        )
+    name = manifest["model"]["name"].rstrip("/").rsplit("/", 1)[-1]
+    return f"Does {name} use the probe's subspace at layer {manifest['settings']['layer']}?"
+
+
+def _summary(stored: Stored) -> Iterator[Block]:
+    yield from (Text(warning, "warning") for warning in stored.warnings)
+    yield Text(
+        "In “The pilot near the guards [MASK] tall”, the distractor (guards) pulls the verb toward "
+        "the wrong number; α is the size of that pull. We move the distractor's vector inside a "
+        "probe's subspace and ask whether the model uses that subspace (Q1) and whether it holds "
+        "number as well as syntax (Q2). The answers rest on assumptions A1–A7 of the Synth-tax paper, "
+        "stated and tested below. A dataset is one kind of sentence; all pools them."
+    )
+    yield tables.grid(stored.tables["assumptions"])
+    yield tables.answers(stored.tables["answers"], stored.violated(), evidence=False)
+
+
+def _gap_caveat(stored: Stored) -> Text:
+    rows = stored.of_headline("comparisons")
+    rows = rows[rows["primary"] & (rows["rule"] == "gap")]
+    text = (
+        "The gap measures α only if an arm and its control suffer the same damage, have the same γ, "
+        "and the parts of the vector inside and outside the subspace do not interact (A4). For BERT "
+        "it followed A6 only up to about δ = 3; A6's checks below test that here."
+    )
+    if rows["delta"].notna().any():
+        text += (
+            f" The targeted arms' mean δ is {rows['delta'].min():.2g} to {rows['delta'].max():.2g}."
+        )
+    if (hidden := rows["control_hidden_ratio"]).notna().any():
+        if stored.samples["match"] == "hidden":
+            text += " Controls were matched in hidden space, where δ is measured too."
+        else:
+            text += (
+                f" Controls move {hidden.min():.2f} to {hidden.max():.2f} times as far in the model's "
+                "full hidden space; a run with --match hidden removes that difference."
+            )
+    return Text(text, "caveat")
+
+
+def _answers(stored: Stored) -> Iterator[Block]:
+    metric, violated = stored.samples["metric"], stored.violated()
+    yield Heading("Answers")
+    yield Text(
+        f"The error M is {METRIC_MEANINGS[metric]}. An arm is one way of moving the distractor, by "
+        "a distance δ; a targeted arm aims at the subject or the verb, and its control moves as far "
+        "in a random direction. Every arm is also run swapped, with the part of the distractor's "
+        "vector outside the subspace taken from the same noun in the other number. The gap, M less M "
+        "swapped, is how much the distractor's number matters there. γ is the share of the "
+        "distractor's pull that lies inside the subspace. Ranges are 95% intervals."
+    )
+    checks = stored.of_headline("assumptions")
+    why = checks[checks["check"] == "overall"].set_index("assumption")["reason"]
+    for row in stored.tables["answers"].itertuples():
+        yield Heading(f"{row.part[:2].upper()}. {row.question} {row.answer.capitalize()}.", 3)
+        yield Text(row.sentence)
+        if names := violated.get((row.dataset, row.part)):
+            listed = " and ".join(f"{name} ({why[name]})" for name in names)
+            yield Text(f"This rests on what the data violate: {listed}.", "caveat")
+        rows = stored.of_headline("comparisons")
+        rows = rows[rows["primary"] & (rows["rule"] == "gap")]
+        if row.part == "q1-changes" and rows["ratio"].notna().any():
+            draw = partial(figures.ratios, rows, tuple(stored.steps["compare"]["margins"]["ratio"]))
+            yield Picture(
+                "alpha-ratios",
+                "Each targeted arm's α against its control's. Below 1, the distractor matters less.",
+                draw,
+            )
+            yield _gap_caveat(stored)
+
+
+def _sizes(stored: Stored) -> Iterator[Block]:
+    parameters, main = stored.tables["parameters"], stored.of_headline("parameters")
+    yield Heading("Sizes")
+    yield Text(
+        "Verdicts come from paired tests; sizes come from a Bayesian fit of assumption A6, in which "
+        "datasets inform each other. Δ(δ) is the damage done by leaving the model's usual vectors, c "
+        "the error once the vector is destroyed, ε the error left with no distractor, N(d′) the "
+        "number decoded from the moved distractor, and k is 0 when swapped and 1 otherwise. A plain "
+        "estimate uses no prior and no other dataset. Not identified means that these data do not "
+        "measure the parameter."
+    )
+    yield Text("M = Δ(δ)·c + (1 − Δ(δ))·[(1 − α)·ε + α·(γ·N(d′) + (1 − γ)·k)]", "formula")
+    yield Picture("alpha-gamma", "α and γ by dataset.", partial(figures.forest, parameters))
+    if main.loc[main["parameter"] == "Delta", "identified"].any():
+        caption = "Δ(δ), from random moves of each length."
+        yield Picture("damage", caption, partial(figures.damage, parameters, stored.headline))
+    yield tables.parameters(main[main["parameter"] != "Delta"], f"Parameters for {stored.headline}")
+    yield tables.parameters(parameters, "Every parameter, by dataset", folded=True)
+
+
+def _comparisons(stored: Stored) -> Iterator[Block]:
+    table, violated = stored.tables["comparisons"], stored.violated()
+    yield Heading("Comparisons")
+    yield Text(
+        "Each rule of the paper's §3.3 compares a targeted arm (subscript 1) with a reference (0) on "
+        "the same sentences; a difference is targeted less reference. The arms put the distractor on "
+        "the subject (match-subject), on a sphere around the subject or the verb, or on a cone from the "
+        "verb toward the subject or the distractor; the radius is a squared distance from that centre. "
+        "Sentences that share a noun are not independent, so the tests count lemmas (distinct nouns). "
+        "The primary tests, shown here, pool radii and datasets and are corrected by Holm's method."
+    )
+    for rule, meaning in RULES.items():
+        if len(rows := table[table["rule"] == rule]):
+            yield Heading(f"The {rule} rule", 3)
+            yield Text(meaning)
+            if rows["primary"].any():
+                yield tables.comparisons(rows[rows["primary"]], "Primary tests", violated)
+            yield tables.comparisons(
+                rows[~rows["primary"]], "By radius and dataset", violated, reasons=False
+            )
+    if table["primary"].any():
+        yield tables.conventional(table[table["primary"]])
+
+
+def _hypotheses(stored: Stored) -> Iterator[Block]:
+    yield Heading("Hypotheses")
+    claims = "; ".join(f"{h.name}, {h.claim}" for h in HYPOTHESES)
+    yield Text(
+        f"The paper's §3.5 proposes: {claims}. Each predicts the sign of α's slope on some distances "
+        "between the moved distractor d′, the subject s, the verb v, and the projections p′s and p′d "
+        "of d′ on the lines from v to s and to the unmoved distractor d. Slopes are taken within items, "
+        "over the targeted arms, adjusted for δ but not for each other. The gap's slopes decide Q1."
+    )
+    main = stored.of_headline("hypotheses")
+    if main["p_value"].isna().all():
+        yield Text(f"They cannot be tested: {main['reason'].iloc[0]}.")
+        return
+    yield tables.hypotheses(main, f"Slopes for {stored.headline}", folded=False)
+    yield tables.hypotheses(stored.tables["hypotheses"], "Slopes by dataset", folded=True)
+
+
+def _assumptions(stored: Stored) -> Iterator[Block]:
+    yield Heading("Assumptions")
+    yield Text(
+        "Each assumption restricts some quantities to a range, margin included. It is supported when "
+        "every interval lies inside its range, violated when one lies wholly outside after Holm's "
+        "correction, untestable when the samples lack what it needs, and otherwise inconclusive. "
+        "N_h is number decoded from a whole vector, N from the subspace and N⊥ from the rest, with 0 "
+        "for the subject's number and 1 for the distractor's. β_s and β_d are the rises in error when "
+        "the subject's or the distractor's vector takes the wrong number."
+    )
+    table = stored.tables["assumptions"]
+    for index, a in enumerate(stored.tables["statements"].itertuples(), start=1):
+        rows = table[table["assumption"] == a.assumption]
+        overall = rows[(rows["check"] == "overall") & (rows["dataset"] == stored.headline)].iloc[0]
+        yield Heading(f"{a.assumption}: {overall['verdict']}", 3)
+        yield Text(f"{a.statement} Result: {overall['reason']}.")
+        yield Text(a.model, "formula")
+        checks = rows[rows["check"] != "overall"]
+        if checks["ci_low"].notna().any():
+            caption = f"The checks of {a.assumption}, with 95% intervals."
+            if checks["check"].str.contains(": ").any():
+                caption += (
+                    " Several marks in a row are the arms or radii, in the order of the table."
+                )
+            yield Picture(f"assumption-{index}", caption, partial(figures.assumption, checks))
+        yield tables.checks(rows, f"The checks of {a.assumption}")
+
+
+def _criticism(stored: Stored) -> Iterator[Block]:
+    fit, checks = stored.steps["fit"], stored.tables["predictive"]
+    yield Heading("Diagnostics")
+    if not fit["sampled"]:
+        yield Text(f"A6 was not fitted: {fit['reason']}.")
+        return
+    yield Text(
+        f"The fit {'converged' if fit['converged'] else 'did not converge'}. The largest R-hat (which "
+        f"compares chains; at most 1.01 is wanted) is {fit['max_r_hat']:.3f}, the smallest bulk ESS "
+        f"(effective sample size; at least 400) is {fit['min_ess_bulk']:,.0f}, and there were "
+        f"{fit['divergences']} divergences (failed steps of the sampler; none is wanted)."
+    )
+    yield Text(
+        "The literal variant of A6 is the paper's, with ε = 0 and c = 1; the relaxed one estimates "
+        f"both, and the sizes above are from the {fit['variant']} one. A predictive check asks whether "
+        "a variant, with parameters from its prior or its posterior, would produce the observed means. "
+        "The gaps along baseline (the random moves) are held out: the fit never saw them."
+    )
+    if len(checks):
+        yield tables.misses(checks)
+        main = stored.of_headline("predictive")
+        draw = partial(figures.predictive, main[main["stage"] == "posterior"])
+        yield Picture(
+            "predictive",
+            f"Posterior predictive checks for {stored.headline}. A variant fits where its interval covers 0.",
+            draw,
+        )
+    yield tables.sensitivity(stored.tables["sensitivity"])
+
+
+def _curves(stored: Stored) -> Iterator[Block]:
+    points = stored.tables["curves"]
+    if len(stored.samples["datasets"]) == 1:
+        points = points[points["dataset"] != POOLED]
+    yield Heading("Error against distance")
+    present = "; ".join(f"{m}, {METRIC_MEANINGS[m]}" for m in points["metric"].unique())
+    yield Text(
+        "Each point is one arm at one radius, with a 95% interval that counts lemmas. The intervals "
+        "include the differences between sentences, which the paired tests remove, so they overlap "
+        f"far more than those tests suggest. Identity is no intervention. The metrics are: {present}."
+    )
+    for distance, label in AXES.items():
+        if distance in points and points[distance].notna().any():
+            like = (
+                f", as in the paper's Figure {PAPER_FIGURES[distance]}"
+                if distance in PAPER_FIGURES
+                else ""
+            )
+            draw = partial(figures.curves, points, distance, label)
+            yield Picture(
+                f"error-{distance}".replace("_", "-"),
+                f"Error against {label}{like}.",
+                draw,
+                folded=distance != "delta",
+                raster=True,
+            )
+
+
+def _words(stored: Stored) -> Iterator[Block]:
+    words = stored.tables["words"]
+    yield Heading("Problem words")
+    if words.empty:
+        yield Text(
+            "There are none to show: the samples have no text, no sd or pmv, or no error under identity."
+        )
+        return
+    yield Text(
+        "PMI (pointwise mutual information) is the log of how many times likelier an error is when a "
+        "sentence has the word, with no intervention and with Laplace's smoothing. Smoothing lifts "
+        "rare words even when they never go with an error, so words are ranked by the lower end of "
+        "the interval. Intervals treat sentences as independent and are not corrected for the number "
+        "of words: read them as leads."
+    )
+    top = words[words["errors"] > 0].sort_values("ci_low", ascending=False, kind="stable").head(10)
+    yield tables.words(top, "The ten words most clearly tied to errors", folded=False)
+    yield tables.words(words, "Every word", folded=True)
+
+
+def report_blocks(stored: Stored) -> list[Block]:
+    parts = (
+        _summary,
+        _answers,
+        _sizes,
+        _comparisons,
+        _hypotheses,
+        _assumptions,
+        _criticism,
+        _curves,
+        _words,
+        methods,
+    )
+    blocks = [block for part in parts for block in part(stored)]
+    return [block for block in blocks if not (isinstance(block, Table) and block.cells.empty)]

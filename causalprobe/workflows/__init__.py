@@ -1,0 +1,1 @@
+"""The public functions behind the commands: above sampling and statistics, below the command line."""

@@ -1,0 +1,252 @@
+"""`compare`, `check`, `fit`, `report` and `analyze`: everything after sampling. No torch."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from causalprobe.progress import note
+from causalprobe.reporting import tables
+from causalprobe.reporting.blocks import Block, Text
+from causalprobe.reporting.render import FORMATS, Printable, write_document
+from causalprobe.settings import in_range, one_of
+from causalprobe.stats.answers import answer_table
+from causalprobe.stats.assumptions.paper import ASSUMPTIONS
+from causalprobe.stats.assumptions.verdicts import Assumption, assumption_table, statement_table
+from causalprobe.stats.bayes.priors import Priors
+from causalprobe.stats.comparisons import comparison_table
+from causalprobe.stats.curves import curve_table
+from causalprobe.stats.evidence import headline, scopes
+from causalprobe.stats.hypotheses import hypothesis_table
+from causalprobe.stats.rules import Margins
+from causalprobe.stats.words import word_table
+from causalprobe.store.layout import exclusive
+from causalprobe.store.results import check_destination, load_results, save_step
+from causalprobe.store.source import Samples, Source, item_means
+
+Folder = str | os.PathLike[str]
+VARIANTS = ("relaxed", "literal")
+POSTERIOR_DRAWS = 1500  # per chain
+
+
+def _warnings(notes: Sequence[str]) -> list[Block]:
+    return [Text(text, "warning") for text in notes]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparisons(Printable):
+    comparisons: pd.DataFrame
+    hypotheses: pd.DataFrame
+    answers: pd.DataFrame
+    notes: list[str]
+
+    def _blocks(self) -> list[Block]:
+        primary = self.comparisons[self.comparisons["primary"].astype(bool)]
+        blocks = [*_warnings(self.notes), tables.answers(self.answers)]
+        if len(primary):
+            blocks.append(tables.comparisons(primary, "Primary comparisons", reasons=False))
+        return [*blocks, Text("These rest on assumptions, which `check` tests.")]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Checks(Printable):
+    assumptions: pd.DataFrame
+    notes: list[str]
+    _dataset: str
+
+    def _blocks(self) -> list[Block]:
+        table = self.assumptions
+        rows = table[(table["check"] == "overall") & (table["dataset"] == self._dataset)]
+        return [
+            *_warnings(self.notes),
+            tables.checks(rows, f"Assumptions for {self._dataset}", folded=False),
+        ]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Printable):
+    parameters: pd.DataFrame
+    predictive: pd.DataFrame
+    sensitivity: pd.DataFrame
+    posterior: Any  # an xarray.DataTree, or None if nothing could be fitted
+    diagnostics: dict[str, Any]
+    notes: list[str]
+    _dataset: str
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.diagnostics["converged"])
+
+    def _blocks(self) -> list[Block]:
+        table = self.parameters
+        rows = table[
+            (table["dataset"] == self._dataset) & ~table["parameter"].isin(["Delta", "alpha_arm"])
+        ]
+        return [*_warnings(self.notes), tables.parameters(rows, f"A6 for {self._dataset}")]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Analysis(Printable):
+    comparisons: pd.DataFrame
+    hypotheses: pd.DataFrame
+    answers: pd.DataFrame
+    assumptions: pd.DataFrame
+    parameters: pd.DataFrame
+    fit: Fit
+    report: Path
+    _summary: list[Block] = field(default_factory=list)
+
+    def _blocks(self) -> list[Block]:
+        return self._summary
+
+
+def default_folder(source: Source) -> Path:
+    """A run's own folder; for a table, `runs/` and its name."""
+    source = source.source if isinstance(source, Samples) else source
+    if not isinstance(source, str | os.PathLike):
+        return Path("runs", "analysis")
+    path = Path(source)
+    if (path.parent / "manifest.json").exists() and path.name == "samples":
+        return path.parent
+    return path if path.is_dir() else Path("runs", path.name.split(".")[0] or "analysis")
+
+
+def compare(
+    source: Source, out: Folder | None = None, *, margins: Margins | None = None
+) -> Comparisons:
+    """The rules of §3.3, the hypotheses of §3.5 and the answers to Q1 and Q2.
+
+    With `out`, writes comparisons.csv, hypotheses.csv and answers.csv there.
+    """
+    means, margins = item_means(source), margins or Margins()
+    evidence = scopes(means, means.metric)
+    everything, main = list(evidence.values()), headline(evidence)
+    comparisons = comparison_table(everything, main, margins)
+    hypotheses = hypothesis_table(everything, main)
+    answers = answer_table(
+        main, headline(scopes(means, means.probability)), comparisons, hypotheses
+    )
+    if out is not None:
+        found = {"comparisons": comparisons, "hypotheses": hypotheses, "answers": answers}
+        found |= {"curves": curve_table(everything), "words": word_table(everything[0])}
+        save_step(Path(out), "compare", means, found, {"margins": asdict(margins)})
+    return Comparisons(comparisons, hypotheses, answers, means.notes)
+
+
+def check(
+    source: Source, out: Folder | None = None, *, assumptions: Sequence[Assumption] = ()
+) -> Checks:
+    """Test A1–A7, and any further `assumptions`. With `out`, writes assumptions.csv there."""
+    means, everything = item_means(source), [*ASSUMPTIONS, *assumptions]
+    evidence = scopes(means, means.probability)
+    table = assumption_table(everything, list(evidence.values()))
+    if out is not None:
+        save_step(
+            Path(out),
+            "check",
+            means,
+            {"assumptions": table, "statements": statement_table(everything)},
+            {},
+        )
+    return Checks(table, means.notes, headline(evidence).dataset)
+
+
+def fit(
+    source: Source,
+    out: Folder | None = None,
+    *,
+    variant: str = "relaxed",
+    priors: Priors | None = None,
+    sensitivity: bool = False,
+    draws: int = POSTERIOR_DRAWS,
+    seed: int = 0,
+) -> Fit:
+    """Fit A6 by hierarchical regression. With `out`, writes parameters.csv and posterior.nc there.
+
+    The other variant is fitted too, for comparison; `sensitivity` adds priors half and twice as
+    wide. `draws` is per chain.
+    """
+    one_of("variant", variant, VARIANTS)
+    in_range("draws", draws, 10, 100_000)
+    in_range("seed", seed, 0, 2**32 - 1)
+    means = item_means(source)
+    if out is not None:
+        check_destination(Path(out), means)
+    from causalprobe.stats.bayes.fitting import fit_and_criticise  # PyMC is slow to import
+
+    evidence = scopes(means, means.probability)
+    main, found, details, warnings = fit_and_criticise(
+        evidence, variant, priors or Priors(), sensitivity=sensitivity, draws=draws, seed=seed
+    )
+    posterior = main.tree()
+    if out is not None:
+        save_step(Path(out), "fit", means, found, details | {"warnings": warnings}, posterior)
+    return Fit(
+        found["parameters"],
+        found["predictive"],
+        found["sensitivity"],
+        posterior,
+        details,
+        [*warnings, *means.notes],
+        headline(evidence).dataset,
+    )
+
+
+def report(folder: Folder, out: Folder | None = None, *, format: str = "html") -> Path:
+    """Render the results stored in `folder`, without refitting, as html, markdown or latex."""
+    from causalprobe.reporting.sections import report_blocks, title  # matplotlib is slow to import
+
+    one_of("format", format, tuple(FORMATS))
+    stored, destination = load_results(Path(folder)), Path(out or folder)
+    note("Drawing the report.")
+    with exclusive(destination, "results"):
+        return write_document(report_blocks(stored), title(stored), destination, format)
+
+
+def analyze(
+    source: Source,
+    out: Folder | None = None,
+    *,
+    margins: Margins | None = None,
+    assumptions: Sequence[Assumption] = (),
+    variant: str = "relaxed",
+    priors: Priors | None = None,
+    sensitivity: bool = False,
+    draws: int = POSTERIOR_DRAWS,
+    seed: int = 0,
+) -> Analysis:
+    """`compare`, `check`, `fit` and `report`, into `out`: by default the run's own folder."""
+    one_of("variant", variant, VARIANTS)
+    folder, means = Path(out or default_folder(source)), item_means(source)
+    compared = compare(means, folder, margins=margins)
+    checked = check(means, folder, assumptions=assumptions)
+    fitted = fit(
+        means,
+        folder,
+        variant=variant,
+        priors=priors,
+        sensitivity=sensitivity,
+        draws=draws,
+        seed=seed,
+    )
+    path = report(folder)
+    summary = [
+        *_warnings(fitted.notes),
+        tables.answers(compared.answers, load_results(folder).violated()),
+        checked._blocks()[-1],
+        fitted._blocks()[-1],
+        Text(f"Report: {path}"),
+    ]
+    return Analysis(
+        compared.comparisons,
+        compared.hypotheses,
+        compared.answers,
+        checked.assumptions,
+        fitted.parameters,
+        fitted,
+        path,
+        summary,
+    )

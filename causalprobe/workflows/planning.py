@@ -1,0 +1,136 @@
+"""`simulate` and `power`: trying a design before paying for it. No torch."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from causalprobe.errors import InputError
+from causalprobe.files.results import write_csv
+from causalprobe.progress import progress
+from causalprobe.reporting.blocks import Block, Picture, Table, Text
+from causalprobe.reporting.render import Printable, save_picture
+from causalprobe.settings import in_range, one_of
+from causalprobe.stats.evidence import Missing, headline, scopes
+from causalprobe.stats.power import power_rows
+from causalprobe.stats.simulation import Layout, Simulator, Truth
+from causalprobe.store.layout import Run, RunWriter, exclusive, shard_bytes, versions
+from causalprobe.store.source import Source, item_means
+from causalprobe.workflows.analysis import Folder
+
+SHARD_ROWS = 250_000
+TARGET = 0.8
+
+
+def simulate(
+    out: Folder, truth: Truth | None = None, layout: Layout | None = None, *, seed: int = 0
+) -> Run:
+    """Write a run's folder of samples drawn from A6, with the true values in truth.csv."""
+    truth, layout = truth or Truth(), layout or Layout()
+    simulator = Simulator(truth, layout, seed)
+    parameters = simulator.parameters()
+    settings = asdict(simulator.truth) | asdict(layout) | {"seed": seed}
+    if callable(truth.Delta):
+        settings["Delta"] = (
+            parameters.loc[parameters["parameter"] == "Delta", "value"].unique().tolist()
+        )
+    per_item = 2 * sum(draws for *_, draws in layout.cells())
+    size = max(1, SHARD_ROWS // per_item)
+    with exclusive(Path(out)):
+        writer = RunWriter(Path(out), settings)
+        write_csv(Path(out, "truth.csv"), parameters)
+        if not writer.started:
+            description = {"simulation": settings, "versions": versions()}
+            writer.start(description, rows=sum(layout.sizes) * per_item, shard_rows=size * per_item)
+        missing = writer.missing()
+        with progress("Simulating (shards)", len(missing)) as advance:
+            for index in missing:
+                table = simulator.table(slice(index * size, (index + 1) * size), index)
+                writer.write_shard(
+                    index, shard_bytes(pa.Table.from_pandas(table, preserve_index=False))
+                )
+                advance(1)
+    return writer.run
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Power(Printable):
+    table: pd.DataFrame  # every size tried
+    notes: list[str]
+
+    @property
+    def needed(self) -> pd.DataFrame:
+        """For each arm and number of lemmas, the size with the fewest samples that reaches 80%."""
+        enough = self.table[self.table["power"] >= TARGET]
+        order = (enough["items"] * enough["draws"]).sort_values(kind="stable").index
+        return enough.loc[order].drop_duplicates(["intervention", "subjects"]).sort_index()
+
+    def _blocks(self) -> list[Block]:
+        def shown(rows: pd.DataFrame, caption: str) -> Table:
+            cells = rows[["intervention", "subjects", "distractors", "items", "draws"]]
+            power = [
+                f"{p:.2f} ± {e:.2f}" for p, e in zip(rows["power"], rows["mc_error"], strict=True)
+            ]
+            return Table(caption, cells.assign(power=power).rename(columns=str.capitalize))
+
+        table, needed = self.table, self.needed
+        blocks: list[Block] = [Text(text, "warning") for text in self.notes]
+        blocks.append(
+            shown(
+                table[table["pilot"]],
+                f"Power for an α ratio of {table['ratio'].iloc[0]:g} at the pilot's size",
+            )
+        )
+        if len(needed):
+            blocks.append(
+                shown(needed, "The smallest sizes tried that reach 80% (items are per dataset)")
+            )
+        if short := sorted(set(table["intervention"]) - set(needed["intervention"])):
+            blocks.append(Text(f"No size tried reaches 80% for {', '.join(short)}."))
+        return blocks
+
+
+def power(
+    pilot: Source,
+    out: Folder | None = None,
+    *,
+    ratio: float = 0.75,
+    intervention: str | None = None,
+    simulations: int = 400,
+    seed: int = 0,
+) -> Power:
+    """The power of the primary gap test to find an α `ratio`, at sizes around the pilot's.
+
+    With `out`, writes power.csv and power.png there.
+    """
+    in_range("ratio", ratio, 0.01, 100)
+    in_range("simulations", simulations, 10, 100_000)
+    in_range("seed", seed, 0, 2**32 - 1)
+    if ratio == 1:
+        raise InputError("A ratio of 1 is no effect, so there is nothing to detect.")
+    means = item_means(pilot)
+    e = headline(scopes(means, means.metric))
+    if intervention is not None:
+        one_of("intervention", intervention, tuple(e.targeted))
+    names, rows, failures = [intervention] if intervention else e.targeted, [], []
+    with progress("Simulating power (arms)", len(names)) as advance:
+        for name in names:
+            try:
+                rows += power_rows(e, name, ratio, simulations, seed)
+            except Missing as missing:
+                failures.append(f"The pilot cannot give the power for {name}: {missing}.")
+            advance(1)
+    if not rows:
+        raise InputError(failures[0] if failures else "The pilot has no targeted arm.")
+    table = pd.DataFrame(rows)
+    if out is not None:
+        from causalprobe.reporting import study_figures  # matplotlib is slow to import
+
+        write_csv(Path(out, "power.csv"), table)
+        save_picture(
+            Picture("power", "Power", partial(study_figures.power, table, TARGET)),
+            Path(out, "power.png"),
+        )
+    return Power(table, [*means.notes, *failures])

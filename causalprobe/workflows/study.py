@@ -1,0 +1,194 @@
+"""`run` and `sweep`: sampling followed by analysis."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalprobe.errors import InputError
+from causalprobe.files.results import write_csv
+from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.probes.catalog import find_probes
+from causalprobe.probes.probe import Probe, load_probe
+from causalprobe.reporting import study_figures
+from causalprobe.reporting.blocks import Block, Picture, Table, Text, intervals
+from causalprobe.reporting.render import Printable, save_picture, write_document
+from causalprobe.sampling.cluster import connect
+from causalprobe.sampling.plan import Custom, check_layer
+from causalprobe.sampling.runner import open_model, sample
+from causalprobe.settings import DEFAULT_MODEL, Design, one_of
+from causalprobe.stats import contrasts
+from causalprobe.stats.assumptions.verdicts import Assumption
+from causalprobe.stats.bayes.priors import Priors
+from causalprobe.stats.estimates import Estimate
+from causalprobe.stats.evidence import Evidence, headline, scopes
+from causalprobe.stats.rules import Margins
+from causalprobe.stimuli.items import candidate_frames
+from causalprobe.store.source import Samples, item_means
+from causalprobe.workflows.analysis import VARIANTS, Analysis, analyze
+
+SWEEP_LAYERS = (2, 4, 6, 7, 8, 10)
+
+
+def run(
+    out: str | Path,
+    design: Design | None = None,
+    *,
+    model: str | Path | MaskedLM = DEFAULT_MODEL,
+    probe: str | Path | Probe | None = None,
+    layer: int | None = None,
+    treebank: str | Path | None = None,
+    interventions: Sequence[Custom] = (),
+    device: str = "auto",
+    precision: str = "auto",
+    scheduler: Any = None,
+    metric: str = "prob",
+    margins: Margins | None = None,
+    assumptions: Sequence[Assumption] = (),
+    variant: str = "relaxed",
+    priors: Priors | None = None,
+    sensitivity: bool = False,
+) -> Analysis:
+    """The whole study: `sample` into `out`, then `analyze`."""
+    # Checked first, so that a slip is not found after hours of sampling.
+    samples = Samples(out, metric)
+    one_of("variant", variant, VARIANTS)
+    sample(
+        out,
+        design,
+        model=model,
+        probe=probe,
+        layer=layer,
+        treebank=treebank,
+        interventions=interventions,
+        device=device,
+        precision=precision,
+        scheduler=scheduler,
+    )
+    return analyze(
+        samples,
+        margins=margins,
+        assumptions=assumptions,
+        variant=variant,
+        priors=priors,
+        sensitivity=sensitivity,
+    )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sweep(Printable):
+    table: pd.DataFrame
+    report: Path
+
+    def _blocks(self) -> list[Block]:
+        return [_by_layer(self.table), Text(f"Report: {self.report}")]
+
+
+def _by_layer(table: pd.DataFrame) -> Table:
+    rows = table[table["intervention"] == ""]
+    rows = rows.assign(
+        shown=np.where(rows["reason"] == "", intervals(rows, "estimate"), "not measurable")
+    )
+    wide = rows.pivot(index="layer", columns="quantity", values="shown")[rows["quantity"].unique()]
+    return Table(
+        "By layer, with 95% intervals",
+        wide.rename(columns=study_figures.SWEEP_QUANTITIES).reset_index(),
+    )
+
+
+def _estimates(e: Evidence) -> Iterator[tuple[str, str, Estimate]]:
+    yield "subject_effect", "", e.mean(contrasts.subject_effect(e))
+    yield "alpha", "", e.mean(contrasts.attraction(e))
+    yield "gamma", "", contrasts.gamma(e)
+    for arm in e.targeted:
+        yield "gap_change", arm, e.mean(np.subtract(*e.paired_gaps(arm)))
+        yield "alpha_ratio", arm, contrasts.alpha_ratio(e, arm)
+
+
+def _sweep_report(table: pd.DataFrame, name: str, out: Path) -> Path:
+    draw: Callable[[], Any] = partial(study_figures.sweep, table)
+    picture = Picture(
+        "sweep", "Each quantity by layer, with 95% intervals that count lemmas.", draw
+    )
+    rows = table[table["intervention"] != ""]
+    cells = rows[["layer", "quantity", "intervention"]].assign(
+        estimate=intervals(rows, "estimate"), note=rows["reason"]
+    )
+    blocks = [
+        Text(
+            "UUAS is the share of parse-tree edges that the layer's probe recovers. β_s and α are the "
+            "rises in agreement error when the subject's or the distractor's vector at that layer takes "
+            "the wrong number, and γ is the share of α inside the probe's subspace. The gap is the "
+            "effect of the distractor's number outside the subspace; each targeted arm's is set against "
+            "that of a control, a random move of the same length. These are plain estimates, not "
+            "corrected for the number of layers and arms; `causalprobe analyze` on a layer's folder "
+            "gives its verdicts and tests its assumptions."
+        ),
+        picture,
+        _by_layer(table),
+        Table("The targeted arms", cells, folded=True),
+    ]
+    save_picture(picture, out / "sweep.png")
+    return write_document(blocks, f"The study across the layers of {name.rsplit('/', 1)[-1]}", out)
+
+
+def sweep(
+    out: str | Path,
+    design: Design | None = None,
+    *,
+    layers: Sequence[int] | None = None,
+    model: str | Path | MaskedLM = DEFAULT_MODEL,
+    probes: Sequence[str | Path | Probe] = (),
+    treebank: str | Path | None = None,
+    interventions: Sequence[Custom] = (),
+    device: str = "auto",
+    precision: str = "auto",
+    scheduler: Any = None,
+    metric: str = "prob",
+) -> Sweep:
+    """Sample at each layer into `out`/layer-N, and write sweep.csv, sweep.png and report.html.
+
+    A layer uses its probe in `probes`, or a cached one, or one trained on `treebank`. `layers`
+    defaults to those of `probes`, or else to 2, 4, 6, 7, 8 and 10.
+    """
+    out = Path(out)
+    Samples(out, metric)
+    candidate_frames((design or Design()).resolved())  # a faulty file is named before any training
+    opened = [probe if isinstance(probe, Probe) else load_probe(probe) for probe in probes]
+    given = {probe.layer: probe for probe in opened}
+    if len(given) < len(opened):
+        raise InputError("Two of the probes are for the same layer.")
+    rows: list[tuple[Any, ...]] = []
+    with connect(scheduler) as client:
+        lm = open_model(model, device, precision, remote=client is not None)
+        layers = sorted(set(layers or given or SWEEP_LAYERS))
+        for layer in layers:
+            check_layer(lm, layer)
+        given |= find_probes(lm, [layer for layer in layers if layer not in given], treebank)
+        for layer in layers:
+            folder, probe = out / f"layer-{layer}", given[layer]
+            sample(
+                folder,
+                design,
+                model=lm,
+                probe=probe,
+                interventions=interventions,
+                device=device,
+                scheduler=client,
+            )
+            means = item_means(Samples(folder, metric))
+            rows.append((layer, "uuas", "", probe.scores.get("uuas", np.nan), np.nan, np.nan, ""))
+            for quantity, arm, found in _estimates(headline(scopes(means, means.metric))):
+                rows.append(
+                    (layer, quantity, arm, found.value, *found.interval(), found.problem or "")
+                )
+    table = pd.DataFrame(
+        rows,
+        columns=["layer", "quantity", "intervention", "estimate", "ci_low", "ci_high", "reason"],
+    )
+    write_csv(out / "sweep.csv", table)
+    return Sweep(table, _sweep_report(table, lm.name, out))
