@@ -1,6 +1,7 @@
 """Where the analyses find public data and put their results."""
 
 import os
+import shutil
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -17,3 +18,10 @@ def ewt(part: str) -> Path:
 def probe_file(layer: int, kind: str = "distance", seed: int = 0) -> Path:
     """A probe written by train_probes.py."""
     return RUNS / "probes" / f"{kind}-layer{layer}-seed{seed}.safetensors"
+
+
+def publish(run: Path, name: str, *, report: bool = False) -> None:
+    """Copy a run's result tables, from which `causalprobe report` can render it, to reports/."""
+    (REPORTS / name).mkdir(parents=True, exist_ok=True)
+    for file in (*run.glob("*.csv"), run / "analysis.json", *[run / "report.html"] * report):
+        shutil.copy(file, REPORTS / name)

@@ -35,7 +35,9 @@ def _dots(
 def _label_rows(ax: Any, labels: Any, width: int = 36) -> None:
     ax.set_yticks(range(len(labels)), [wrap(label, width) for label in labels])
     ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.xaxis.set_major_locator(MaxNLocator(4))
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    for row in range(1, len(labels)):
+        ax.axhline(row - 0.5, color="#e3e7ec", linewidth=0.6, zorder=0)
 
 
 def _posterior_and_plain(ax: Any, rows: pd.DataFrame) -> None:

@@ -38,10 +38,11 @@ def _summary(stored: Stored) -> Iterator[Block]:
     yield from (Text(warning, "warning") for warning in stored.warnings)
     yield Text(
         "In “The pilot near the guards [MASK] tall”, the distractor (guards) pulls the verb toward "
-        "the wrong number; α is the size of that pull. We move the distractor's vector inside a "
-        "probe's subspace and ask whether the model uses that subspace (Q1) and whether it holds "
-        "number as well as syntax (Q2). The answers rest on assumptions A1–A7 of the Synth-tax paper, "
-        "stated and tested below. A dataset is one kind of sentence; all pools them."
+        "the wrong number; α is the size of that pull. A structural probe finds a subspace of the "
+        "model's vectors in which distances mirror the parse tree. We move the distractor there and "
+        "ask whether the model uses the subspace (Q1) and whether it holds number as well (Q2). The "
+        "answers rest on assumptions A1–A7 of the Synth-tax paper, stated and tested below. A dataset "
+        "is one kind of sentence, and “all” pools them."
     )
     yield tables.grid(stored.tables["assumptions"])
     yield tables.answers(stored.tables["answers"], stored.violated(), evidence=False)
@@ -88,7 +89,7 @@ def _answers(stored: Stored) -> Iterator[Block]:
         yield Text(row.sentence)
         if names := violated.get((row.dataset, row.part)):
             listed = " and ".join(f"{name} ({why[name]})" for name in names)
-            yield Text(f"This rests on what the data violate: {listed}.", "caveat")
+            yield Text(f"This rests on violated assumptions: {listed}.", "caveat")
         rows = stored.of_headline("comparisons")
         rows = rows[rows["primary"] & (rows["rule"] == "gap")]
         if row.part == "q1-changes" and rows["ratio"].notna().any():
@@ -117,7 +118,9 @@ def _sizes(stored: Stored) -> Iterator[Block]:
     if main.loc[main["parameter"] == "Delta", "identified"].any():
         caption = "Δ(δ), from random moves of each length."
         yield Picture("damage", caption, partial(figures.damage, parameters, stored.headline))
-    yield tables.parameters(main[main["parameter"] != "Delta"], f"Parameters for {stored.headline}")
+    yield tables.parameters(
+        main[main["parameter"] != "Delta"], f"Parameters for {tables.scope(stored.headline)}"
+    )
     yield tables.parameters(parameters, "Every parameter, by dataset", folded=True)
 
 
@@ -158,7 +161,7 @@ def _hypotheses(stored: Stored) -> Iterator[Block]:
     if main["p_value"].isna().all():
         yield Text(f"They cannot be tested: {main['reason'].iloc[0]}.")
         return
-    yield tables.hypotheses(main, f"Slopes for {stored.headline}", folded=False)
+    yield tables.hypotheses(main, f"Slopes for {tables.scope(stored.headline)}", folded=False)
     yield tables.hypotheses(stored.tables["hypotheses"], "Slopes by dataset", folded=True)
 
 
@@ -214,7 +217,7 @@ def _criticism(stored: Stored) -> Iterator[Block]:
         draw = partial(figures.predictive, main[main["stage"] == "posterior"])
         yield Picture(
             "predictive",
-            f"Posterior predictive checks for {stored.headline}. A variant fits where its interval covers 0.",
+            f"Posterior predictive checks for {tables.scope(stored.headline)}. A variant fits where its interval covers 0.",
             draw,
         )
     yield tables.sensitivity(stored.tables["sensitivity"])

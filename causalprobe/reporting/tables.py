@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from causalprobe.arms import POOLED
 from causalprobe.reporting.blocks import Table, intervals, number, p_values
 from causalprobe.stats.hypotheses import DISTANCES
 
@@ -19,6 +20,10 @@ SYMBOLS = {
     "alpha_arm": "α",
     "Delta": "Δ",
 }
+
+
+def scope(dataset: str) -> str:
+    return "all datasets" if dataset == POOLED else dataset
 
 
 def _table(

@@ -126,7 +126,9 @@ def number_used(e: Evidence) -> Answer:
     return (
         YES if low > SHARE_MARGIN else NO if inside else UNDECIDED,
         f"The subspace carries a share γ = {_figure(gamma, '.3f')} of the distractor's effect; "
-        f"yes needs the interval above {SHARE_MARGIN}, and no needs it within ±{SHARE_MARGIN}.",
+        f"yes needs the interval above {SHARE_MARGIN}, and no needs it within ±{SHARE_MARGIN}."
+        + " The share is small, but it is not zero."
+        * (inside and low > 0),
     )
 
 

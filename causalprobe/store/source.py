@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -38,7 +39,7 @@ class Samples:
             raise InputError("One intervention is named as two different references.")
 
 
-Source = str | os.PathLike[str] | pd.DataFrame | Samples | ItemMeans
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Samples | ItemMeans
 
 
 def _tables(path: Path) -> tuple[list[Path], dict | None]:

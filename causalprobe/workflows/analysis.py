@@ -62,7 +62,7 @@ class Checks(Printable):
         rows = table[(table["check"] == "overall") & (table["dataset"] == self._dataset)]
         return [
             *_warnings(self.notes),
-            tables.checks(rows, f"Assumptions for {self._dataset}", folded=False),
+            tables.checks(rows, f"Assumptions for {tables.scope(self._dataset)}", folded=False),
         ]
 
 
@@ -85,7 +85,10 @@ class Fit(Printable):
         rows = table[
             (table["dataset"] == self._dataset) & ~table["parameter"].isin(["Delta", "alpha_arm"])
         ]
-        return [*_warnings(self.notes), tables.parameters(rows, f"A6 for {self._dataset}")]
+        return [
+            *_warnings(self.notes),
+            tables.parameters(rows, f"A6 for {tables.scope(self._dataset)}"),
+        ]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -114,7 +114,8 @@ def power(
     e = headline(scopes(means, means.metric))
     if intervention is not None:
         one_of("intervention", intervention, tuple(e.targeted))
-    names, rows, failures = [intervention] if intervention else e.targeted, [], []
+    names, failures = [intervention] if intervention else e.targeted, []
+    rows: list[dict] = []
     with progress("Simulating power (arms)", len(names)) as advance:
         for name in names:
             try:

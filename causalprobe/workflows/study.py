@@ -118,7 +118,7 @@ def _sweep_report(table: pd.DataFrame, name: str, out: Path) -> Path:
     cells = rows[["layer", "quantity", "intervention"]].assign(
         estimate=intervals(rows, "estimate"), note=rows["reason"]
     )
-    blocks = [
+    blocks: list[Block] = [
         Text(
             "UUAS is the share of parse-tree edges that the layer's probe recovers. β_s and α are the "
             "rises in agreement error when the subject's or the distractor's vector at that layer takes "

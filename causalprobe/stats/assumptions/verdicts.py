@@ -119,12 +119,12 @@ def _results(check: Check, e: Evidence) -> Iterator[Result]:
 
 def _overall(results: list[Result]) -> Result:
     def names(rows: list[Result]) -> str:
-        return "; ".join(dict.fromkeys(row.check.split(": ")[0] for row in rows))
+        return ", ".join(dict.fromkeys(f"“{row.check.split(': ')[0]}”" for row in rows))
 
     tested = [r.p_adjusted for r in results if not math.isnan(r.p_adjusted)]
     p = min(tested, default=math.nan)
     if failed := [r for r in results if r.verdict == VIOLATED and r.p_adjusted < LEVEL]:
-        verdict, reason = VIOLATED, f"fails: {names(failed)}"
+        verdict, reason = VIOLATED, f"the data reject {names(failed)}"
     elif all(r.verdict == UNTESTABLE for r in results):
         verdict, reason = (
             UNTESTABLE,
@@ -133,7 +133,9 @@ def _overall(results: list[Result]) -> Result:
     elif unsettled := [r for r in results if r.verdict != SUPPORTED]:
         causes = dict.fromkeys(r.reason for r in unsettled if math.isnan(r.p_value))
         verdict = INCONCLUSIVE
-        reason = f"not settled: {names(unsettled)}" + "".join(f" ({cause})" for cause in causes)
+        reason = f"the data do not settle {names(unsettled)}" + "".join(
+            f" ({cause})" for cause in causes
+        )
     else:
         verdict, reason = SUPPORTED, "every interval lies inside what is allowed"
     return Result(OVERALL, p_value=p, p_adjusted=p, verdict=verdict, reason=reason)

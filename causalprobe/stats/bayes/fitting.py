@@ -52,7 +52,8 @@ def fit_variant(
 ) -> Posterior:
     observed = observe(evidence, variant == "relaxed")
     prior = named_draws(
-        observed, observed.shape.draw(priors, 4000, np.random.default_rng(seed))[:, :, None]
+        observed,
+        observed.shape.draw(priors, max(200, 2 * draws), np.random.default_rng(seed))[:, :, None],
     )
     if all(statistic.problem for statistic in observed.statistics):
         table = parameter_table(evidence, observed, None, prior)

@@ -16,7 +16,7 @@ from causalprobe.stats.bayes.observations import Observations
 from causalprobe.stats.bayes.priors import Priors, Shape
 
 CHAINS = 4
-TUNE = 1000
+MAX_TUNE = 1000
 VAGUE = 1e3
 
 
@@ -127,7 +127,7 @@ def sample_posterior(
     trace = nutpie.sample(
         compiled.with_data(**data),
         draws=draws,
-        tune=TUNE,
+        tune=min(MAX_TUNE, max(draws, 300)),
         chains=CHAINS,
         seed=seed,
         target_accept=0.97,

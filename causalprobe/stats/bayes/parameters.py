@@ -126,7 +126,8 @@ def parameter_table(
     prior: xr.Dataset,
 ) -> pd.DataFrame:
     """Posterior means with 95% equal-tailed intervals, beside the plain estimates."""
-    rows, chains = [], []
+    rows: list[dict[str, Any]] = []
+    chains = []
     for e in evidence.values():
         for name, key, needed in _entries(observed):
             row: dict[str, Any] = {"dataset": e.dataset, "parameter": name, **key}

@@ -1,0 +1,170 @@
+"""Whether p-values, verdicts and posterior intervals mean what they say, on simulated studies.
+
+    python analyses/calibration.py [tests] [assumptions] [coverage]
+
+The tests import the three `*_trial` functions for a small seeded version.
+"""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from inputs import REPORTS
+from scipy.special import stdtr
+from threadpoolctl import threadpool_limits
+
+from causalprobe import Layout, Margins, Priors, Truth
+from causalprobe.files.results import write_csv
+from causalprobe.stats.assumptions.paper import ASSUMPTIONS
+from causalprobe.stats.assumptions.verdicts import judge
+from causalprobe.stats.comparisons import run_comparisons
+from causalprobe.stats.evidence import scopes
+from causalprobe.stats.rules import RULES
+from causalprobe.stats.simulation import Simulator
+
+LEMMAS = ((8, 7), (60, 60))
+SIZES = (15, 30, 45, 60, 90, 120)  # the default run's 360 items, shared out unequally
+LIKE_BERT = Truth(
+    alpha=0.025, gamma=0.06, epsilon=0.08, ceiling=0.5, alpha_ratio={"match-subject": 0.8}
+)
+# With γ = 0 and no damage nearby, every arm has the same expected error, so all four rules sit on
+# the boundary of their null at once. Lemmas differ strongly in how each arm affects them.
+NULL = replace(
+    LIKE_BERT, alpha=0.05, gamma=0, alpha_ratio={}, arm_sd=0.1, Delta=lambda d: 1.0 * (d > 20)
+)
+AT_MARGIN = replace(
+    NULL,
+    alpha_ratio={
+        "match-subject": 0.8,
+        "verb-spherical": 0.8,
+        "subject-spherical": 1.25,
+        "subject-verb-conical": 0.8,
+        "distractor-verb-conical": 1.25,
+    },
+    arm_sd=0.03,  # small enough that equivalence is within reach
+)
+
+
+def _plain_t(outcome, rule):
+    """The paired t test that ignores lemmas, with the sides that the rule has."""
+    y = outcome.targeted - outcome.reference
+    t = y.mean() / y.std(ddof=1) * np.sqrt(len(y)) if y.std() > 0 else 0.0
+    sides = {"baseline": stdtr(len(y) - 1, -t), "match-subject": stdtr(len(y) - 1, t)}
+    return sides.get(rule, 2 * stdtr(len(y) - 1, -abs(t)))
+
+
+def null_trial(layout, metric, seed):
+    """For each rule, the share of one study's tests that reject a true null."""
+    evidence = list(scopes(Simulator(NULL, layout, seed).means(metric), metric).values())
+    found = list(run_comparisons(evidence[:2], evidence[0], Margins(), by_radius=False))
+    rates = {}
+    for rule in RULES:
+        own = [c for c in found if c.rule == rule and c.intervention in c.evidence.targeted]
+        pooled = [c for c in own if c.primary]
+        rates[rule, "pooled test"] = np.mean([c.outcome.p_value < 0.05 for c in pooled])
+        rates[rule, "first dataset"] = np.mean(
+            [c.outcome.p_value < 0.05 for c in own if not c.primary]
+        )
+        rates[rule, "primary family"] = any(c.p_adjusted < 0.05 for c in pooled)
+        rates[rule, "plain t"] = np.mean([_plain_t(c.outcome, rule) < 0.05 for c in pooled])
+    pooled = scopes(Simulator(AT_MARGIN, layout, seed).means(metric), metric)["all"]
+    found = run_comparisons([pooled], pooled, Margins(), by_radius=False)
+    gaps = [next(found) for _ in pooled.targeted]  # the gap rule comes first
+    rates["equivalent", "pooled test"] = np.mean([c.outcome.p_equivalent < 0.05 for c in gaps])
+    rates["equivalent", "primary family"] = any(c.p_equivalent_adjusted < 0.05 for c in gaps)
+    return rates
+
+
+def assumption_trial(layout, seed):
+    """Whether each assumption is called violated where all hold, and where it alone is broken."""
+    kept = scopes(Simulator(Truth(), layout, seed).means(), "prob")["all"]
+    rates = {}
+    for assumption in ASSUMPTIONS:
+        # A3 is broken by an α that no arm moves, for any lemma.
+        truth = Truth(
+            violate=[assumption.name], arm_sd=0 if assumption.name == "A3" else Truth().arm_sd
+        )
+        broken = scopes(Simulator(truth, layout, seed).means(), "prob")["all"]
+        for state, e in (("kept", kept), ("broken", broken)):
+            rates[assumption.name, state] = judge(assumption, e)[0].verdict == "violated"
+    return rates
+
+
+def coverage_trial(layout, seed):
+    """Whether 95% posterior intervals cover the truth. One compiled model serves every trial."""
+    from causalprobe.stats.bayes.model import sample_posterior
+    from causalprobe.stats.bayes.observations import observe
+    from causalprobe.stats.bayes.parameters import named_draws
+
+    simulator = Simulator(LIKE_BERT, layout, seed)
+    observed = observe(scopes(simulator.means(), "prob"), relaxed=True)
+    raw, _ = sample_posterior(observed, Priors(), draws=300, seed=seed)
+    ends = named_draws(observed, raw["link"].to_numpy().transpose(2, 3, 0, 1))
+    ends = ends.quantile([0.025, 0.975], ("chain", "draw"))
+    truth, rates = simulator.parameters(), {}
+    for (name, arm, radius), rows in truth.groupby(
+        ["parameter", "intervention", "radius"], dropna=False
+    ):
+        if radius == max(observed.deltas):
+            continue  # fixed at 1
+        key = {"intervention": arm} if arm else {"radius": radius} if name == "Delta" else {}
+        low, high = (
+            ends[name]
+            .sel(dataset=list(rows["dataset"]), **key)
+            .transpose("quantile", ...)
+            .to_numpy()
+        )
+        covered = (low <= rows["value"].to_numpy()) & (rows["value"].to_numpy() <= high)
+        label = " ".join([name, *map(str, key.values())])
+        rates[label, "pooled"], rates[label, "by dataset"] = covered[0], covered[1:].mean()
+    return rates
+
+
+def summarise(trials, names, **scenario):
+    """Each rate with its Monte Carlo standard error, which takes the study as the unit."""
+    rates = pd.DataFrame(list(trials)).astype(float)
+    return pd.DataFrame(
+        scenario
+        | dict(zip(names, key, strict=True))
+        | {"rate": x.mean(), "mc_error": x.sem(), "simulations": len(x)}
+        for key, x in rates.items()
+    )
+
+
+def tests(pool):
+    for (subjects, distractors), metric in product(LEMMAS, ("prob", "sd")):
+        layout = Layout(subjects=subjects, distractors=distractors, items=SIZES, radii=1)
+        trials = pool.map(partial(null_trial, layout, metric), range(2000), chunksize=50)
+        yield summarise(
+            trials, ("rule", "level"), lemmas=f"{subjects} × {distractors}", metric=metric
+        )
+
+
+def assumptions(pool):
+    for subjects, distractors in LEMMAS:
+        trial = partial(assumption_trial, Layout(subjects=subjects, distractors=distractors))
+        trials = pool.map(trial, range(200), chunksize=10)
+        yield summarise(trials, ("assumption", "state"), lemmas=f"{subjects} × {distractors}")
+
+
+def coverage(_pool):
+    for subjects, distractors in LEMMAS:  # the sampler's chains already use the cores
+        trial = partial(coverage_trial, Layout(subjects=subjects, distractors=distractors))
+        yield summarise(
+            map(trial, range(120)), ("parameter", "level"), lemmas=f"{subjects} × {distractors}"
+        )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (tests, assumptions, coverage)}
+    with threadpool_limits(1), ProcessPoolExecutor() as pool:
+        for name in sys.argv[1:] or parts:
+            tables = []
+            for table in parts[name](pool):
+                print(table.round(4).to_string(index=False), flush=True)
+                tables.append(table)
+            write_csv(REPORTS / "calibration" / f"{name}.csv", pd.concat(tables))

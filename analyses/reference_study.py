@@ -1,0 +1,17 @@
+"""The reference study: the wide lexicon, 16 radii, one mirrored pair, about 45 minutes on two cores."""
+
+from functools import partial
+
+from inputs import REPORTS, RUNS, publish
+
+import causalprobe as cp
+from causalprobe.reporting import figures
+from causalprobe.reporting.blocks import Picture
+from causalprobe.reporting.render import save_picture
+
+result = cp.run(RUNS / "reference", cp.Design(items=170, radii=16), sensitivity=True)
+print(result)
+publish(RUNS / "reference", "reference", report=True)
+gaps = result.comparisons.query("primary and rule == 'gap'")
+picture = Picture("alpha-ratios", "", partial(figures.ratios, gaps, cp.Margins().ratio))
+save_picture(picture, REPORTS / "reference" / "alpha-ratios.png")

@@ -1,0 +1,78 @@
+"""Time and peak memory as tables and runs grow, and float16's error against float32.
+
+python analyses/scaling.py [analysis] [sampling] [float16]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from inputs import REPORTS
+from scipy.special import logit
+
+import causalprobe as cp
+from causalprobe.files.results import write_csv
+
+
+def measured(*arguments):
+    """Run a command in a process of its own."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "causalprobe", *map(str, arguments)], stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"causalprobe {arguments[0]} failed.")
+    return {
+        "command": arguments[0],
+        "seconds": time.perf_counter() - start,
+        "peak_gb": usage.ru_maxrss / 2**20,
+    }
+
+
+def analysis(scratch):
+    for items in (1761, 17610):  # the default design, which has the most items for its rows
+        folder = scratch / str(items)
+        measured("simulate", "--out", folder, "--items", items)
+        for command in ("compare", "fit"):
+            yield {"rows": cp.Run(folder).manifest["rows"]} | measured(command, folder)
+
+
+def sampling(scratch):
+    """Layer 11 is quick; what could grow with the run is the same at any layer."""
+    np.save(scratch / "B.npy", np.random.default_rng(0).standard_normal((128, 768)))
+    for items in (2, 20):
+        folder = scratch / f"run-{items}"
+        flags = ("--probe", scratch / "B.npy", "--layer", 11, "--radii", 16, "--draws", 4)
+        found = measured("sample", "--out", folder, "--items", items, *flags)
+        yield {"rows": cp.Run(folder).manifest["rows"]} | found
+
+
+def float16(scratch):
+    """On whichever device is present; a CPU rounds the same values but has other kernels."""
+    design = cp.Design(items=1, radii=1)
+    full, half = (
+        cp.sample(scratch / name, design, precision=name) for name in ("float32", "float16")
+    )
+    a, b = full.samples(), half.samples()
+    error = logit(b["prob"]) - logit(a["prob"])
+    yield {
+        "device": half.manifest["model"]["device"],
+        "samples": len(a),
+        "log_odds_rms": np.sqrt((error**2).mean()),
+        "log_odds_largest": error.abs().max(),
+        "prob_largest": (a["prob"] - b["prob"]).abs().max(),
+    }
+
+
+parts = {part.__name__: part for part in (analysis, sampling, float16)}
+for name in sys.argv[1:] or parts:
+    with tempfile.TemporaryDirectory() as folder:
+        table = pd.DataFrame(parts[name](Path(folder)))
+    print(table.to_string(index=False), flush=True)
+    write_csv(REPORTS / "scaling" / f"{name}.csv", table)

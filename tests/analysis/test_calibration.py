@@ -1,0 +1,75 @@
+"""analyses/calibration.py in small: bounds are the nominal rate plus three Monte Carlo errors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from calibration import SIZES, assumption_trial, coverage_trial, null_trial
+from helpers import simulated
+
+import causalprobe as cp
+from causalprobe.stats.evidence import scopes
+from causalprobe.stats.rules import gap
+from causalprobe.stats.simulation import Simulator
+from causalprobe.store.source import item_means
+
+
+def rates(trials):
+    return pd.DataFrame(list(trials)).astype(float).mean()
+
+
+@pytest.mark.parametrize(("lemmas", "metric"), [((8, 7), "prob"), ((60, 60), "sd")])
+def test_true_nulls_are_rarely_rejected(lemmas, metric):
+    layout = cp.Layout(subjects=lemmas[0], distractors=lemmas[1], items=SIZES, radii=1)
+    found = rates(null_trial(layout, metric, seed) for seed in range(100))
+    assert max(rate for (_, level), rate in found.items() if level != "plain t") <= 0.05 + 3 * 0.022
+    if metric == "prob":
+        assert found["gap", "plain t"] > 0.3  # so the lemmas do matter in these simulations
+
+
+def test_assumptions_are_violated_when_broken_and_not_when_kept():
+    found = rates(assumption_trial(cp.Layout(radii=1), seed) for seed in range(5))
+    assert all(
+        rate >= 0.8 if state == "broken" else rate == 0 for (_, state), rate in found.items()
+    )
+
+
+def test_posterior_intervals_cover_the_truth():
+    found = rates(coverage_trial(cp.Layout(radii=1), seed) for seed in range(8))
+    assert found.mean() > 0.88
+
+
+def test_the_shortcut_to_item_means_equals_reducing_the_table():
+    simulator = cp.Layout(items=5, radii=2)
+    simulator = Simulator(cp.Truth(), simulator, 0)
+    quick, reduced = simulator.means(), item_means(simulator.table())
+    assert quick.arms == reduced.arms and quick.items.equals(reduced.items)
+    for name, values in reduced.values.items():
+        np.testing.assert_allclose(quick.values[name], values, atol=1e-6)
+
+
+def test_simulated_means_are_the_parameters():
+    truth = cp.Truth(alpha=0.2, epsilon=0.1, ceiling=0.6)
+    layout = cp.Layout(
+        datasets=2, items=10_000, subjects=10_000, distractors=10_000, radii=1, draws=1
+    )
+    e = scopes(Simulator(truth, layout, 0).means(), "prob")["all"]
+    assert (e.M("identity") - e.M("swap-subspace", swapped=True)).mean() == pytest.approx(
+        0.2, abs=0.003
+    )
+    assert e.M("baseline", [9216.0]).mean() == pytest.approx(0.6, abs=0.004)
+
+
+def test_power_from_one_pilot_matches_fresh_studies(tmp_path):
+    truth = cp.Truth(alpha_ratio={"match-subject": 0.88})
+
+    def detected(seed):
+        e = scopes(Simulator(truth, cp.Layout(radii=1), seed).means(), "prob")["all"]
+        return gap(e, "match-subject", None, cp.Margins()).p_value < 0.01
+
+    found = cp.power(
+        simulated(truth), tmp_path, ratio=0.88, intervention="match-subject", simulations=100
+    )
+    actual = np.mean([detected(seed) for seed in range(1, 81)])
+    assert 0.3 < actual < 0.95
+    assert found.table.query("pilot")["power"].item() == pytest.approx(actual, abs=0.25)
+    assert (found.needed["power"] >= 0.8).all() and (tmp_path / "power.png").stat().st_size > 10_000

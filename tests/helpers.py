@@ -1,0 +1,39 @@
+"""What tests of both halves share. Nothing here imports torch."""
+
+import subprocess
+import sys
+
+import pytest
+from inputs import DATA, ROOT
+
+from causalprobe import Layout, Truth
+from causalprobe.stats.simulation import Simulator
+
+EXAMPLES = ROOT / "data"
+
+
+def public_data(*parts):
+    path = DATA.joinpath(*parts)
+    if not path.exists():
+        pytest.skip(
+            f"the public data set {parts[0]} is absent; docs/development.md says where it goes"
+        )
+    return path
+
+
+def simulated(truth=None, seed=0, **layout):
+    """A samples table. One radius keeps every fit in the suite on one compiled model."""
+    return Simulator(truth or Truth(), Layout(**{"radii": 1} | layout), seed).table()
+
+
+def primary(result, rule):
+    rows = result.comparisons
+    return rows[rows["primary"] & (rows["rule"] == rule)].set_index("intervention")
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "causalprobe", *map(str, arguments)]
+
+
+def cli(*arguments, **options):
+    return subprocess.run(command(*arguments), capture_output=True, text=True, **options)

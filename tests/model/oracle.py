@@ -1,0 +1,44 @@
+"""The unmodified transformers model with a plain forward hook."""
+
+import torch
+import transformers
+
+
+def unmodified(name):
+    return transformers.AutoModelForMaskedLM.from_pretrained(name, dtype=torch.float32).eval()
+
+
+def _site(model, layer):
+    """The module that puts out the layer, and which of its calls does."""
+    base = model.base_model
+    if model.config.model_type == "albert":
+        return (
+            (base.encoder.albert_layer_groups[0], layer)
+            if layer
+            else (base.encoder.embedding_hidden_mapping_in, 1)
+        )
+    if layer == 0:
+        return getattr(base, "embeddings_project", base.embeddings), 1
+    blocks = (
+        base.layers
+        if hasattr(base, "layers")
+        else (getattr(base, "encoder", None) or base.transformer).layer
+    )
+    return blocks[layer - 1], 1
+
+
+@torch.no_grad()
+def hooked_logits(model, ids, layer, verb, replacements):
+    """Logits at the verb, (n, vocabulary). `replacements` maps a position to its (n, W) vectors."""
+    module, wanted = _site(model, layer)
+    calls = []
+
+    def put(_module, _inputs, output):
+        calls.append(None)
+        if len(calls) == wanted:
+            for position, vectors in replacements.items():
+                (output[0] if isinstance(output, tuple) else output)[:, position] = vectors.float()
+
+    count = len(next(iter(replacements.values())))
+    with module.register_forward_hook(put):
+        return model(input_ids=torch.tensor([ids] * count)).logits[:, verb]

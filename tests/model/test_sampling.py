@@ -1,0 +1,233 @@
+"""The samples table against a forward hook on the unmodified model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+import torch
+from oracle import hooked_logits, unmodified
+from positive_control import with_number_direction
+
+import causalprobe as cp
+from causalprobe.probes.catalog import SHIPPED
+from causalprobe.sampling.plan import Plan, make_grid
+from causalprobe.sampling.sampler import Sampler, clean_pass
+from causalprobe.stats import contrasts
+from causalprobe.stats.evidence import scopes
+from causalprobe.stimuli.items import candidate_frames
+from causalprobe.store.source import item_means
+
+KEYS = ["dataset", "item", "intervention", "radius", "control", "swapped", "draw"]
+SMALL = cp.Design(items=2, radii=2)
+
+
+def planned(model, probe, design):
+    design = design.resolved()
+    plan = Plan.of(design, make_grid(design, ()), candidate_frames(design), model, probe)
+    return plan, plan.job(plan.calibrate()[0].weights, 1.0)
+
+
+@pytest.mark.parametrize("which", ["model", "bert"])
+def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
+    model = request.getfixturevalue(which)
+    probe = cp.load_probe(SHIPPED) if which == "bert" else tiny.random_probe()
+    plan, job = planned(model, probe, cp.Design(items=1, radii=1, draws=1))
+    theirs = unmodified(model.name)
+    for item in plan.items[:2]:
+        sampler, seen = Sampler(model, job), []
+        sampler.read = lambda x, read=sampler.read, seen=seen: seen.append(read(x)) or seen[-1]
+        table = sampler(item).to_pandas()
+        assert table["intervention"].nunique() == 11
+
+        ((_, clean),) = clean_pass(model, [item], job.layer)
+        moves = job.grid.moves((item.dataset, item.name), clean, job.space)
+        vectors = torch.stack(
+            [clean.d + shift + k * m.swap for m in moves for shift in m.shift for k in (0, 1)]
+        )
+        flipped = torch.tensor((table["intervention"] == "swap-subject").to_numpy())[:, None]
+        at = item.sentence
+        replacements = {
+            at.distractor: vectors,
+            at.subject: torch.where(flipped, clean.subject_twin, clean.s),
+        }
+        logits = hooked_logits(theirs, at.ids, job.layer, at.verb, replacements)
+        torch.testing.assert_close(torch.cat(seen), logits[:, job.scorer.tokens], atol=1e-4, rtol=0)
+
+        p = logits.double().softmax(1).numpy()
+        forms = np.array(plan.verbs.ids).T
+        right, wrong = p[:, forms[int(item.plural)]], p[:, forms[int(not item.plural)]]
+        np.testing.assert_allclose(table["prob"], wrong.sum(1) / (right + wrong).sum(1), atol=2e-5)
+        assert list(table["pmv"]) == list(wrong.sum(1) > right.sum(1))
+        assert list(table["evv"]) == list((wrong > right).mean(1) > 0.5)
+        assert list(table["sd"]) == list(
+            p[:, item.verb_ids[not item.plural]] > p[:, item.verb_ids[item.plural]]
+        )
+
+
+def test_the_swaps_use_the_twin_sentences_own_vectors(bert, tmp_path):
+    """From the text alone, with none of the library's bookkeeping."""
+    (tmp_path / "s.csv").write_text(
+        "construction,template,subject_singular,subject_plural,distractor_singular,distractor_plural,verb_singular,verb_plural\n"
+        "x,The {subject} that {subject: admires|admire} the {distractor} {verb} late.,pilot,pilots,child,children,is,are\n"
+    )
+    (tmp_path / "v.csv").write_text("singular,plural\nis,are\n")
+    design = cp.Design(stimuli=tmp_path / "s.csv", verbs=tmp_path / "v.csv", radii=1, draws=1)
+    table = (
+        cp.sample(tmp_path / "run", design, model=bert)
+        .samples()
+        .query("dataset == 'x-singular' and not control")
+    )
+    prob = table.set_index(["intervention", "swapped"])["prob"].to_dict()
+    theirs, encode = unmodified(bert.name), bert.tokenizer.encode
+
+    def vector(text, word):
+        with torch.no_grad():
+            states = theirs(
+                input_ids=torch.tensor([encode(text)]), output_hidden_states=True
+            ).hidden_states
+        return states[7][:, encode(text).index(encode(word)[1])]
+
+    def error(word, replacement):
+        logits = hooked_logits(
+            theirs,
+            ids,
+            7,
+            ids.index(encode("[MASK]")[1]),
+            {ids.index(encode(word)[1]): replacement},
+        )
+        return logits[0, encode("are is")[1:3]].softmax(0)[0].item()
+
+    ids = encode(text := "The pilot that admires the children [MASK] late.")
+    s, d, twin = (
+        vector(text, "pilot"),
+        vector(text, "children"),
+        vector(text.replace("children", "child"), "child"),
+    )
+    B = torch.tensor(cp.load_probe(SHIPPED).B)
+    inside = torch.linalg.pinv(B) @ B
+    expected = {
+        ("identity", False): error("children", d),
+        ("identity", True): error("children", twin + (d - twin) @ inside),
+        ("swap-subspace", True): error("children", twin),
+        ("swap-random", True): error("children", twin),
+        ("match-subject", False): error("children", d + (s - d) @ inside),
+        ("swap-subject", False): error(
+            "pilot", vector("The pilots that admire the children [MASK] late.", "pilots")
+        ),
+    }
+    assert {key: prob[key] for key in expected} == pytest.approx(expected, rel=1e-3)
+
+
+def test_on_bert_a_subspace_with_the_number_direction_has_a_large_gamma(bert, tmp_path):
+    design = cp.Design(items=4, radii=1, draws=1)
+    run = cp.sample(tmp_path, design, model=bert, probe=with_number_direction(bert, 10))
+    e = scopes(item_means(run), "prob")["all"]
+    assert contrasts.gamma(e).value > 0.5
+    assert (
+        run.manifest["decoder_accuracy"]["hidden"]
+        > 0.9
+        > run.manifest["decoder_accuracy"]["shuffled"] + 0.2
+    )
+    assert (
+        e.values("n_hidden", "identity").mean()
+        > 0.9
+        > 0.1
+        > e.values("n_subject", "identity").mean()
+    )
+
+
+@pytest.fixture(scope="module")
+def samples(model, tmp_path_factory):
+    return cp.sample(
+        tmp_path_factory.mktemp("run"), SMALL, model=model, probe=tiny.random_probe()
+    ).samples()
+
+
+def test_a_draw_does_not_depend_on_the_rest_of_the_run(tiny_folder, samples, tmp_path):
+    other = cp.load_model(tiny_folder, device="cpu")
+    other.batch_pieces = 200
+    larger = cp.sample(
+        tmp_path, cp.Design(items=3, radii=3, draws=3), model=other, probe=tiny.random_probe()
+    )
+    both = samples.merge(larger.samples(), on=KEYS)
+    assert len(both) == len(samples) and not samples.duplicated(KEYS).any()
+    for column in ("prob", "delta", "dist_dp_s"):
+        np.testing.assert_allclose(both[f"{column}_x"], both[f"{column}_y"], rtol=1e-6, atol=1e-5)
+
+
+def test_a_decoder_never_saw_the_lemmas_it_decodes(model):
+    from causalprobe.sampling.decoders import fit_decoders
+
+    plan, job = planned(model, tiny.random_probe(), cp.Design(items=4))
+    nouns = torch.randn(
+        len(plan.items),
+        4,
+        tiny.WIDTH,
+        dtype=torch.float64,
+        generator=torch.Generator().manual_seed(0),
+    )
+    changed = nouns.clone()
+    changed[0] += 5
+    first, second = (
+        fit_decoders(plan.items, x, job.decoders.folds, job.space, 0) for x in (nouns, changed)
+    )
+    assert torch.equal(
+        first(plan.items[0], nouns[0])["hidden"], second(plan.items[0], nouns[0])["hidden"]
+    )
+    assert not np.array_equal(first.weights, second.weights)
+
+
+def test_a_custom_intervention_gets_controls_and_swaps(model, samples, tmp_path):
+    def onto_subject(p):
+        return p.s
+
+    table = cp.sample(
+        tmp_path, SMALL, model=model, probe=tiny.random_probe(), interventions=[onto_subject]
+    ).samples()
+    own, builtin = (
+        table[table["intervention"] == name] for name in ("onto-subject", "match-subject")
+    )
+    assert len(own) == len(builtin) and own["control"].mean() == own["swapped"].mean() == 0.5
+    np.testing.assert_allclose(
+        own.query("not control")["prob"], builtin.query("not control")["prob"], atol=1e-5
+    )
+    with pytest.raises(cp.InputError, match="returned shape"):
+        cp.sample(
+            tmp_path / "b",
+            SMALL,
+            model=model,
+            probe=tiny.random_probe(),
+            interventions=[lambda p: p.r],
+        )
+
+
+def test_radii_of_a_plain_subspace_are_scaled_by_the_median_distance(model, tmp_path):
+    tables = [
+        cp.sample(
+            tmp_path / str(size),
+            SMALL,
+            model=model,
+            probe=cp.Probe(size * tiny.random_probe().B, 1),
+        ).samples()
+        for size in (1, 64)
+    ]
+    np.testing.assert_allclose(tables[0]["prob"], tables[1]["prob"], atol=1e-5)
+    median = tables[0].query("intervention == 'identity'")["dist_d_s"].median()
+    np.testing.assert_allclose(tables[0].query("radius == 9")["delta"] ** 2, 9 * median, rtol=1e-4)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_float16_stays_close_and_is_recorded(tiny_folder, samples, tmp_path, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    run = cp.sample(
+        tmp_path,
+        SMALL,
+        model=tiny_folder,
+        probe=tiny.random_probe(),
+        device=device,
+        precision="float16",
+    )
+    assert run.manifest["model"]["precision"] == "float16"
+    assert 0 < (run.samples()["prob"] - samples["prob"]).abs().max() < 0.005
+    pd.testing.assert_series_equal(run.samples()["delta"], samples["delta"], atol=1e-4)

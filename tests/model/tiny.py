@@ -1,0 +1,118 @@
+"""Small randomly initialised models, with tokenizers of each family's kind, and toy treebanks."""
+
+import re
+
+import numpy as np
+import torch
+import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+from causalprobe import Probe
+from causalprobe.settings import RESOURCES
+
+WIDTH, LAYERS = 64, 4
+_SIZES = {
+    "hidden_size": WIDTH,
+    "num_hidden_layers": LAYERS,
+    "num_attention_heads": 2,
+    "intermediate_size": 96,
+}
+_COMMON = """The the that likes like admires admire hates hate loves love next to behind in front of near side
+across from by is are laughs laugh smiles smile tall old young short good bad new popular unpopular
+brings bring joy people interests interest a A here has have swim dog null élève élèves child children"""
+
+
+def _words():
+    text = (RESOURCES / "lexicon-wide.csv").read_text() + (RESOURCES / "verbs.csv").read_text()[
+        :400
+    ]
+    return sorted({*re.findall(r"[a-z]+", text), *_COMMON.split()})
+
+
+def _tokenizer(family):
+    words = _words()
+    special = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", "[MASK]"]
+    if family in ("roberta", "xlm-roberta", "modernbert"):
+        special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    if family in ("roberta", "modernbert"):  # a word after a space is another piece
+        splitter, pieces = (
+            pre_tokenizers.ByteLevel(add_prefix_space=False),
+            [*words, *(f"Ġ{w}" for w in words)],
+        )
+    elif family == "xlm-roberta":
+        splitter = pre_tokenizers.Sequence(
+            [pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation()]
+        )
+        pieces = [f"▁{w}" for w in words]
+    else:
+        splitter, pieces = pre_tokenizers.BertPreTokenizer(), words
+    vocabulary = {piece: i for i, piece in enumerate([*special, ".", ",", "##s", *pieces])}
+    tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token=special[3]))
+    tokenizer.pre_tokenizer = splitter
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single=f"{special[0]} $A {special[2]}", special_tokens=[(special[0], 0), (special[2], 2)]
+    )
+    names = dict(
+        zip(
+            ("cls_token", "pad_token", "sep_token", "unk_token", "mask_token"), special, strict=True
+        )
+    )
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **names)
+
+
+def save_model(folder, family="bert", seed=0, dtype=torch.float32):
+    tokenizer = _tokenizer(family)
+    options = _SIZES | {
+        "vocab_size": len(tokenizer),
+        "pad_token_id": 1,
+        "max_position_embeddings": 40,
+    }
+    if family == "distilbert":
+        options["hidden_dim"] = options.pop("intermediate_size")
+    if family == "modernbert":  # a window shorter than the sentences
+        options |= {
+            "local_attention": 6,
+            "bos_token_id": 0,
+            "cls_token_id": 0,
+            "eos_token_id": 2,
+            "sep_token_id": 2,
+        }
+    torch.manual_seed(seed)
+    model = transformers.AutoModelForMaskedLM.from_config(
+        transformers.AutoConfig.for_model(family, **options)
+    )
+    with torch.no_grad():  # biases and norms too, which would otherwise hide a slip at 0 or 1
+        for weight in model.parameters():
+            weight.add_(0.12 * torch.randn_like(weight))
+    model.to(dtype).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def random_probe(rank=8, layer=1):
+    B = np.random.default_rng(0).normal(size=(rank, WIDTH)) / 20
+    return Probe(B, layer, tree_distances=True)
+
+
+def conllu(sentences):
+    """Each sentence is a list of (word, head)."""
+    return "\n".join(
+        "".join(
+            f"{i}\t{word}\t_\t{'PUNCT' if word == '.' else 'X'}\t_\t_\t{head}\tdep\t_\t_\n"
+            for i, (word, head) in enumerate(s, 1)
+        )
+        for s in sentences
+    )
+
+
+def save_treebank(path, count=20):
+    nouns = np.random.default_rng(0).choice(
+        ["pilot", "doctor", "dogs", "king", "swims"], (count, 2)
+    )
+    path.write_text(
+        conllu(
+            [("The", 2), (a, 6), ("near", 5), ("the", 5), (b, 2), ("smiles", 0), (".", 6)]
+            for a, b in nouns
+        )
+    )
+    return path
