@@ -217,7 +217,8 @@ def _criticism(stored: Stored) -> Iterator[Block]:
         draw = partial(figures.predictive, main[main["stage"] == "posterior"])
         yield Picture(
             "predictive",
-            f"Posterior predictive checks for {tables.scope(stored.headline)}. A variant fits where its interval covers 0.",
+            f"Posterior predictive checks for {tables.scope(stored.headline)}. "
+            "A variant fits where its interval covers 0.",
             draw,
         )
     yield tables.sensitivity(stored.tables["sensitivity"])

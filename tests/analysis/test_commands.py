@@ -25,7 +25,10 @@ def run(tmp_path, invoke):
 
 
 def imported_by(*arguments):
-    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); from causalprobe.cli import main; main()"
+    code = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
+        "from causalprobe.cli import main; main()"
+    )
     done = subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)],
         capture_output=True,

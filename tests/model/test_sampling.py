@@ -68,7 +68,8 @@ def test_the_swaps_use_the_twin_sentences_own_vectors(bert, tmp_path):
     """From the text alone, with none of the library's bookkeeping."""
     (tmp_path / "s.csv").write_text(
         "construction,template,subject_singular,subject_plural,distractor_singular,distractor_plural,verb_singular,verb_plural\n"
-        "x,The {subject} that {subject: admires|admire} the {distractor} {verb} late.,pilot,pilots,child,children,is,are\n"
+        "x,The {subject} that {subject: admires|admire} the {distractor} {verb} late.,"
+        "pilot,pilots,child,children,is,are\n"
     )
     (tmp_path / "v.csv").write_text("singular,plural\nis,are\n")
     design = cp.Design(stimuli=tmp_path / "s.csv", verbs=tmp_path / "v.csv", radii=1, draws=1)

@@ -1,4 +1,4 @@
-"""A1–A7. The margins were fixed before any data were seen (docs/assumptions.md)."""
+"""A1–A7. The margins do not depend on the data; docs/assumptions.md lists them."""
 
 from itertools import pairwise
 
