@@ -1,8 +1,8 @@
 """Whether p-values, verdicts and posterior intervals mean what they say, on simulated studies.
 
-    python analyses/calibration.py [tests] [assumptions] [coverage]
+    python analyses/calibration.py [tests] [slopes] [assumptions] [coverage]
 
-The tests import the three `*_trial` functions for a small seeded version.
+The tests import the `*_trial` functions for a small seeded version.
 """
 
 import sys
@@ -23,6 +23,8 @@ from causalprobe.stats.assumptions.paper import ASSUMPTIONS
 from causalprobe.stats.assumptions.verdicts import judge
 from causalprobe.stats.comparisons import run_comparisons
 from causalprobe.stats.evidence import scopes
+from causalprobe.stats.hypotheses import DISTANCES, slope
+from causalprobe.stats.multiplicity import holm
 from causalprobe.stats.rules import RULES
 from causalprobe.stats.simulation import Simulator
 
@@ -77,6 +79,25 @@ def null_trial(layout, metric, seed):
     rates["equivalent", "pooled test"] = np.mean([c.outcome.p_equivalent < 0.05 for c in gaps])
     rates["equivalent", "primary family"] = any(c.p_equivalent_adjusted < 0.05 for c in gaps)
     return rates
+
+
+def slope_trial(layout, seed):
+    """The share of §3.5's slopes that are found where every true slope is 0.
+
+    Each distance depends on the arm and the lemmas, as the gap does, but independently of it.
+    """
+    simulator, rng = Simulator(NULL, layout, seed), np.random.default_rng([seed, 2])
+    means = simulator.means()
+    arm = pd.factorize(np.array([a.intervention for a in means.arms]))[0]
+    for distance in DISTANCES:
+        lemmas = sum(
+            rng.exponential(size=(arm.max() + 1, codes.max() + 1))[arm][:, codes]
+            for codes in simulator.lemmas
+        )
+        means.values[distance] = lemmas + rng.exponential(size=lemmas.shape)
+    pooled = scopes(means, "prob")["all"]
+    p = np.array([slope(pooled, distance, "gap").p_two_sided() for distance in DISTANCES])
+    return {("pooled test",): np.mean(p < 0.05), ("primary family",): min(holm(p)) < 0.05}
 
 
 def assumption_trial(layout, seed):
@@ -144,6 +165,15 @@ def tests(pool):
         )
 
 
+def slopes(pool):
+    for subjects, distractors in LEMMAS:
+        trial = partial(
+            slope_trial, Layout(subjects=subjects, distractors=distractors, items=SIZES)
+        )
+        trials = pool.map(trial, range(2000), chunksize=50)
+        yield summarise(trials, ("level",), lemmas=f"{subjects} × {distractors}")
+
+
 def assumptions(pool):
     for subjects, distractors in LEMMAS:
         trial = partial(assumption_trial, Layout(subjects=subjects, distractors=distractors))
@@ -160,7 +190,7 @@ def coverage(_pool):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tests, assumptions, coverage)}
+    parts = {part.__name__: part for part in (tests, slopes, assumptions, coverage)}
     with threadpool_limits(1), ProcessPoolExecutor() as pool:
         for name in sys.argv[1:] or parts:
             tables = []

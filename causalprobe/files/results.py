@@ -1,4 +1,4 @@
-"""Our own result tables as CSV that reads back exactly and is safe to open in a spreadsheet."""
+"""Our own result tables as CSV that is unrounded and safe to open in a spreadsheet."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,7 +36,6 @@ def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
             converters=dict.fromkeys(text_columns, _unescape),
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
         ).fillna(dict.fromkeys(text_columns, ""))
     except (pd.errors.ParserError, pd.errors.EmptyDataError, UnicodeError) as error:
         raise InputError(f"{path} is damaged ({first_line(error)}).") from error

@@ -80,7 +80,8 @@ def open_text(path: str | Path, max_bytes: int = MAX_TEXT_BYTES) -> TextIO:
     """A stream of the file's text, without byte-order mark and with every line ending as \\n."""
     path = existing_file(path, max_bytes)
     try:
-        return io.TextIOWrapper(_open_bytes(path), encoding=_encoding(path, max_bytes))
+        encoding = _encoding(path, max_bytes)
+        return io.TextIOWrapper(_open_bytes(path), encoding=encoding)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is a damaged gzip file.") from error
     except OSError as error:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import safetensors
 import safetensors.numpy
-import torch
 
 from causalprobe.errors import InputError, first_line
 from causalprobe.files.text import existing_file
 from causalprobe.files.writing import atomic
 from causalprobe.models.loading import full_name
 from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.probes import hewitt
 from causalprobe.progress import note
 
 PROBE_VERSION = 1
@@ -94,13 +94,6 @@ def _read_safetensors(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
     return B, known | {"model": metadata.get("model")}
 
 
-def _read_hewitt(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
-    state = torch.load(path, map_location="cpu", weights_only=True)
-    if not isinstance(state, dict) or "proj" not in state:
-        raise InputError(f"{path} has no `proj` matrix, as a structural-probes file would.")
-    return state["proj"].detach().float().numpy().T, {"tree_distances": True}
-
-
 def load_probe(
     path: str | Path,
     *,
@@ -127,7 +120,7 @@ def load_probe(
         elif head[8:] == b"{":
             B, known = _read_safetensors(path)
         else:
-            B, known = _read_hewitt(path)
+            B, known = hewitt.read_matrix(path), {"tree_distances": True}
             if layer is not None and hewitt_layer is None:
                 note(f"Reading {path.name} at layer {layer}: Hewitt's model_layer {layer - 1}.")
     except InputError:

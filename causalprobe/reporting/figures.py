@@ -156,8 +156,8 @@ def damage(parameters: pd.DataFrame, headline: str) -> Figure:
 def assumption(checks: pd.DataFrame) -> Figure:
     """A panel for each check, with the allowed values shaded."""
     checks = _shown(checks)
-    family = checks["check"].str.split(": ", n=1)
-    checks = checks.assign(family=family.str[0], part=family.str[1].fillna(""))
+    names = checks["check"].str.partition(": ")
+    checks = checks.assign(family=names[0], part=names[2])
     datasets, families = list(checks["dataset"].unique()), list(checks["family"].unique())
     figure, axes = panels(
         min(11, 3.5 + 2.8 * len(families)),

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from calibration import SIZES, assumption_trial, coverage_trial, null_trial
+from calibration import SIZES, assumption_trial, coverage_trial, null_trial, slope_trial
 from helpers import simulated
 
 import causalprobe as cp
@@ -24,6 +24,11 @@ def test_true_nulls_are_rarely_rejected(lemmas, metric):
     assert max(rate for (_, level), rate in found.items() if level != "plain t") <= 0.05 + 3 * 0.022
     if metric == "prob":
         assert found["gap", "plain t"] > 0.3  # so the lemmas do matter in these simulations
+
+
+def test_null_slopes_are_rarely_rejected():
+    layout = cp.Layout(subjects=8, distractors=7, items=SIZES, radii=3)
+    assert rates(slope_trial(layout, seed) for seed in range(50)).max() <= 0.05 + 3 * 0.031
 
 
 def test_assumptions_are_violated_when_broken_and_not_when_kept():
@@ -59,17 +64,18 @@ def test_simulated_means_are_the_parameters():
     assert e.M("baseline", [9216.0]).mean() == pytest.approx(0.6, abs=0.004)
 
 
-def test_power_from_one_pilot_matches_fresh_studies(tmp_path):
-    truth = cp.Truth(alpha_ratio={"match-subject": 0.88})
-
-    def detected(seed):
-        e = scopes(Simulator(truth, cp.Layout(radii=1), seed).means(), "prob")["all"]
-        return gap(e, "match-subject", None, cp.Margins()).p_value < 0.01
-
-    found = cp.power(
-        simulated(truth), tmp_path, ratio=0.88, intervention="match-subject", simulations=100
+def test_power_from_pilots_matches_fresh_studies(tmp_path):
+    truth = cp.Truth(alpha_ratio={"match-subject": 0.92})
+    studies = [Simulator(truth, cp.Layout(radii=1), seed).means() for seed in range(150)]
+    actual = np.mean(
+        [
+            gap(scopes(means, "prob")["all"], "match-subject", None, cp.Margins()).p_value < 0.01
+            for means in studies
+        ]
     )
-    actual = np.mean([detected(seed) for seed in range(1, 81)])
-    assert 0.3 < actual < 0.95
-    assert found.table.query("pilot")["power"].item() == pytest.approx(actual, abs=0.25)
-    assert (found.needed["power"] >= 0.8).all() and (tmp_path / "power.png").stat().st_size > 10_000
+    options = {"ratio": 0.92, "intervention": "match-subject", "simulations": 40}
+    predicted = [cp.power(pilot, **options).table.query("pilot")["power"] for pilot in studies[:6]]
+    assert 0.3 < actual < 0.9 and np.mean(predicted) == pytest.approx(actual, abs=0.15)
+    found = cp.power(simulated(truth), tmp_path, **options)
+    assert len(found.needed) and (found.needed["power"] >= 0.8).all()
+    assert (tmp_path / "power.png").stat().st_size > 10_000

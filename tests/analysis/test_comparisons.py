@@ -160,7 +160,9 @@ def test_a_planted_slope_is_found_on_its_own_distance(slope, verdict):
     found = cp.compare(table)
     rows = found.hypotheses.query("dataset == 'all' and outcome == 'gap'").set_index("distance")
     assert rows.loc["dist_dp_s", "estimate"] == pytest.approx(slope, rel=0.15)
-    assert rows["verdict"][lambda v: v != "inconclusive"].to_dict() == {"dist_dp_s": verdict}
+    assert rows.loc["dist_dp_s", "verdict"] == verdict
+    same_units = rows["estimate"].filter(like="dist_").drop("dist_dp_s")
+    assert same_units.abs().max() < abs(slope) / 2
     assert found.answers.set_index("part").loc["q1-predicted", "answer"] == (
         "yes" if slope < 0 else "undecided"
     )

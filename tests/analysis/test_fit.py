@@ -34,7 +34,8 @@ def test_the_posterior_sits_on_the_plain_estimates_and_near_the_truth(fitted):
     truth = Simulator(LIKE_BERT, cp.Layout(radii=1), 0).parameters()
     rows = fitted.parameters.merge(truth).query("dataset == 'all' and identified")
     assert len(rows) == 18
-    assert ((rows["ci_low"] < rows["plain"]) & (rows["plain"] < rows["ci_high"])).all()
+    possible = rows.query("parameter != 'Delta' or plain < 1")  # noise can take a plain Δ past 1
+    assert possible["plain"].between(possible["ci_low"], possible["ci_high"]).all()
     assert ((rows["mean"] - rows["value"]).abs() < 4 * rows["sd"]).all()
 
 

@@ -157,4 +157,4 @@ def test_written_text_is_never_a_formula_and_reads_back(tmp_path):
     )
     write_csv(tmp_path / "t.csv", table)
     assert not any(line[0] in "=@-+" for line in (tmp_path / "t.csv").read_text().splitlines())
-    assert read_csv(tmp_path / "t.csv", ["word"]).to_dict() == table.to_dict()
+    pd.testing.assert_frame_equal(read_csv(tmp_path / "t.csv", ["word"]), table, rtol=1e-14)

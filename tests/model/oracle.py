@@ -37,7 +37,8 @@ def hooked_logits(model, ids, layer, verb, replacements):
         calls.append(None)
         if len(calls) == wanted:
             for position, vectors in replacements.items():
-                (output[0] if isinstance(output, tuple) else output)[:, position] = vectors.float()
+                hidden = output[0] if isinstance(output, tuple) else output
+                hidden[:, position] = vectors.to(hidden.dtype)
 
     count = len(next(iter(replacements.values())))
     with module.register_forward_hook(put):

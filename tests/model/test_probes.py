@@ -94,13 +94,15 @@ def test_the_shipped_probe_reads_ewt(bert, tmp_path):
     assert found["uuas"] == pytest.approx(probe.scores["uuas"], abs=0.03)
 
 
-def test_the_three_formats_give_one_probe(model, probe_file, tmp_path):
+@pytest.mark.parametrize("zipped", [False, True], ids=["torch 1.0", "torch 1.6"])
+def test_the_three_formats_give_one_probe(zipped, model, probe_file, tmp_path):
     ours = cp.load_probe(probe_file)
     np.save(tmp_path / "B.npy", ours.B.T.astype(float))
+    module = torch.nn.Module()
+    module.other = torch.nn.Parameter(torch.ones(3, dtype=torch.float64))
+    module.proj = torch.nn.Parameter(torch.tensor(np.vstack([ours.B] * 2))[len(ours.B) :].T)
     torch.save(
-        {"proj": torch.nn.Parameter(torch.tensor(ours.B.T))},
-        tmp_path / "predictor.params",
-        _use_new_zipfile_serialization=False,
+        module.state_dict(), tmp_path / "predictor.params", _use_new_zipfile_serialization=zipped
     )
     matrix = cp.load_probe(tmp_path / "B.npy", layer=1).checked(model)
     hewitt = cp.load_probe(tmp_path / "predictor.params", hewitt_layer=0)
@@ -110,8 +112,10 @@ def test_the_three_formats_give_one_probe(model, probe_file, tmp_path):
         cp.load_probe(tmp_path / "predictor.params")
 
 
-def test_only_weights_are_unpickled(tmp_path):
-    torch.save({"proj": torch.ones(4, 2), "extra": Tree((), (), ())}, tmp_path / "predictor.params")
+@pytest.mark.parametrize("zipped", [False, True])
+def test_only_weights_are_unpickled(zipped, tmp_path):
+    state = {"proj": torch.ones(4, 2), "extra": Tree((), (), ())}
+    torch.save(state, tmp_path / "predictor.params", _use_new_zipfile_serialization=zipped)
     with pytest.raises(cp.InputError, match="weights-only"):
         cp.load_probe(tmp_path / "predictor.params", layer=1)
 

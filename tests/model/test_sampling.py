@@ -32,7 +32,8 @@ def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
     model = request.getfixturevalue(which)
     probe = cp.load_probe(SHIPPED) if which == "bert" else tiny.random_probe()
     plan, job = planned(model, probe, cp.Design(items=1, radii=1, draws=1))
-    theirs = unmodified(model.name)
+    # In float32 the hook's own rounding reaches 2e-4 at the farthest radius.
+    theirs = unmodified(model.name).double()
     for item in plan.items[:2]:
         sampler, seen = Sampler(model, job), []
         sampler.read = lambda x, read=sampler.read, seen=seen: seen.append(read(x)) or seen[-1]
@@ -51,7 +52,7 @@ def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
             at.subject: torch.where(flipped, clean.subject_twin, clean.s),
         }
         logits = hooked_logits(theirs, at.ids, job.layer, at.verb, replacements)
-        torch.testing.assert_close(torch.cat(seen), logits[:, job.scorer.tokens], atol=1e-4, rtol=0)
+        np.testing.assert_allclose(torch.cat(seen), logits[:, job.scorer.tokens], atol=1e-4, rtol=0)
 
         p = logits.double().softmax(1).numpy()
         forms = np.array(plan.verbs.ids).T

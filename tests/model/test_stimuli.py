@@ -19,7 +19,9 @@ def selected(model, design):
     return select_items(candidate_frames(design), design.items, model.tokenizer, model.max_pieces)
 
 
-@pytest.mark.parametrize(("index", "name"), enumerate(["subj_rel", "prep_anim", "prep_inanim"]))
+@pytest.mark.parametrize(
+    ("index", "name"), list(enumerate(["subj_rel", "prep_anim", "prep_inanim"]))
+)
 def test_the_marvin_linzen_expansion_is_theirs(index, name):
     theirs = pd.read_csv(public_data("marvin-linzen", f"{name}.tsv"), sep="\t")
     ours = [
