@@ -158,13 +158,16 @@ def _text(
     with open_text(path, max_bytes) as file:
         lines = _lines(source, file)
         head = list(islice(lines, HEADER_WITHIN))
-        first = next((line for line in map(clean, head) if line), "")
-        if not first:
+        filled = [line for line in map(clean, head) if line]
+        if not filled:
             raise InputError(f"{path} is empty.")
-        if first.startswith("{"):
+        if re.match(r"\[\s*\{", "".join(filled[:2])):
+            raise InputError(f"{path} is a JSON array; save it with one object on each line.")
+        index, source.delimiter, header = _find_header(head, required)
+        is_header = set(required) <= set(map(column_name, header))
+        if not is_header and any(re.match(r'\{\s*("|$)', line) for line in filled):
             yield from _json_lines(source, chain(head, lines), required, optional)
             return
-        index, source.delimiter, header = _find_header(head, required)
         positions = _positions(source, header, required, optional)
         body = _body(source, chain(head[index + 1 :], lines), header, index + 1)
         while part := list(islice(body, TEXT_CHUNK)):

@@ -116,6 +116,8 @@ HEADER = ",".join(COLUMNS) + "\n"
             "line 2: a quotation mark is not closed",
         ),
         (HEADER.encode() + "é".encode() + "é,".encode("cp1252"), "mixes UTF-8"),
+        (b'[\n  {"dataset": "a"}\n]', "is a JSON array"),
+        (b'// exported\n{"dataset": "a"}\n', "line 1, is not one JSON object"),
         (b"PK\x03\x04rest", "save it as CSV"),
         (b"PAR1 cut short", "damaged Parquet"),
         (gzip.compress(HEADER.encode() * 50)[:40], "damaged gzip"),
