@@ -1,14 +1,22 @@
-"""The distance and depth probes on EWT dev, beside their baselines. Run train_probes.py first."""
+"""The distance and depth probes on EWT dev, beside their baselines. Run train_probes.py first.
 
-from inputs import REPORTS, VECTORS, ewt, probe_file
+The drawings quote the treebank, so they stay in runs/.
+"""
+
+from inputs import REPORTS, RUNS, VECTORS, ewt, probe_file
 
 import causalprobe as cp
+from causalprobe.files.results import write_csv
 
 model = cp.load_model("bert-base-cased")
 for kind in ("distance", "depth"):
-    out, probe = REPORTS / "probes" / kind, probe_file(7, kind)
-    print(
-        cp.evaluate_probe(
-            ewt("dev"), out, probe=probe, model=model, train=ewt("train"), vectors=VECTORS
-        )
+    found = cp.evaluate_probe(
+        ewt("dev"),
+        RUNS / "probe-scores" / kind,
+        probe=probe_file(7, kind),
+        model=model,
+        train=ewt("train"),
+        vectors=VECTORS,
     )
+    print(found)
+    write_csv(REPORTS / "probes" / f"{kind}.csv", found.scores)

@@ -76,7 +76,7 @@ def trees(examples: Sequence[tuple[Sequence[str], Edges, Edges]]) -> Figure:
     figure, axes = panels(11, 0.4 + 2.2 * len(examples), len(examples))
     for ax, (words, gold, predicted) in zip(axes[:, 0], examples, strict=True):
         for position, word in enumerate(words):
-            ax.text(position, 0, wrap(word, 12), ha="center", va="center", size=8)
+            ax.text(position, 0, wrap(word, 15), ha="center", va="center", size=8)
         for edges, side in ((gold, 1), (predicted, -1)):
             for a, b in edges:
                 look = ("gold", "black", "-") if side > 0 else ("predicted, right", BLUE, "-")
@@ -106,7 +106,7 @@ def depths(examples: Sequence[tuple[Sequence[str], np.ndarray, np.ndarray]]) -> 
     for ax, (words, gold, predicted) in zip(axes[:, 0], examples, strict=True):
         named(ax.plot(gold, "o-", color="black")[0], "gold depth")
         named(ax.plot(predicted, "s--", color=BLUE)[0], "predicted, ‖Bh‖²")
-        ax.set_xticks(range(len(words)), [wrap(word, 12) for word in words], size=8)
+        ax.set_xticks(range(len(words)), [wrap(word, 15) for word in words], size=8)
         ax.set_ylabel("depth")
     legend(figure, axes)
     return figure
