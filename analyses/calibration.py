@@ -1,6 +1,6 @@
 """Whether p-values, verdicts and posterior intervals mean what they say, on simulated studies.
 
-    python analyses/calibration.py [tests] [slopes] [assumptions] [coverage]
+    python analyses/calibration.py [tests] [slopes] [lopsided] [assumptions] [coverage]
 
 The tests import the `*_trial` functions for a small seeded version.
 """
@@ -25,11 +25,22 @@ from causalprobe.stats.comparisons import run_comparisons
 from causalprobe.stats.evidence import scopes
 from causalprobe.stats.hypotheses import DISTANCES, slope
 from causalprobe.stats.multiplicity import holm
+from causalprobe.stats.paired import Clusters
 from causalprobe.stats.rules import RULES
 from causalprobe.stats.simulation import Simulator
 
 LEMMAS = ((8, 7), (60, 60))
 SIZES = (15, 30, 45, 60, 90, 120)  # the default run's 360 items, shared out unequally
+# Each dataset's items and lemmas; a dataset with few of either still counts as much as any.
+LOPSIDED = {
+    "60 and 2 items": [(60, 60), (2, 2)],
+    "60 and 5 items": [(60, 60), (5, 5)],
+    "five of 60 items, one of 2": [(60, 60)] * 5 + [(2, 2)],
+    "twenty of 2 items": [(2, 2)] * 20,
+    "twenty of 7 items": [(7, 7)] * 20,
+    "60 and 3 lemmas": [(60, 60), (60, 3)],
+    "twenty of 2 lemmas": [(20, 2)] * 20,
+}
 LIKE_BERT = Truth(
     alpha=0.025, gamma=0.06, epsilon=0.08, ceiling=0.5, alpha_ratio={"match-subject": 0.8}
 )
@@ -98,6 +109,20 @@ def slope_trial(layout, seed):
     pooled = scopes(means, "prob")["all"]
     p = np.array([slope(pooled, distance, "gap").p_two_sided() for distance in DISTANCES])
     return {("pooled test",): np.mean(p < 0.05), ("primary family",): min(holm(p)) < 0.05}
+
+
+def lopsided_trials(datasets, count):
+    """Whether the pooled test rejects a true null, where no two datasets share a lemma."""
+    rng = np.random.default_rng(0)
+    dataset = np.repeat(np.arange(len(datasets)), [items for items, _ in datasets])
+    s, d = (
+        60 * dataset + np.concatenate([rng.permutation(n) % lemmas for n, lemmas in datasets])
+        for _ in range(2)
+    )
+    clusters = Clusters(dataset, s, d)
+    for _ in range(count):
+        y = sum(rng.standard_normal(60 * len(datasets))[i] for i in (s, d, np.arange(len(s))))
+        yield {("pooled test",): clusters.mean(y).p_two_sided() < 0.05}
 
 
 def assumption_trial(layout, seed):
@@ -174,6 +199,11 @@ def slopes(pool):
         yield summarise(trials, ("level",), lemmas=f"{subjects} × {distractors}")
 
 
+def lopsided(_pool):
+    for name, datasets in LOPSIDED.items():
+        yield summarise(lopsided_trials(datasets, 4000), ("level",), datasets=name)
+
+
 def assumptions(pool):
     for subjects, distractors in LEMMAS:
         trial = partial(assumption_trial, Layout(subjects=subjects, distractors=distractors))
@@ -185,12 +215,12 @@ def coverage(_pool):
     for subjects, distractors in LEMMAS:  # the sampler's chains already use the cores
         trial = partial(coverage_trial, Layout(subjects=subjects, distractors=distractors))
         yield summarise(
-            map(trial, range(120)), ("parameter", "level"), lemmas=f"{subjects} × {distractors}"
+            map(trial, range(100)), ("parameter", "level"), lemmas=f"{subjects} × {distractors}"
         )
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tests, slopes, assumptions, coverage)}
+    parts = {part.__name__: part for part in (tests, slopes, lopsided, assumptions, coverage)}
     with threadpool_limits(1), ProcessPoolExecutor() as pool:
         for name in sys.argv[1:] or parts:
             tables = []

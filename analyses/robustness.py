@@ -64,6 +64,9 @@ for name, (design, probe) in VARIATIONS.items():
             else (r.estimate, r.ci_low, r.ci_high)
         )
         rows.append((name, f"{r.rule}: {r.intervention}", r.verdict, *size))
+        if r.rule == "gap":
+            size = r.logit_ratio, r.logit_ratio_low, r.logit_ratio_high
+            rows.append((name, f"gap in log-odds: {r.intervention}", "", *size))
     for r in checks.query("dataset == 'all' and check == 'overall'").itertuples():
         rows.append((name, r.assumption, r.verdict, np.nan, np.nan, np.nan))
     rows += [

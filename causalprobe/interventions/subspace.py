@@ -60,5 +60,6 @@ class Subspace:
 
 def inside_random_subspace(x: Tensor, rank: int, rng: np.random.Generator) -> Tensor:
     """The part of each row of x (n, W) inside one uniformly random subspace."""
-    G = torch.from_numpy(rng.standard_normal((rank, x.shape[1]))).to(x)
-    return torch.linalg.solve(G @ G.T, G @ x.T).T @ G
+    G = rng.standard_normal((rank, x.shape[1]))
+    # In NumPy, since two threads can crash torch's first call of CUDA's solver (pytorch#90613).
+    return torch.from_numpy(np.linalg.solve(G @ G.T, G @ x.cpu().numpy().T).T @ G).to(x)

@@ -119,7 +119,7 @@ class Plan:
             "verbs": _digest(self.verbs.ids),
         }
 
-    def description(self) -> dict[str, Any]:
+    def description(self, device: str) -> dict[str, Any]:
         """The manifest's account of the run, for people and for the report."""
         settings = asdict(self.design)
         for key in ("lexicon", "stimuli", "verbs"):
@@ -131,7 +131,7 @@ class Plan:
                 "name": model.name,
                 "revision": model.revision,
                 "path": "fast" if model.encoder.fast else "general",
-                "device": str(model.device),
+                "device": device,
                 "precision": model.precision,
             },
             "probe": {

@@ -23,7 +23,7 @@ from causalprobe.stimuli.verbs import read_verbs
 from causalprobe.store.layout import Run, RunWriter, exclusive, versions
 
 
-def _prepare(plan: Plan, writer: RunWriter) -> Job:
+def _prepare(plan: Plan, writer: RunWriter, device: str) -> Job:
     """Decoders and scale are stored, so that a resumed run uses the very same ones."""
     weights = writer.read_decoders() if writer.started else None
     if weights is None:
@@ -35,7 +35,7 @@ def _prepare(plan: Plan, writer: RunWriter) -> Job:
             measured = {"radius_scale": scale, "decoder_accuracy": accuracy}
             libraries = versions("torch", "transformers", "scikit-learn")
             writer.start(
-                plan.description() | measured | {"versions": libraries},
+                plan.description(device) | measured | {"versions": libraries},
                 rows=len(plan.items) * plan.grid.rows_per_item,
                 shard_rows=plan.items_per_shard * plan.grid.rows_per_item,
             )
@@ -60,7 +60,9 @@ def _fill(plan: Plan, writer: RunWriter, client: Any, device: str) -> None:
     )
     if len(plan.dropped):
         note(f"Dropped {len(plan.dropped):,} items; dropped.csv gives the reasons.")
-    job = _prepare(plan, writer)
+    job = _prepare(
+        plan, writer, str(plan.model.device) if client is None else f"cluster ({device})"
+    )
     if not plan.probe.tree_distances:
         note(f"The probe gives no tree distances, so radii are scaled by {job.grid.scale:.3g}.")
     size = writer.run.manifest["shard_rows"] // per_item

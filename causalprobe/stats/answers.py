@@ -57,7 +57,13 @@ def changes_alpha(comparisons: pd.DataFrame) -> Answer:
             parts.append(f"{phrase} {_listed(names)}")
     changed = rows["verdict"].str.startswith("alpha").any()
     answer = YES if changed else NO if (rows["verdict"] == "equivalent").all() else UNDECIDED
-    return answer, f"Against a random move of the same length, α is {'; '.join(parts)}."
+    sentence = f"Against a random move of the same length, α is {'; '.join(parts)}."
+    if (other := rows["logit_ratio"]).notna().any():
+        sentence += (
+            " A6 defines α on probability, where a gap also shrinks if the error as a whole falls. "
+            f"In log-odds the gaps' ratios run from ×{other.min():.2f} to ×{other.max():.2f}."
+        )
+    return answer, sentence
 
 
 def as_predicted(hypotheses: pd.DataFrame, dataset: str) -> Answer:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -21,6 +21,7 @@ COLUMNS = (
     *("dataset", "intervention", "radius", "rule", "estimate", "ci_low", "ci_high", "p_value"),
     *("p_adjusted", "verdict", "reason", "primary", "items", "se", "df", "detectable"),
     *("ratio", "ratio_low", "ratio_high", "p_equivalent", "p_equivalent_adjusted"),
+    *("logit_ratio", "logit_ratio_low", "logit_ratio_high"),
     *("delta", "control_hidden_ratio", "a7_overturn", *CONVENTIONAL),
 )
 
@@ -164,6 +165,10 @@ def _row(c: Comparison, family_size: int) -> dict[str, Any]:
     if o.ratio is not None and not o.ratio.problem:
         row |= {"ratio": o.ratio.value, "p_equivalent": o.p_equivalent}
         row["ratio_low"], row["ratio_high"] = o.ratio.interval()
+        if c.primary and c.evidence.outcome == "prob" and "logit" in c.evidence.means.values:
+            other = contrasts.alpha_ratio(replace(c.evidence, outcome="logit"), c.intervention)
+            row["logit_ratio"] = math.nan if other.problem else other.value
+            row["logit_ratio_low"], row["logit_ratio_high"] = other.interval()
     return row | dict(_context(c, o)) | conventional(o.targeted, o.reference)
 
 

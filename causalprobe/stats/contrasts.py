@@ -5,12 +5,16 @@
 with k = 1 as the paper runs an arm and k = 0 when swapped.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from causalprobe.arms import BASELINE, IDENTITY, MATCH_SUBJECT, SWAP_SUBJECT, SWAP_SUBSPACE
 from causalprobe.stats.estimates import Estimate, Mean, Ratio
 from causalprobe.stats.evidence import Evidence, Missing, Radii
 
+TIE = 1e-4  # relative; a δ that ties by construction is checked, since testing would find its noise
+DELTA_MARGIN = 0.05  # as a share of δ
 SHARE_MARGIN = 0.1  # for a share or a decoded number
 PROBABILITY_MARGIN = 0.02  # for a probability that should be 0
 
@@ -45,9 +49,21 @@ def epsilon(e: Evidence) -> Ratio:
     return e.ratio(floor(e), 1 - attraction(e), "1 − α")
 
 
-def alpha_ratio(e: Evidence, intervention: str, radii: Radii = None) -> Ratio:
-    """α_a/α: the gap is (1 − Δ)·α_a·(1 − γ), and a control shares Δ and γ."""
-    return e.ratio(*e.paired_gaps(intervention, radii), "the control's gap")
+def alpha_ratio(
+    e: Evidence, intervention: str, radii: Radii = None, margin: float = DELTA_MARGIN
+) -> Ratio:
+    """α_a/α: the gap is (1 − Δ)·α_a·(1 − γ), and a control that moves as far shares Δ and γ."""
+    ratio = e.ratio(*e.paired_gaps(intervention, radii), "the control's gap")
+    own, control = (
+        e.by_radius(e.means.delta, intervention, radii, control=c) for c in (False, True)
+    )
+    known = np.isfinite(own + control)
+    if ratio.problem or not known.any():
+        return replace(ratio, problem=ratio.problem or "the table gives no δ for these rows")
+    a, b = own[known].mean(), control[known].mean()
+    if abs(a - b) > (margin + TIE) * a:
+        return replace(ratio, problem=f"the control's mean δ is {b:.3g}, but the arm's is {a:.3g}")
+    return ratio
 
 
 def subject_effect(e: Evidence) -> np.ndarray:

@@ -6,13 +6,16 @@ Draws are not observations, and items that share a noun are not independent.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy import sparse
 
 from causalprobe.stats.estimates import Estimate, Mean, Ratio, Unanimous
 
 NOISE = 1e-7  # a spread between items below this is rounding, not data
+SHORTFALL = 1.05  # a variance that centring deflates by less than this is left as it is
+NO_ITEMS = "no item has all the rows that this needs"
 NO_VARIANCE = "the values do not vary between items"
 
 
@@ -23,7 +26,7 @@ class Moments:
     means: np.ndarray  # (p,)
     n: int
     problem: str | None = None
-    df: int = 0
+    df: float = 0
     jackknife: tuple[np.ndarray, ...] = ()  # J by subject, distractor and their pair, (p, p) each
     second: np.ndarray | None = None  # Σuu, (p, p)
     third: np.ndarray | None = None  # Σuuu, (p, p, p)
@@ -46,6 +49,32 @@ class Moments:
         return Mean(value, math.sqrt(variance), self.df, skew, self.n)
 
 
+def _boost(
+    w: np.ndarray, dataset: np.ndarray, clusterings: Sequence[np.ndarray], scales: list[np.ndarray]
+) -> float:
+    """The factor that restores what centring small datasets takes from V; 1 in ordinary designs."""
+    K = len(np.unique(dataset))
+    by_dataset = [sparse.csr_array((w, (dataset, codes))) for codes in clusterings]
+
+    def expected(c: int, e: int) -> float:
+        """E[J] by clustering c over the true variance, were y only effects of clustering e.
+
+        Centring makes c's sums (P − K·W_cᵀW_e)·effects, where P and W tabulate the weights.
+        """
+        P = sparse.csr_array((w * scales[c][clusterings[c]], (clusterings[c], clusterings[e])))
+        W_c, W_e = by_dataset[c] * scales[c], by_dataset[e]
+        square = (P * P).sum() - 2 * K * ((W_c @ P) * W_e).sum()
+        square += K**2 * ((W_c @ W_c.T) * (W_e @ W_e.T)).sum()
+        return float(square / (W_e.sum(axis=0) ** 2).sum())
+
+    own = [expected(e, e) for e in range(3)]
+    if min(own) * SHORTFALL >= 1:
+        return 1.0
+    combined = [own[e] + expected(1 - e, e) - expected(2, e) for e in range(2)]
+    # V is at least each J, so subtracting J_sd costs it no more than half.
+    return 1 / (SHORTFALL * min(*own, *(max(combined[e], own[e] / 2) for e in range(2))))
+
+
 @dataclass(frozen=True)
 class Clusters:
     """Each item's dataset and lemmas, as codes. A lemma is one cluster across datasets."""
@@ -61,37 +90,49 @@ class Clusters:
         return np.unique(pairs, return_inverse=True)[1]
 
     @cached_property
-    def _design(self) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]], int, str | None]:
+    def _design(self) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]], float, str | None]:
         """Item weights w, each clustering's codes with √((G − 1)/G)/(1 − Σw), df and any problem."""
         sizes = np.bincount(self.dataset)
         w = 1 / (np.count_nonzero(sizes) * sizes[self.dataset])
         where = "a dataset has" if np.count_nonzero(sizes) > 1 else "there is"
         if (sizes == 1).any():
             return w, [], 0, f"{where} only one item"
+        clusterings = (self.subject, self.distractor, self._pair)
+        weights = [sparse.csr_array((w, (self.dataset, codes))) for codes in clusterings]
+        lemmas = np.array([np.diff(W.indptr)[sizes > 0] for W in weights[:2]])
         # Centring a dataset that has one lemma would hide that lemma's effect from the variance.
-        for role, codes in (("subject", self.subject), ("distractor", self.distractor)):
-            example = np.zeros(len(sizes), codes.dtype)
-            example[self.dataset] = codes
-            if (np.bincount(self.dataset, codes != example[self.dataset])[sizes > 0] == 0).any():
+        for role, counts in zip(("subject", "distractor"), lemmas, strict=True):
+            if (counts == 1).any():
                 return w, [], 0, f"{where} only one {role} lemma"
-        scaled, groups = [], []
-        for codes in (self.subject, self.distractor, self._pair):
-            share = np.bincount(codes, w)
-            groups.append(int(np.count_nonzero(share)))
-            scaled.append((codes, math.sqrt(1 - 1 / groups[-1]) / (1 - share)))
-        return w, scaled, min(groups[:2]) - 1, None
+        shares = [W.sum(axis=0) for W in weights]
+        groups = [np.count_nonzero(share) for share in shares]
+        scales = [math.sqrt(1 - 1 / G) / (1 - s) for G, s in zip(groups, shares, strict=True)]
+        boost = math.sqrt(_boost(w, self.dataset, clusterings, scales))
+        # Satterthwaite's df: a dataset of few lemmas counts as much as any, but says less.
+        g = lemmas.min(0)
+        df = min(min(groups[:2]) - 1, (1 / g).sum() ** 2 / (1 / g**2 / (g - 1)).sum())
+        scaled = [(codes, boost * x) for codes, x in zip(clusterings, scales, strict=True)]
+        return w, scaled, round(float(df), 9), None
+
+    @cached_property
+    def _subset(self) -> Callable[[bytes], "Clusters"]:
+        """Cached, since many contrasts lack the same items and a design is slow to work out."""
+        codes, problem = (self.dataset, self.subject, self.distractor), self.problem
+
+        def subset(kept: bytes) -> Clusters:
+            dataset, subject, distractor = (x[np.frombuffer(kept, bool)] for x in codes)
+            return Clusters(dataset, subject, distractor, problem)
+
+        return lru_cache(maxsize=16)(subset)
 
     def moments(self, *ys: np.ndarray, binary: bool = False) -> Moments:
         """Each y is (items,). An item counts only if it has all of them."""
         y = np.stack(ys).astype(float, copy=False)
         kept = np.isfinite(y).all(0)
         if not kept.any():
-            return Moments(np.full(len(y), np.nan), 0, "no item has all the rows that this needs")
+            return Moments(np.full(len(y), np.nan), 0, NO_ITEMS)
         if not kept.all():
-            rest = Clusters(
-                self.dataset[kept], self.subject[kept], self.distractor[kept], self.problem
-            )
-            return rest.moments(*y[:, kept], binary=binary)
+            return self._subset(kept.tobytes()).moments(*y[:, kept], binary=binary)
         w, scaled, df, problem = self._design
         n = y.shape[1]
         if problem or self.problem:

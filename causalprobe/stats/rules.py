@@ -13,15 +13,13 @@ from causalprobe.stats.estimates import Mean, Ratio
 from causalprobe.stats.evidence import Evidence, Missing, Radii, over_radii
 from causalprobe.stats.paired import NO_VARIANCE
 
-TIE = 1e-4  # relative; a δ that ties by construction is checked, since testing would find its noise
-
 
 @dataclass(frozen=True)
 class Margins:
     """How close counts as equal. Fix them before seeing the data."""
 
     ratio: tuple[float, float] = (0.8, 1.25)  # α_a/α within these is `equivalent`
-    delta: float = 0.05  # δ₀ ≤ δ₁, or the reverse, may fail by this share of δ
+    delta: float = contrasts.DELTA_MARGIN  # δ₀ ≤ δ₁, or the reverse, may fail by this share of δ
     number: float = contrasts.SHARE_MARGIN  # N₀ ≤ N₁, or the reverse, may fail by this much
 
     def __post_init__(self) -> None:
@@ -51,14 +49,13 @@ def _pair(e: Evidence, targeted: np.ndarray, reference: np.ndarray) -> Outcome:
     return Outcome(a, b, difference, difference.p_two_sided())
 
 
-def _at_least(e: Evidence, slack: np.ndarray, size: np.ndarray | float, margin: float) -> float:
-    """The p-value for slack ≥ 0, by non-inferiority; 0 if it holds in every cell."""
-    known = np.isfinite(slack)
-    if not known.any():
-        return 1.0
-    if (slack + TIE * size >= 0)[known].all():
+def _at_least(
+    e: Evidence, compared: np.ndarray, slack: np.ndarray, size: np.ndarray | float, margin: float
+) -> float:
+    """The p-value for slack ≥ 0, by non-inferiority; 0 if it holds in every `compared` cell."""
+    if compared.any() and (slack + contrasts.TIE * size >= 0)[compared].all():
         return 0.0
-    mean = e.mean(over_radii(slack + margin * size), of_outcome=False)
+    mean = e.mean(over_radii(np.where(compared, slack + margin * size, np.nan)), of_outcome=False)
     if mean.problem:
         return float(not (mean.problem == NO_VARIANCE and mean.value > 0))
     return mean.p_greater()
@@ -79,17 +76,17 @@ def _paper_rule(
 ) -> Outcome:
     """sign·(M₁ − M₀) > 0 although sign·(δ₀ − δ₁) ≥ 0 and sign·(N₀ − N₁) ≥ 0."""
     m_1, m_0 = e.by_radius(e.outcome, arm, radii), reference(e.outcome)
-    outcome, paired = _pair(e, m_1, m_0), 0 * (m_1 - m_0)
+    outcome, compared = _pair(e, m_1, m_0), np.isfinite(m_1 - m_0)
     strict, weak = ("<", "≥") if sign > 0 else (">", "≤")
     m = outcome.difference
     conditions = {f"M₀ {strict} M₁": m.p_greater() if sign > 0 else m.p_less()}
-    delta = e.by_radius(e.means.delta, arm, radii) + paired
+    delta = e.by_radius(e.means.delta, arm, radii)
     slack = sign * (reference(e.means.delta) - delta)
-    conditions[f"δ₀ {weak} δ₁"] = _at_least(e, slack, delta, margins.delta)
+    conditions[f"δ₀ {weak} δ₁"] = _at_least(e, compared, slack, delta, margins.delta)
     name = "N₀ ≥ N₁ (A7)" if sign > 0 else "N₀ ≤ N₁"
     if "n_subspace" in e.means.values:
-        slack = sign * (reference("n_subspace") - e.by_radius("n_subspace", arm, radii)) + paired
-        conditions[name] = _at_least(e, slack, 1.0, margins.number)
+        slack = sign * (reference("n_subspace") - e.by_radius("n_subspace", arm, radii))
+        conditions[name] = _at_least(e, compared, slack, 1.0, margins.number)
     else:
         outcome.remarks.append(f"{name} is assumed, for want of decoded numbers")
     return _all_of(outcome, conditions)
@@ -105,7 +102,7 @@ def _nearest_baseline(e: Evidence, arm: str, radii: Radii) -> Lookup:
     delta_0 = e.by_radius(e.means.delta, BASELINE)
     nearest, found = [], []
     for delta_1 in e.by_radius(e.means.delta, arm, radii):
-        enough = np.where(delta_0 >= delta_1 * (1 - TIE), delta_0, np.inf)
+        enough = np.where(delta_0 >= delta_1 * (1 - contrasts.TIE), delta_0, np.inf)
         nearest.append(enough.argmin(0))
         found.append(np.isfinite(enough.min(0)))
     return lambda column: np.where(
@@ -141,7 +138,7 @@ def naive(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
 def gap(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
     """An arm's gap against its control's, which compares α without A7."""
     outcome = _pair(e, e.gaps(arm, radii), e.gaps(arm, radii, control=True))
-    outcome.ratio = ratio = e.ratio(outcome.targeted, outcome.reference, "the control's gap")
+    outcome.ratio = ratio = contrasts.alpha_ratio(e, arm, radii, margins.delta)
     if not ratio.problem:
         low, high = margins.ratio
         outcome.p_equivalent = max(ratio.p_greater(low), ratio.p_less(high))

@@ -1,4 +1,4 @@
-"""Counting the rows that lack the partner their arm is compared with."""
+"""What a reader must be told of rows that lack a partner, or that may be doubled."""
 
 from collections.abc import Iterator
 
@@ -17,6 +17,21 @@ def _partners(arm: Arm, present: dict[Arm, int]) -> Iterator[Arm]:
         yield arm._replace(control=not arm.control)
 
 
+def _absent_arms(means: ItemMeans) -> Iterator[str]:
+    lacking = {}
+    for dataset, columns in means.items.groupby("dataset").indices.items():
+        has = means.counts[:, columns].any(1)
+        if absent := [arm for arm, row in means.arms.items() if not has[row]]:
+            lacking[dataset] = absent[0]
+    if lacking and means.counts.any():
+        dataset, arm = next(iter(lacking.items()))
+        yield (
+            f"{len(lacking)} of {means.items['dataset'].nunique()} datasets lack some arms, as "
+            f"{dataset} lacks {arm.intervention} rows at radius {arm.radius:g}. A result for all "
+            "datasets covers only those that have the arms it needs."
+        )
+
+
 def pairing_notes(means: ItemMeans) -> list[str]:
     counts = means.counts
     identity = [row for arm, row in means.arms.items() if arm.intervention == arms.IDENTITY]
@@ -30,7 +45,12 @@ def pairing_notes(means: ItemMeans) -> list[str]:
             surplus = np.maximum(surplus, counts[row] - theirs)
         alone += int(counts[row][lacks].sum())
         uneven += int(surplus[~lacks].sum())
-    notes = []
+    notes = list(_absent_arms(means))
+    if (counts[identity] > 1).any():
+        notes.append(
+            "Some items have several identity rows, which are averaged as draws. If the table joins "
+            "several layers, models or runs, analyse each alone."
+        )
     if alone:
         notes.append(
             f"{alone:,} of {counts.sum():,} rows cannot be paired: their item lacks the matching "

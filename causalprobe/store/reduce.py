@@ -146,7 +146,7 @@ class Reducer:
                 rows.refuse(x[name] < 0, name, "is negative, but δ is a length")
         item, arm = self._item_of(rows), self._arm_of(rows, x.pop("radius"))
         x |= dict(_derived(x))
-        if self.metric == "logit":
+        if outcome == "prob":
             x["logit"] = logit(np.clip(x["prob"], PROB_FLOOR, 1 - PROB_FLOOR))
         self._grow()
         if not self.rows:

@@ -79,6 +79,11 @@ def item_means(source: Source) -> ItemMeans:
         )
     if samples.metric is None and reducer.metric != "prob":
         notes.append(f"The table has no prob column, so the outcome is {reducer.metric}.")
+    if reducer.metric == "logit":
+        notes.append(
+            "A6 defines α on probability, so ratios of gaps in log-odds are not α ratios, and a "
+            "verdict stands only where prob gives the same one."
+        )
     recorded = (manifest or {}).get("settings", {}).get("match")
     if recorded and samples.match not in (None, recorded):
         raise InputError(f"This run's controls were matched in {recorded}, not {samples.match}.")

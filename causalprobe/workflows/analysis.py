@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,19 @@ from causalprobe.reporting import tables
 from causalprobe.reporting.blocks import Block, Text
 from causalprobe.reporting.render import FORMATS, Printable, write_document
 from causalprobe.settings import in_range, one_of
-from causalprobe.stats.answers import answer_table
+from causalprobe.stats.answers import UNDECIDED, answer_table
 from causalprobe.stats.assumptions.paper import ASSUMPTIONS
 from causalprobe.stats.assumptions.verdicts import Assumption, assumption_table, statement_table
 from causalprobe.stats.bayes.priors import Priors
-from causalprobe.stats.comparisons import comparison_table
+from causalprobe.stats.comparisons import INCONCLUSIVE, comparison_table
 from causalprobe.stats.curves import curve_table
 from causalprobe.stats.evidence import headline, scopes
 from causalprobe.stats.hypotheses import hypothesis_table
 from causalprobe.stats.rules import Margins
+from causalprobe.stats.scales import confirmed
 from causalprobe.stats.words import word_table
 from causalprobe.store.layout import exclusive
+from causalprobe.store.means import ItemMeans
 from causalprobe.store.results import check_destination, load_results, save_step
 from causalprobe.store.source import Samples, Source, item_means
 
@@ -117,6 +119,22 @@ def default_folder(source: Source) -> Path:
     return path if path.is_dir() else Path("runs", path.name.split(".")[0] or "analysis")
 
 
+def _verdicts(
+    means: ItemMeans, outcome: str, margins: Margins
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    evidence = scopes(means, outcome)
+    everything, main = list(evidence.values()), headline(evidence)
+    comparisons = comparison_table(everything, main, margins)
+    hypotheses = hypothesis_table(everything, main)
+    if outcome == means.probability:
+        return comparisons, hypotheses, answer_table(main, main, comparisons, hypotheses)
+    on_prob = _verdicts(means, means.probability, margins)
+    comparisons = confirmed(comparisons, on_prob[0], "verdict", "reason", INCONCLUSIVE)
+    hypotheses = confirmed(hypotheses, on_prob[1], "verdict", "reason", INCONCLUSIVE)
+    answers = answer_table(main, replace(main, outcome=means.probability), comparisons, hypotheses)
+    return comparisons, hypotheses, confirmed(answers, on_prob[2], "answer", "sentence", UNDECIDED)
+
+
 def compare(
     source: Source, out: Folder | None = None, *, margins: Margins | None = None
 ) -> Comparisons:
@@ -125,14 +143,9 @@ def compare(
     With `out`, writes comparisons.csv, hypotheses.csv and answers.csv there.
     """
     means, margins = item_means(source), margins or Margins()
-    evidence = scopes(means, means.metric)
-    everything, main = list(evidence.values()), headline(evidence)
-    comparisons = comparison_table(everything, main, margins)
-    hypotheses = hypothesis_table(everything, main)
-    answers = answer_table(
-        main, headline(scopes(means, means.probability)), comparisons, hypotheses
-    )
+    comparisons, hypotheses, answers = _verdicts(means, means.metric, margins)
     if out is not None:
+        everything = list(scopes(means, means.metric).values())
         found = {"comparisons": comparisons, "hypotheses": hypotheses, "answers": answers}
         found |= {"curves": curve_table(everything), "words": word_table(everything[0])}
         save_step(Path(out), "compare", means, found, {"margins": asdict(margins)})

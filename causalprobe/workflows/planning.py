@@ -111,7 +111,7 @@ def power(
     if ratio == 1:
         raise InputError("A ratio of 1 is no effect, so there is nothing to detect.")
     means = item_means(pilot)
-    e = headline(scopes(means, means.metric))
+    e = headline(scopes(means, means.probability))
     if intervention is not None:
         one_of("intervention", intervention, tuple(e.targeted))
     names, failures = [intervention] if intervention else e.targeted, []

@@ -182,7 +182,7 @@ def sweep(
             )
             means = item_means(Samples(folder, metric))
             rows.append((layer, "uuas", "", probe.scores.get("uuas", np.nan), np.nan, np.nan, ""))
-            for quantity, arm, found in _estimates(headline(scopes(means, means.metric))):
+            for quantity, arm, found in _estimates(headline(scopes(means, means.probability))):
                 rows.append(
                     (layer, quantity, arm, found.value, *found.interval(), found.problem or "")
                 )

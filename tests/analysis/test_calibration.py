@@ -3,7 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from calibration import SIZES, assumption_trial, coverage_trial, null_trial, slope_trial
+from calibration import (
+    LOPSIDED,
+    SIZES,
+    assumption_trial,
+    coverage_trial,
+    lopsided_trials,
+    null_trial,
+    slope_trial,
+)
 from helpers import simulated
 
 import causalprobe as cp
@@ -24,6 +32,11 @@ def test_true_nulls_are_rarely_rejected(lemmas, metric):
     assert max(rate for (_, level), rate in found.items() if level != "plain t") <= 0.05 + 3 * 0.022
     if metric == "prob":
         assert found["gap", "plain t"] > 0.3  # so the lemmas do matter in these simulations
+
+
+@pytest.mark.parametrize("name", LOPSIDED)
+def test_small_datasets_do_not_break_the_pooled_test(name):
+    assert rates(lopsided_trials(LOPSIDED[name], 1000)).item() <= 0.05 + 3 * 0.007
 
 
 def test_null_slopes_are_rarely_rejected():

@@ -98,6 +98,39 @@ def test_a_failed_condition_blocks_the_verdict_and_is_named(table, column, chang
     assert row["verdict"] == "inconclusive" and condition in row["reason"]
 
 
+def test_a_control_that_moves_another_distance_gives_no_alpha_ratio(table):
+    found = cp.compare(table.assign(delta=table["delta"] * np.where(table["control"], 3, 1)))
+    gap = primary(found, "gap")
+    assert set(gap["verdict"]) == {"inconclusive"} and gap["ratio"].isna().all()
+    assert gap["reason"].str.contains("the control's mean δ").all()
+
+
+def test_one_known_delta_does_not_show_the_condition(table):
+    one = table.assign(delta=table["delta"].where(table["item"] == table["item"].iloc[0]))
+    row = primary(cp.compare(one), "baseline").loc["verb-spherical"]
+    assert row["verdict"] == "inconclusive" and "δ₀ ≥ δ₁" in row["reason"]
+
+
+def test_log_odds_give_no_verdict_that_probability_does_not(table):
+    """With a large γ, match-subject lowers the error, which widens its gap in log-odds."""
+    lower = simulated(cp.Truth(alpha_ratio={"match-subject": 0.8}))
+    on_prob, on_logit = (cp.compare(cp.Samples(lower, metric)) for metric in ("prob", "logit"))
+    a, b = (primary(found, "gap").loc["match-subject"] for found in (on_prob, on_logit))
+    assert a["verdict"] == "alpha-lower" and a["logit_ratio"] == pytest.approx(b["ratio"])
+    assert b["ratio_low"] > 1 and b["verdict"] == "inconclusive" and "on log-odds" in b["reason"]
+    agreed = primary(cp.compare(cp.Samples(table, "logit")), "gap")
+    assert agreed.loc["verb-spherical", "verdict"] == "alpha-higher"
+
+
+def test_missing_arms_and_doubled_tables_are_pointed_out(table, result):
+    partial = table[(table["dataset"] != "dataset-2") | (table["intervention"] == "identity")]
+    found = cp.check(pd.concat([partial, partial]))
+    assert not result.notes and "1 of 6 datasets lack some arms" in found.notes[0]
+    assert "several identity rows" in found.notes[1]
+    verdicts = found.assumptions.query("assumption == 'A7' and check == 'overall'")
+    assert list(verdicts["verdict"][1:3]) == ["supported", "untestable"]
+
+
 def test_float_noise_does_not_break_a_tie(table):
     noisy = table.assign(delta=table["delta"] + 5e-7 * ~table["control"])
     found = cp.compare(noisy, margins=cp.Margins(delta=0))

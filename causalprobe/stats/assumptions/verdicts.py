@@ -10,6 +10,7 @@ from causalprobe.errors import InputError
 from causalprobe.stats.estimates import LEVEL, Estimate
 from causalprobe.stats.evidence import Evidence, Missing
 from causalprobe.stats.multiplicity import holm
+from causalprobe.stats.paired import NO_ITEMS
 
 SUPPORTED, VIOLATED, INCONCLUSIVE, UNTESTABLE = (
     "supported",
@@ -78,9 +79,8 @@ def _bounds(check: Check) -> str:
 
 def _judge(blank: Result, check: Check, estimate: Estimate) -> Result:
     if estimate.problem:
-        return replace(
-            blank, estimate=estimate.value, verdict=INCONCLUSIVE, reason=estimate.problem
-        )
+        verdict = UNTESTABLE if estimate.problem == NO_ITEMS else INCONCLUSIVE
+        return replace(blank, estimate=estimate.value, verdict=verdict, reason=estimate.problem)
     low, high = estimate.interval()
     below = estimate.p_less(check.low) if math.isfinite(check.low) else 1.0
     above = estimate.p_greater(check.high) if math.isfinite(check.high) else 1.0

@@ -68,11 +68,8 @@ def predictive_table(evidence: dict[str, Evidence], draws: xr.Dataset, seed: int
                 continue  # a statistic that this table does not have
             if observed.problem:
                 continue
-            mean = (
-                predicted.mean("dataset")
-                if e.dataset == POOLED
-                else predicted.sel(dataset=e.dataset)
-            )
+            having = e.items.loc[np.isfinite(values(e)), "dataset"].unique()
+            mean = predicted.sel(dataset=list(having)).mean("dataset")
             repeat = mean.to_numpy().ravel() + observed.se * rng.standard_t(observed.df, mean.size)
             low, middle, high = np.quantile(repeat, [0.025, 0.5, 0.975])
             outside = not low <= observed.value <= high
