@@ -61,8 +61,9 @@ def test_the_shortcut_to_item_means_equals_reducing_the_table():
     simulator = Simulator(cp.Truth(), simulator, 0)
     quick, reduced = simulator.means(), item_means(simulator.table())
     assert quick.arms == reduced.arms and quick.items.equals(reduced.items)
-    for name, values in reduced.values.items():
-        np.testing.assert_allclose(quick.values[name], values, atol=1e-6)
+    assert set(reduced.values) - set(quick.values) == {"logit"}
+    for name, values in quick.values.items():
+        np.testing.assert_allclose(reduced.values[name], values, atol=1e-6)
 
 
 def test_simulated_means_are_the_parameters():

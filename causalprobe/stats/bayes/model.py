@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import nutpie
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import xarray as xr
+from pytensor.graph import ancestors
 
 from causalprobe.progress import note
-from causalprobe.stats.bayes.compat import group
+from causalprobe.stats.bayes.compat import compiling, group
 from causalprobe.stats.bayes.observations import Observations
 from causalprobe.stats.bayes.priors import Priors, Shape
 
@@ -67,16 +67,18 @@ def _log_likelihood(predicted: Any, direction: Any, data: dict[str, Any]) -> Any
 
 
 @lru_cache(maxsize=8)
-def _compiled(kind: str, shape: Shape, arrays: tuple[tuple[str, tuple[int, ...]], ...]) -> Any:
+def _compiled(
+    kind: str, shape: Shape, arrays: tuple[tuple[str, tuple[int, ...]], ...]
+) -> tuple[Any, set[str]]:
+    """The model, and the names of the data that it uses; it refuses to be given any other."""
     note("Compiling the A6 model (up to a minute the first time).")
-    # With fast math, one seed gives different draws from a cold and a warm compile cache.
-    with pytensor.config.change_flags(numba__fastmath=False), pm.Model() as model:
+    with compiling(), pm.Model() as model:
         data = {name: pt.specify_shape(pm.Data(name, np.ones(size)), size) for name, size in arrays}
         link = pm.Deterministic("link", _link(shape, data))
         predict = _contrast_predictions if kind == "contrasts" else _arm_predictions
         predicted = predict(shape.parameters(link, data["relaxed"][0], pt), data)
-        pm.Potential("likelihood", _log_likelihood(*predicted, data))
-        return nutpie.compile_pymc_model(model)
+        likelihood = pm.Potential("likelihood", _log_likelihood(*predicted, data))
+        return nutpie.compile_pymc_model(model), {x.name for x in ancestors([likelihood])}
 
 
 def _resolution(observed: Observations) -> np.ndarray:
@@ -115,17 +117,11 @@ def sample_posterior(
         "resolution": _resolution(observed),
         "relaxed": np.array([float(observed.relaxed)]),
     }
-    compiled = _compiled(
+    compiled, used = _compiled(
         observed.kind, observed.shape, tuple((n, x.shape) for n, x in data.items())
     )
-    # The compiler drops the data that a model does not use.
-    data = {
-        name: x
-        for name, x in data.items()
-        if name in {str(key) for key in compiled.shared_var_keys}
-    }
     trace = nutpie.sample(
-        compiled.with_data(**data),
+        compiled.with_data(**{name: x for name, x in data.items() if name in used}),
         draws=draws,
         tune=min(MAX_TUNE, max(draws, 300)),
         chains=CHAINS,
