@@ -142,32 +142,18 @@ def assumption_trial(layout, seed):
 
 def coverage_trial(layout, seed):
     """Whether 95% posterior intervals cover the truth. One compiled model serves every trial."""
-    from causalprobe.stats.bayes.model import sample_posterior
-    from causalprobe.stats.bayes.observations import observe
-    from causalprobe.stats.bayes.parameters import named_draws
+    from causalprobe.stats.bayes.fitting import fit_variant
 
     simulator = Simulator(LIKE_BERT, layout, seed)
-    observed = observe(scopes(simulator.means(), "prob"), relaxed=True)
-    raw, _ = sample_posterior(observed, Priors(), draws=300, seed=seed)
-    ends = named_draws(observed, raw["link"].to_numpy().transpose(2, 3, 0, 1))
-    ends = ends.quantile([0.025, 0.975], ("chain", "draw"))
-    truth, rates = simulator.parameters(), {}
-    for (name, arm, radius), rows in truth.groupby(
-        ["parameter", "intervention", "radius"], dropna=False
-    ):
-        if radius == max(observed.deltas):
-            continue  # fixed at 1
-        key = {"intervention": arm} if arm else {"radius": radius} if name == "Delta" else {}
-        low, high = (
-            ends[name]
-            .sel(dataset=list(rows["dataset"]), **key)
-            .transpose("quantile", ...)
-            .to_numpy()
-        )
-        covered = (low <= rows["value"].to_numpy()) & (rows["value"].to_numpy() <= high)
-        label = " ".join([name, *map(str, key.values())])
-        rates[label, "pooled"], rates[label, "by dataset"] = covered[0], covered[1:].mean()
-    return rates
+    evidence = scopes(simulator.means(), "prob")
+    table = fit_variant(evidence, "relaxed", Priors(), draws=300, seed=seed).parameters
+    table = table[table["reason"] != "fixed by the model"].merge(simulator.parameters())
+    covered = table["value"].between(table["ci_low"], table["ci_high"])
+    detail = table["intervention"] + table["radius"].map("{:g}".format).replace("nan", "")
+    level = np.where(table["dataset"] == "all", "pooled", "by dataset")
+    return (
+        covered.groupby([(table["parameter"] + " " + detail).str.strip(), level]).mean().to_dict()
+    )
 
 
 def summarise(trials, names, **scenario):
@@ -212,7 +198,7 @@ def assumptions(pool):
 
 
 def coverage(_pool):
-    for subjects, distractors in LEMMAS:  # the sampler's chains already use the cores
+    for subjects, distractors in LEMMAS[::-1]:  # the sampler's chains already use the cores
         trial = partial(coverage_trial, Layout(subjects=subjects, distractors=distractors))
         yield summarise(
             map(trial, range(100)), ("parameter", "level"), lemmas=f"{subjects} × {distractors}"

@@ -17,7 +17,7 @@ VARIATIONS = {
     "probe-seed1": (cp.Design(), probe_file(7, seed=1)),
     "probe-seed2": (cp.Design(), probe_file(7, seed=2)),
     "match-hidden": (cp.Design(match="hidden"), None),
-    "marvin-linzen": (cp.Design(lexicon="marvin-linzen"), None),
+    "marvin-linzen": (cp.Design(lexicon="marvin-linzen", radii=2, draws=1), None),
 }
 
 

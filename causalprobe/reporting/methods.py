@@ -62,7 +62,8 @@ def paragraph(stored: Stored) -> str:
         bayes = (
             f" A6 ({fit['variant']} variant) was fitted to per-dataset means by hierarchical "
             f"regression in PyMC {stored.versions['pymc']} with nutpie ({fit['chains']} chains of "
-            f"{fit['draws']:,} draws); posterior intervals are 95% equal-tailed."
+            f"{fit['draws']:,} draws); posterior intervals are 95% equal-tailed, and Δ's extend to "
+            "0 or 1 where its plain interval does."
         )
     return (
         f"{origin}The analysis used {samples['rows']:,} forward passes on "

@@ -53,7 +53,7 @@ def test_assumptions_are_violated_when_broken_and_not_when_kept():
 
 def test_posterior_intervals_cover_the_truth():
     found = rates(coverage_trial(cp.Layout(radii=1), seed) for seed in range(8))
-    assert found.mean() > 0.88
+    assert found.mean() > 0.88 and found["Delta 2304", "pooled"] > 0.7  # whose truth is 1
 
 
 def test_the_shortcut_to_item_means_equals_reducing_the_table():

@@ -119,6 +119,17 @@ def _spread(name: str, draws: np.ndarray) -> float:
     return float(np.std(np.log(draws) if name == "alpha_ratio" else draws))
 
 
+def _to_the_edges(row: dict[str, Any]) -> dict[str, float]:
+    """Δ can be 0 or 1, which no quantile of its logit-normal posterior ever reaches.
+
+    So the interval runs to an edge that the plain estimate does not rule out.
+    """
+    return {
+        "ci_low": 0.0 if row["plain_low"] <= 0 else row["ci_low"],
+        "ci_high": 1.0 if row["plain_high"] >= 1 else row["ci_high"],
+    }
+
+
 def parameter_table(
     evidence: dict[str, Evidence],
     observed: Observations,
@@ -157,6 +168,8 @@ def parameter_table(
                 pass  # `reason` already names what is missing
             else:
                 row["plain"], (row["plain_low"], row["plain_high"]) = plain.value, plain.interval()
+                if name == "Delta" and row["identified"]:
+                    row |= _to_the_edges(row)
             rows.append(row)
     table = pd.DataFrame(rows, columns=COLUMNS).fillna({"intervention": ""})
     if chains:
