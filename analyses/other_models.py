@@ -15,7 +15,7 @@ if "roberta" in wanted:
     publish(RUNS / "roberta-base", "roberta-base", report=True)
 if "french" in wanted:
     design = cp.Design(
-        stimuli=ROOT / "data/french-stimuli.csv", verbs=ROOT / "data/french-verbs.csv"
+        stimuli=ROOT / "data/french-stimuli.csv", verbs=ROOT / "data/french-verbs.csv", radii=1
     )
     # A small English treebank stands in for a French one; docs/own-data.md says what that costs.
     print(

@@ -1,8 +1,19 @@
+import os
 import sys
 
 import pytest
 
 from causalprobe.cli import main
+
+# Two workers share the cores, and torch's idle threads would otherwise spin on them.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A worker for each folder, so that each model is compiled or loaded once."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
 
 
 @pytest.fixture(autouse=True)
