@@ -1,4 +1,4 @@
-"""The reference study: the wide lexicon, 16 radii, one mirrored pair, about 45 minutes on two cores."""
+"""The reference study: the wide lexicon, 16 radii, one mirrored pair of draws."""
 
 from functools import partial
 
@@ -9,7 +9,7 @@ from causalprobe.reporting import figures
 from causalprobe.reporting.blocks import Picture
 from causalprobe.reporting.render import save_picture
 
-result = cp.run(RUNS / "reference", cp.Design(items=170, radii=16), sensitivity=True)
+result = cp.run(RUNS / "reference", cp.Design(items=60, radii=16), sensitivity=True)
 print(result)
 publish(RUNS / "reference", "reference", report=True)
 gaps = result.comparisons.query("primary and rule == 'gap'")

@@ -17,7 +17,8 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def own_probe_cache(tmp_path, monkeypatch):
+def own_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "160")
     monkeypatch.setenv("CAUSALPROBE_CACHE", str(tmp_path / "cache"))
 
 
