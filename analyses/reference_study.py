@@ -9,7 +9,8 @@ from causalprobe.reporting import figures
 from causalprobe.reporting.blocks import Picture
 from causalprobe.reporting.render import save_picture
 
-result = cp.run(RUNS / "reference", cp.Design(items=60, radii=16), sensitivity=True)
+run = cp.sample(RUNS / "reference", cp.Design(items=60, radii=16))
+result = cp.analyze(run, draws=6000)  # with 20 values of Δ, the chains mix more slowly
 print(result)
 publish(RUNS / "reference", "reference", report=True)
 gaps = result.comparisons.query("primary and rule == 'gap'")
