@@ -28,8 +28,8 @@ def _tested(estimate: Estimate) -> Estimate:
     return estimate
 
 
-def _figure(estimate: Estimate, form: str) -> str:
-    low, high = estimate.interval()
+def _figure(estimate: Estimate, form: str, most: float = np.inf) -> str:
+    low, high = np.minimum(estimate.interval(), most)
     return f"{estimate.value:{form}} (95% interval {low:{form}} to {high:{form}})".replace("-", "−")
 
 
@@ -118,7 +118,9 @@ def beats_random(e: Evidence) -> Answer:
 def number_readable(e: Evidence) -> Answer:
     accuracy = _tested(contrasts.accuracy(e, "n_subspace"))
     low, high = accuracy.interval()
-    sentence = f"On unseen nouns a decoder reads number with accuracy {_figure(accuracy, '.2f')}"
+    sentence = (
+        f"On unseen nouns a decoder reads number with accuracy {_figure(accuracy, '.2f', most=1)}"
+    )
     if "n_random" in e.means.values:
         random = contrasts.accuracy(e, "n_random").value
         sentence += f"; from a random subspace of the same rank, {random:.2f}"
