@@ -35,6 +35,11 @@ def sweep(table: pd.DataFrame) -> Figure:
             named(ax.plot(x, y, markersize=4, linewidth=1, **look)[0], name)
         if quantity != "uuas":
             ax.axhline(quantity == "alpha_ratio", color=GREY, linewidth=0.6)
+        if quantity == "alpha_ratio":  # one barely bounded interval would flatten the rest
+            values = table.loc[
+                (table["quantity"] == quantity) & table["ci_low"].notna(), "estimate"
+            ]
+            ax.set_ylim(min([0, *(1.5 * values)]), max([2, *(1.5 * values)]))
         ax.set(xlabel="layer", ylabel=title, xticks=table["layer"].unique())
     legend(figure, axes, 5)
     return figure
