@@ -1,4 +1,4 @@
-"""What a user can choose about sampling, with the defaults and limits."""
+"""What a user can choose, with the defaults and limits."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +8,8 @@ from causalprobe.errors import InputError
 RESOURCES = Path(__file__).parent / "resources"
 DEFAULT_MODEL = "google-bert/bert-base-cased"
 DEFAULT_LAYER = 7
+EQUIVALENCE = (0.8, 1.25)  # α_a/α within these is `equivalent`
+POSTERIOR_DRAWS = 1500  # per chain
 MAX_RADII = 128
 MAX_DRAWS = 256
 MAX_ITEMS = 100_000  # per dataset

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import causalprobe as cp
 from causalprobe.cli import options as o
 from causalprobe.errors import InputError
+from causalprobe.settings import EQUIVALENCE, POSTERIOR_DRAWS
 
 if TYPE_CHECKING:
     from causalprobe.store.source import Samples
@@ -34,10 +35,10 @@ def analyze(
     metric: o.Metric = None,
     match: o.TableMatch = None,
     reference: o.References = None,
-    equivalence: o.Equivalence = (0.8, 1.25),
+    equivalence: o.Equivalence = EQUIVALENCE,
     variant: o.Variant = "relaxed",
     sensitivity: o.Sensitivity = False,
-    draws: Draws = 1500,
+    draws: Draws = POSTERIOR_DRAWS,
     seed: o.Seed = 0,
 ) -> None:
     """Compare, check and fit, then write the report."""
@@ -62,7 +63,7 @@ def compare(
     metric: o.Metric = None,
     match: o.TableMatch = None,
     reference: o.References = None,
-    equivalence: o.Equivalence = (0.8, 1.25),
+    equivalence: o.Equivalence = EQUIVALENCE,
 ) -> None:
     """Test each targeted arm against its references, and the hypotheses."""
     samples, out = _open(source, out, metric, match, reference)
@@ -89,7 +90,7 @@ def fit(
     reference: o.References = None,
     variant: o.Variant = "relaxed",
     sensitivity: o.Sensitivity = False,
-    draws: Draws = 1500,
+    draws: Draws = POSTERIOR_DRAWS,
     seed: o.Seed = 0,
 ) -> None:
     """Fit A6 by Bayesian hierarchical regression."""

@@ -9,7 +9,7 @@ from typer import Argument, Context, Option
 import causalprobe as cp
 from causalprobe.cli import options as o
 from causalprobe.errors import InputError
-from causalprobe.settings import DEFAULT_MODEL, Design
+from causalprobe.settings import DEFAULT_MODEL, EQUIVALENCE, Design
 
 
 def _design(context: Context) -> Design:
@@ -42,7 +42,7 @@ def run(
     hewitt_layer: o.HewittLayer = None,
     tree_distances: o.TreeDistances = None,
     metric: o.Metric = None,
-    equivalence: o.Equivalence = (0.8, 1.25),
+    equivalence: o.Equivalence = EQUIVALENCE,
     variant: o.Variant = "relaxed",
     sensitivity: o.Sensitivity = False,
 ) -> None:

@@ -16,8 +16,8 @@ from causalprobe.sampling.metrics import Scorer
 from causalprobe.stimuli.pairs import Pair
 from causalprobe.stimuli.pieces import Unusable, mask, other_form, split
 from causalprobe.stimuli.verbs import english_verbs, read_verbs, verb_list
+from causalprobe.store.means import OUTCOMES
 
-METRICS = ("prob", "sd", "pmv", "evv")
 _WORD = re.compile(r"\w+")
 
 
@@ -71,7 +71,7 @@ def score_pairs(model: MaskedLM, pairs: Sequence[Pair], verbs: str | Path | None
     askers = defaultdict(list)  # pairs that differ only in their verb share one pass
     for index, question in questions.items():
         askers[question.ids, question.position].append(index)
-    keys, errors = list(askers), np.full((len(pairs), len(METRICS)), np.nan)
+    keys, errors = list(askers), np.full((len(pairs), len(OUTCOMES)), np.nan)
     with progress("Scoring sentences", len(keys)) as advance:
         for batch, logits in model.predict(
             [k[0] for k in keys], [k[1] for k in keys], scorer.tokens
@@ -81,11 +81,12 @@ def score_pairs(model: MaskedLM, pairs: Sequence[Pair], verbs: str | Path | None
                     many, tokens = plural.get(index, False), questions[index].tokens
                     found = scorer(row[None], many, tokens[::-1] if many else tokens)
                     errors[index] = [
-                        float(found[m]) if index in plural or m == "sd" else np.nan for m in METRICS
+                        float(found[m]) if index in plural or m == "sd" else np.nan
+                        for m in OUTCOMES
                     ]
             advance(len(batch))
     table = pd.DataFrame(map(asdict, pairs)).drop(columns="plural")
     table = table.rename(columns={"good": "sentence_good", "bad": "sentence_bad"})
-    table[list(METRICS)] = errors
+    table[list(OUTCOMES)] = errors
     whole = [index in questions and questions[index].single_pieces for index in range(len(pairs))]
     return table.assign(single_pieces=whole, reason=reasons)

@@ -7,7 +7,7 @@ from statsmodels.stats.weightstats import DescrStatsW
 
 from causalprobe.arms import POOLED
 from causalprobe.stats.paired import Clusters
-from causalprobe.store.means import BINARY
+from causalprobe.store.means import BINARY, OUTCOMES
 
 COLUMNS = ("condition", "metric", "error", "ci_low", "ci_high", "scored", "unscored", "interval")
 
@@ -32,7 +32,7 @@ def error_rates(pairs: pd.DataFrame) -> pd.DataFrame:
     """Over all pairs, each counting equally, and then by condition."""
     rows = []
     for condition, own in ((POOLED, pairs), *pairs.groupby("condition")):
-        for metric in ("prob", *BINARY):
+        for metric in OUTCOMES:
             scored = own[own[metric].notna()]
             low, high, kind = _interval(scored, metric)
             counts = len(scored), len(own) - len(scored)

@@ -50,6 +50,12 @@ class Evidence:
         """Names of the targeted arms, `match-subject` among them."""
         return sorted({arm.intervention for arm in self.means.arms} - set(arms.UNTARGETED))
 
+    @cached_property
+    def controlled(self) -> list[str]:
+        """Names of the targeted arms that have a control."""
+        names = {arm.intervention for arm in self.means.arms if arm.control}
+        return [name for name in self.targeted if name in names]
+
     def by_radius(
         self,
         column: str,

@@ -50,11 +50,13 @@ class Moments:
 
 
 def _boost(
-    w: np.ndarray, dataset: np.ndarray, clusterings: Sequence[np.ndarray], scales: list[np.ndarray]
+    w: np.ndarray,
+    clusterings: Sequence[np.ndarray],
+    by_dataset: Sequence[sparse.csr_array],
+    scales: list[np.ndarray],
 ) -> float:
     """The factor that restores what centring small datasets takes from V; 1 in ordinary designs."""
-    K = len(np.unique(dataset))
-    by_dataset = [sparse.csr_array((w, (dataset, codes))) for codes in clusterings]
+    K = np.count_nonzero(by_dataset[0].sum(axis=1))
 
     def expected(c: int, e: int) -> float:
         """E[J] by clustering c over the true variance, were y only effects of clustering e.
@@ -107,7 +109,7 @@ class Clusters:
         shares = [W.sum(axis=0) for W in weights]
         groups = [np.count_nonzero(share) for share in shares]
         scales = [math.sqrt(1 - 1 / G) / (1 - s) for G, s in zip(groups, shares, strict=True)]
-        boost = math.sqrt(_boost(w, self.dataset, clusterings, scales))
+        boost = math.sqrt(_boost(w, clusterings, weights, scales))
         # Satterthwaite's df: a dataset of few lemmas counts as much as any, but says less.
         g = lemmas.min(0)
         df = min(min(groups[:2]) - 1, (1 / g).sum() ** 2 / (1 / g**2 / (g - 1)).sum())

@@ -36,9 +36,10 @@ def _draw_variance(e: Evidence, arm: str) -> float:
     A targeted arm's own scatter is partly its position, so it is counted as the item's, which
     understates what more draws would gain.
     """
-    names = [n for n in e.targeted if any(a.control and a.intervention == n for a in e.means.arms)]
-    gaps = np.concatenate([e.gaps(name, control=True) for name in names])
-    delta = np.concatenate([e.by_radius(e.means.delta, name, control=True) for name in names])
+    gaps = np.concatenate([e.gaps(name, control=True) for name in e.controlled])
+    delta = np.concatenate(
+        [e.by_radius(e.means.delta, name, control=True) for name in e.controlled]
+    )
     kept = np.isfinite(gaps + delta)
     freedom = np.maximum(kept.sum(0) - 2, 0).sum()
     return float((residual(gaps, [delta], kept) ** 2).sum() / max(freedom, 1) / len(e.radii(arm)))

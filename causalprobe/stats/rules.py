@@ -8,6 +8,7 @@ import numpy as np
 
 from causalprobe.arms import BASELINE, IDENTITY, MATCH_SUBJECT
 from causalprobe.errors import InputError
+from causalprobe.settings import EQUIVALENCE
 from causalprobe.stats import contrasts
 from causalprobe.stats.estimates import Mean, Ratio
 from causalprobe.stats.evidence import Evidence, Missing, Radii, over_radii
@@ -18,7 +19,7 @@ from causalprobe.stats.paired import NO_VARIANCE
 class Margins:
     """How close counts as equal. Fix them before seeing the data."""
 
-    ratio: tuple[float, float] = (0.8, 1.25)  # α_a/α within these is `equivalent`
+    ratio: tuple[float, float] = EQUIVALENCE
     delta: float = contrasts.DELTA_MARGIN  # δ₀ ≤ δ₁, or the reverse, may fail by this share of δ
     number: float = contrasts.SHARE_MARGIN  # N₀ ≤ N₁, or the reverse, may fail by this much
 
@@ -112,7 +113,7 @@ def _nearest_baseline(e: Evidence, arm: str, radii: Radii) -> Lookup:
 
 def baseline(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
     """M₀ < M₁, δ₀ ≥ δ₁ and A7 give α₁ > α₀, with f₀ a random move."""
-    if any(a.control and a.intervention == arm for a in e.means.arms):
+    if arm in e.controlled:
         return _paper_rule(
             e, arm, radii, margins, lambda c: e.by_radius(c, arm, radii, control=True), 1
         )

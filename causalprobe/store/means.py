@@ -8,6 +8,7 @@ import pandas as pd
 
 METRICS = ("prob", "logit", "sd", "pmv", "evv")
 BINARY = ("sd", "pmv", "evv")
+OUTCOMES = ("prob", *BINARY)  # the metrics that are columns; `logit` is derived
 
 
 class Arm(NamedTuple):

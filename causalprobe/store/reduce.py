@@ -11,11 +11,10 @@ from causalprobe import arms
 from causalprobe.errors import InputError
 from causalprobe.files.cells import Rows
 from causalprobe.store.layout import MAX_CELLS
-from causalprobe.store.means import BINARY, Arm, ItemMeans
+from causalprobe.store.means import OUTCOMES, Arm, ItemMeans
 
 MAX_ARMS = 5000
 MAX_DATASETS = 200
-OUTCOMES = ("prob", *BINARY)
 DECODED = ("n_subspace", "n_complement", "n_hidden", "n_subject", "n_random", "n_shuffled")
 GEOMETRY = tuple(f"dist_{n}" for n in ("s_v", "dp_s", "dp_v", "dp_ps", "ps_v", "dp_pd", "pd_v"))
 KEYS = ("dataset", "item", "subject", "distractor", "intervention", "radius", "control", "swapped")

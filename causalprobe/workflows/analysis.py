@@ -12,26 +12,24 @@ from causalprobe.progress import note
 from causalprobe.reporting import tables
 from causalprobe.reporting.blocks import Block, Text
 from causalprobe.reporting.render import FORMATS, Printable, write_document
-from causalprobe.settings import in_range, one_of
+from causalprobe.settings import POSTERIOR_DRAWS, in_range, one_of
 from causalprobe.stats.answers import UNDECIDED, answer_table
 from causalprobe.stats.assumptions.paper import ASSUMPTIONS
 from causalprobe.stats.assumptions.verdicts import Assumption, assumption_table, statement_table
 from causalprobe.stats.bayes.priors import Priors
 from causalprobe.stats.comparisons import INCONCLUSIVE, comparison_table
 from causalprobe.stats.curves import curve_table
-from causalprobe.stats.evidence import headline, scopes
+from causalprobe.stats.evidence import Evidence, headline, scopes
 from causalprobe.stats.hypotheses import hypothesis_table
 from causalprobe.stats.rules import Margins
 from causalprobe.stats.scales import confirmed
 from causalprobe.stats.words import word_table
 from causalprobe.store.layout import exclusive
-from causalprobe.store.means import ItemMeans
 from causalprobe.store.results import check_destination, load_results, save_step
 from causalprobe.store.source import Samples, Source, item_means
 
 Folder = str | os.PathLike[str]
 VARIANTS = ("relaxed", "literal")
-POSTERIOR_DRAWS = 1500  # per chain
 
 
 def _warnings(notes: Sequence[str]) -> list[Block]:
@@ -120,15 +118,15 @@ def default_folder(source: Source) -> Path:
 
 
 def _verdicts(
-    means: ItemMeans, outcome: str, margins: Margins
+    evidence: dict[str, Evidence], margins: Margins
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    evidence = scopes(means, outcome)
     everything, main = list(evidence.values()), headline(evidence)
+    means = main.means
     comparisons = comparison_table(everything, main, margins)
     hypotheses = hypothesis_table(everything, main)
-    if outcome == means.probability:
+    if main.outcome == means.probability:
         return comparisons, hypotheses, answer_table(main, main, comparisons, hypotheses)
-    on_prob = _verdicts(means, means.probability, margins)
+    on_prob = _verdicts(scopes(means, means.probability), margins)
     comparisons = confirmed(comparisons, on_prob[0], "verdict", "reason", INCONCLUSIVE)
     hypotheses = confirmed(hypotheses, on_prob[1], "verdict", "reason", INCONCLUSIVE)
     answers = answer_table(main, replace(main, outcome=means.probability), comparisons, hypotheses)
@@ -143,9 +141,10 @@ def compare(
     With `out`, writes comparisons.csv, hypotheses.csv and answers.csv there.
     """
     means, margins = item_means(source), margins or Margins()
-    comparisons, hypotheses, answers = _verdicts(means, means.metric, margins)
+    evidence = scopes(means, means.metric)
+    comparisons, hypotheses, answers = _verdicts(evidence, margins)
     if out is not None:
-        everything = list(scopes(means, means.metric).values())
+        everything = list(evidence.values())
         found = {"comparisons": comparisons, "hypotheses": hypotheses, "answers": answers}
         found |= {"curves": curve_table(everything), "words": word_table(everything[0])}
         save_step(Path(out), "compare", means, found, {"margins": asdict(margins)})

@@ -12,10 +12,11 @@ from causalprobe.models.loading import as_model
 from causalprobe.models.masked_lm import MaskedLM
 from causalprobe.reporting.blocks import Block, Table, Text, intervals
 from causalprobe.reporting.render import Printable
-from causalprobe.sampling.agreement import METRICS, score_pairs
+from causalprobe.sampling.agreement import score_pairs
 from causalprobe.settings import DEFAULT_MODEL, Design
 from causalprobe.stats.error_rates import error_rates
 from causalprobe.stimuli.pairs import frame_pairs, read_pairs
+from causalprobe.store.means import OUTCOMES
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -24,9 +25,9 @@ class Evaluation(Printable):
     pairs: pd.DataFrame
 
     def _blocks(self) -> list[Block]:
-        cells = {"Condition": self.errors["condition"].to_numpy()[:: len(METRICS)]}
+        cells = {"Condition": self.errors["condition"].to_numpy()[:: len(OUTCOMES)]}
         cells["Scored"] = self.errors.loc[self.errors["metric"] == "sd", "scored"].to_numpy()
-        cells |= {m: intervals(self.errors[self.errors["metric"] == m], "error") for m in METRICS}
+        cells |= {m: intervals(self.errors[self.errors["metric"] == m], "error") for m in OUTCOMES}
         kinds = "; ".join(kind for kind in self.errors["interval"].unique() if kind)
         blocks: list[Block] = [
             Table("Agreement error, with 95% intervals", pd.DataFrame(cells)),

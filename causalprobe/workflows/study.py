@@ -125,7 +125,7 @@ def _sweep_report(table: pd.DataFrame, name: str, out: Path) -> Path:
             "the wrong number, and γ is the share of α inside the probe's subspace. The gap is the "
             "effect of the distractor's number outside the subspace; each targeted arm's is set against "
             "that of a control, a random move of the same length. These are plain estimates, not "
-            "corrected for the number of layers and arms; `causalprobe analyze` on a layer's folder "
+            "corrected for the number of layers and arms; “causalprobe analyze” on a layer's folder "
             "gives its verdicts and tests its assumptions."
         ),
         picture,

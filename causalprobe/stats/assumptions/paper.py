@@ -23,10 +23,9 @@ def _decoded(e: Evidence, column: str, intervention: str) -> Mean:
 
 
 def _controlled(e: Evidence) -> list[str]:
-    names = [n for n in e.targeted if any(a.control and a.intervention == n for a in e.means.arms)]
-    if not names:
+    if not e.controlled:
         raise Missing("the table has no targeted arm with a control")
-    return names
+    return e.controlled
 
 
 def _above_shuffled(e: Evidence) -> Mean:

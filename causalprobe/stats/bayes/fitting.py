@@ -92,7 +92,7 @@ def _warnings(e: Evidence, main: Posterior) -> Iterator[str]:
         yield (
             f"The A6 fit did not converge (R-hat up to {d['max_r_hat']:.3f}, {d['divergences']} "
             f"divergences, bulk ESS down to {d['min_ess_bulk']:.0f}). Do not quote its posteriors; "
-            "the plain estimates and the verdicts do not depend on it. `causalprobe analyze` with "
+            "the plain estimates and the verdicts do not depend on it. “causalprobe analyze” with "
             "more --posterior-draws may settle it."
         )
     if e.outcome in BINARY:
