@@ -43,8 +43,8 @@ def _prepare(plan: Plan, writer: RunWriter, device: str) -> Job:
 
 
 def _expected_seconds(plan: Plan, job: Job, rows: int) -> float:
-    """From timing a few items on a small grid."""
-    grid = replace(job.grid, radii=min(3, job.grid.radii), draws=min(2, job.grid.draws))
+    """From timing a few items, on a grid large enough that their clean passes count for little."""
+    grid = replace(job.grid, radii=min(16, job.grid.radii), draws=min(2, job.grid.draws))
     sampler = Sampler(plan.model, replace(job, grid=grid))
     items = plan.items[: plan.model.threads]
     start = time.perf_counter()
