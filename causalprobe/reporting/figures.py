@@ -110,6 +110,27 @@ def ratios(comparisons: pd.DataFrame, margins: tuple[float, float]) -> Figure:
     return figure
 
 
+def ratios_by_radius(comparisons: pd.DataFrame, margins: tuple[float, float]) -> Figure:
+    """`comparisons` are one dataset's rows of the gap rule, at single radii."""
+    groups = comparisons.groupby("intervention")
+    columns = min(len(groups), 4)
+    lines = -(-len(groups) // columns)
+    figure, axes = panels(max(6, 1 + 2.4 * columns), 0.7 + 2.5 * lines, lines, columns, sharey=True)
+    for ax, (name, rows) in zip(axes.flat, groups, strict=False):
+        ax.vlines(rows["radius"], rows["ratio_low"], rows["ratio_high"], color=BLUE, linewidth=1)
+        dots = ax.plot(rows["radius"], rows["ratio"], "o", color=BLUE, markersize=3.5)
+        named(dots[0], "estimate, 95% interval")
+        named(ax.axhspan(*margins, color=GREY, alpha=0.1, linewidth=0), "margins of equivalence")
+        ax.axhline(1, color=GREY, linewidth=0.8)
+        ax.set(title=wrap(str(name), 26), xlabel="radius")
+    for ax in axes.flat[len(groups) :]:
+        ax.axis("off")
+    for ax in axes[:, 0]:
+        ax.set_ylabel("α ÷ α under a random move")
+    legend(figure, axes)
+    return figure
+
+
 def _log_x(ax: Any, ticks: Any) -> None:
     ax.set_xscale("log")
     low, high = np.nanmin(ticks), np.nanmax(ticks)

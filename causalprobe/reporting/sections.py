@@ -22,6 +22,7 @@ RULES = {
 }
 # The distances of the paper's Figures 1, 2 and 3.
 PAPER_FIGURES = {"relative_dp_v": 1, "dist_dp_s": 2, "delta": 3}
+MIN_ERRORS = 3  # where errors are rare, a single one lifts every rare word of its sentence
 
 
 def title(stored: Stored) -> str:
@@ -71,6 +72,28 @@ def _gap_caveat(stored: Stored) -> Text:
     return Text(text, "caveat")
 
 
+def _ratios(stored: Stored) -> Iterator[Block]:
+    gaps = stored.of_headline("comparisons").query("rule == 'gap'")
+    margins = tuple(stored.steps["compare"]["margins"]["ratio"])
+    primary = gaps[gaps["primary"]]
+    if primary["ratio"].isna().all():
+        return
+    yield Picture(
+        "alpha-ratios",
+        "Each targeted arm's α against its control's. Below 1, the distractor matters less.",
+        partial(figures.ratios, primary, margins),
+    )
+    single = gaps.dropna(subset=["radius", "ratio"])
+    if len(single := single[single["intervention"].duplicated(keep=False)]):
+        yield Picture(
+            "alpha-ratios-by-radius",
+            "The same at each radius, the squared distance from the arm's centre. A cone starts at the "
+            "verb and runs toward its noun, or away from it where the radius is negative.",
+            partial(figures.ratios_by_radius, single, margins),
+        )
+    yield _gap_caveat(stored)
+
+
 def _answers(stored: Stored) -> Iterator[Block]:
     metric, violated = stored.samples["metric"], stored.violated()
     yield Heading("Answers")
@@ -90,16 +113,8 @@ def _answers(stored: Stored) -> Iterator[Block]:
         if names := violated.get((row.dataset, row.part)):
             listed = " and ".join(f"{name} ({why[name]})" for name in names)
             yield Text(f"This rests on violated assumptions: {listed}.", "caveat")
-        rows = stored.of_headline("comparisons")
-        rows = rows[rows["primary"] & (rows["rule"] == "gap")]
-        if row.part == "q1-changes" and rows["ratio"].notna().any():
-            draw = partial(figures.ratios, rows, tuple(stored.steps["compare"]["margins"]["ratio"]))
-            yield Picture(
-                "alpha-ratios",
-                "Each targeted arm's α against its control's. Below 1, the distractor matters less.",
-                draw,
-            )
-            yield _gap_caveat(stored)
+        if row.part == "q1-changes":
+            yield from _ratios(stored)
 
 
 def _sizes(stored: Stored) -> Iterator[Block]:
@@ -267,8 +282,9 @@ def _words(stored: Stored) -> Iterator[Block]:
         "the interval. Intervals treat sentences as independent and are not corrected for the number "
         "of words: read them as leads."
     )
-    top = words[words["errors"] > 0].sort_values("ci_low", ascending=False, kind="stable").head(10)
-    yield tables.words(top, "The ten words most clearly tied to errors", folded=False)
+    top = words[words["errors"] >= MIN_ERRORS].sort_values("ci_low", ascending=False, kind="stable")
+    caption = f"The words most clearly tied to errors, of those with at least {MIN_ERRORS}"
+    yield tables.words(top.head(10), caption, folded=False)
     yield tables.words(words, "Every word", folded=True)
 
 

@@ -1,6 +1,6 @@
 """The parts of Q1 and Q2, each answered yes, no or undecided in a sentence."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,13 +8,19 @@ import pandas as pd
 from causalprobe.arms import IDENTITY, MATCH_RANDOM, MATCH_SUBJECT, SWAP_RANDOM, SWAP_SUBSPACE
 from causalprobe.stats import contrasts
 from causalprobe.stats.contrasts import SHARE_MARGIN
-from causalprobe.stats.estimates import Estimate
+from causalprobe.stats.estimates import LEVEL, Estimate
 from causalprobe.stats.evidence import Evidence, Missing
 from causalprobe.stats.hypotheses import HYPOTHESES
 
 YES, NO, UNDECIDED = "yes", "no", "undecided"
 READABLE = 0.6  # held-out accuracy
 Answer = tuple[str, str]
+_PHRASES = {
+    "alpha-lower": "lower under",
+    "alpha-higher": "higher under",
+    "equivalent": "equivalent under",
+    "inconclusive": "not settled for",
+}
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -33,20 +39,39 @@ def _figure(estimate: Estimate, form: str, most: float = np.inf) -> str:
     return f"{estimate.value:{form}} (95% interval {low:{form}} to {high:{form}})".replace("-", "−")
 
 
+def _hidden_by_pooling(gaps: pd.DataFrame, primary: pd.DataFrame) -> pd.DataFrame:
+    """The single radii and single datasets with a direction that their arm's primary row lacks."""
+    of_headline = gaps["dataset"] == primary["dataset"].iloc[0]
+    several = gaps.groupby("intervention")["radius"].transform("nunique") > 1
+    by_radius = gaps["radius"].notna()
+    rows = gaps[(of_headline & by_radius & several) | (~of_headline & ~by_radius)]
+    pooled = rows["intervention"].map(primary.set_index("intervention")["verdict"])
+    return rows[rows["verdict"].str.startswith("alpha") & (rows["verdict"] != pooled)]
+
+
+def _exceptions(hidden: pd.DataFrame) -> str:
+    def where(rows: pd.DataFrame) -> Iterator[str]:
+        if radii := rows["radius"].count():
+            yield f"at {radii} {'radius' if radii == 1 else 'radii'}"
+        if datasets := len(rows) - radii:
+            yield f"in {datasets} dataset{'s' * int(datasets > 1)}"
+
+    parts = []
+    for verdict, found in hidden.groupby("verdict"):
+        names = (f"{arm} ({_listed(where(rows))})" for arm, rows in found.groupby("intervention"))
+        parts.append(f"{_PHRASES[str(verdict)]} {_listed(names)}")
+    return f" That pools radii and datasets; taken singly, α is {'; '.join(parts)}."
+
+
 def changes_alpha(comparisons: pd.DataFrame) -> Answer:
-    rows = comparisons[comparisons["primary"].astype(bool) & (comparisons["rule"] == "gap")]
+    gaps = comparisons[comparisons["rule"] == "gap"]
+    rows = gaps[gaps["primary"].astype(bool)]
     if rows.empty:
         raise Missing("the table has no targeted arm")
     if rows["ratio"].isna().all():
         raise Missing(rows["reason"].iloc[0].split(";")[0])
-    phrases = {
-        "alpha-lower": "lower under",
-        "alpha-higher": "higher under",
-        "equivalent": "equivalent under",
-        "inconclusive": "not settled for",
-    }
     parts = []
-    for verdict, phrase in phrases.items():
+    for verdict, phrase in _PHRASES.items():
         if len(found := rows[rows["verdict"] == verdict]):
             names = (
                 f"{row.intervention} (×{row.ratio:.2f}, {row.ratio_low:.2f} to {row.ratio_high:.2f})"
@@ -58,6 +83,12 @@ def changes_alpha(comparisons: pd.DataFrame) -> Answer:
     changed = rows["verdict"].str.startswith("alpha").any()
     answer = YES if changed else NO if (rows["verdict"] == "equivalent").all() else UNDECIDED
     sentence = f"Against a random move of the same length, α is {'; '.join(parts)}."
+    if len(hidden := _hidden_by_pooling(gaps, rows)):
+        sentence += _exceptions(hidden)
+        # Changes of opposite signs can cancel in the pool, so `no` needs each to be shown small.
+        if answer == NO and not (hidden["p_equivalent_adjusted"] < LEVEL).all():
+            answer = UNDECIDED
+            sentence += " Not all of those changes are shown to be within the margins."
     if (other := rows["logit_ratio"]).notna().any():
         sentence += (
             " A6 defines α on probability, where a gap also shrinks if the error as a whole falls. "
