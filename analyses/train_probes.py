@@ -1,4 +1,10 @@
-"""Train on EWT the probe that the package ships, and those that the other analyses use."""
+"""Train on EWT the probes that the other analyses use.
+
+`--ship` also replaces the package's own. Another processor may give other bits, and a run that was
+started with the old probe cannot be resumed with the new one.
+"""
+
+import sys
 
 from inputs import VECTORS, ewt, probe_file
 
@@ -24,5 +30,5 @@ for kind, seed, layers in (
     ):
         print(probe, flush=True)
         probe.save(probe_file(probe.layer, kind, seed))
-        if (kind, seed, probe.layer) == ("distance", 0, 7):
+        if "--ship" in sys.argv and (kind, seed, probe.layer) == ("distance", 0, 7):
             probe.save(SHIPPED)
