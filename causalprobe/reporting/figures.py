@@ -26,8 +26,8 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
 def _dots(
     ax: Any, y: Any, rows: pd.DataFrame, columns: tuple[str, str, str], label: str, **look: Any
 ) -> None:
-    value, low, high = (rows[name].to_numpy(float) for name in columns)
-    ax.hlines(y, low, high, color=look["color"], linewidth=1.4)
+    value = rows[columns[0]].to_numpy(float)
+    style.bars(ax, y, rows[list(columns)], look["color"], 1.4, upright=False)
     if np.isfinite(value).any():
         named(ax.plot(value, y, linestyle="", markersize=5, **look)[0], label)
 
@@ -117,7 +117,8 @@ def ratios_by_radius(comparisons: pd.DataFrame, margins: tuple[float, float]) ->
     lines = -(-len(groups) // columns)
     figure, axes = panels(max(6, 1 + 2.4 * columns), 0.7 + 2.5 * lines, lines, columns, sharey=True)
     for ax, (name, rows) in zip(axes.flat, groups, strict=False):
-        ax.vlines(rows["radius"], rows["ratio_low"], rows["ratio_high"], color=BLUE, linewidth=1)
+        interval = rows[["ratio", "ratio_low", "ratio_high"]]
+        style.bars(ax, rows["radius"], interval, BLUE, 1, upright=True)
         dots = ax.plot(rows["radius"], rows["ratio"], "o", color=BLUE, markersize=3.5)
         named(dots[0], "estimate, 95% interval")
         named(ax.axhspan(*margins, color=GREY, alpha=0.1, linewidth=0), "margins of equivalence")

@@ -87,8 +87,8 @@ def _ratios(stored: Stored) -> Iterator[Block]:
     if len(single := single[single["intervention"].duplicated(keep=False)]):
         yield Picture(
             "alpha-ratios-by-radius",
-            "The same at each radius, the squared distance from the arm's centre. A cone starts at the "
-            "verb and runs toward its noun, or away from it where the radius is negative.",
+            "The same at each radius. The paper's spheres grow with the radius; its cones run from "
+            "the verb toward their noun, or away from it where the radius is negative.",
             partial(figures.ratios_by_radius, single, margins),
         )
     yield _gap_caveat(stored)

@@ -31,7 +31,9 @@ def sweep(table: pd.DataFrame) -> Figure:
             x = rows["layer"] + 0.09 * (index - (len(groups) - 1) / 2)
             # A ratio with no interval has a denominator near 0, and its value means nothing.
             y = rows["estimate"].where(rows["ci_low"].notna() | (quantity == "uuas"))
-            ax.vlines(x, rows["ci_low"], rows["ci_high"], color=look["color"], linewidth=1)
+            style.bars(
+                ax, x, rows[["estimate", "ci_low", "ci_high"]], look["color"], 1, upright=True
+            )
             named(ax.plot(x, y, markersize=4, linewidth=1, **look)[0], name)
         if quantity != "uuas":
             ax.axhline(quantity == "alpha_ratio", color=GREY, linewidth=0.6)

@@ -8,6 +8,7 @@ from itertools import cycle
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which stays distinct under the common colour blindnesses.
@@ -50,6 +51,24 @@ def panels(
 ) -> tuple[Figure, Any]:
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
+
+
+def bars(ax: Any, at: Any, interval: Any, color: str, width: float, *, upright: bool) -> None:
+    """`interval` is (rows, 3): value, low, high. An end with no bound is an arrow to the edge."""
+    value, *ends = np.asarray(interval, float).T
+    at, order = np.asarray(at, float), 1 if upright else -1
+    finite = (np.where(np.isinf(end), value, end) for end in ends)
+    (ax.vlines if upright else ax.hlines)(at, *finite, color=color, linewidth=width)
+    for edge, end in enumerate(ends):
+        for row in np.flatnonzero(np.isinf(end) & np.isfinite(value)):
+            ax.annotate(
+                "",
+                (at[row], edge)[::order],
+                (at[row], value[row])[::order],
+                xycoords=("data", "axes fraction")[::order],
+                textcoords="data",
+                arrowprops={"arrowstyle": "->", "color": color, "linewidth": width},
+            )
 
 
 def legend(figure: Figure, axes: Any, columns: int = 4) -> None:

@@ -60,7 +60,7 @@ def _exceptions(hidden: pd.DataFrame) -> str:
     for verdict, found in hidden.groupby("verdict"):
         names = (f"{arm} ({_listed(where(rows))})" for arm, rows in found.groupby("intervention"))
         parts.append(f"{_PHRASES[str(verdict)]} {_listed(names)}")
-    return f" That pools radii and datasets; taken singly, α is {'; '.join(parts)}."
+    return f" Pooling hides that α is {'; '.join(parts)}."
 
 
 def changes_alpha(comparisons: pd.DataFrame) -> Answer:
@@ -85,10 +85,11 @@ def changes_alpha(comparisons: pd.DataFrame) -> Answer:
     sentence = f"Against a random move of the same length, α is {'; '.join(parts)}."
     if len(hidden := _hidden_by_pooling(gaps, rows)):
         sentence += _exceptions(hidden)
-        # Changes of opposite signs can cancel in the pool, so `no` needs each to be shown small.
-        if answer == NO and not (hidden["p_equivalent_adjusted"] < LEVEL).all():
-            answer = UNDECIDED
-            sentence += " Not all of those changes are shown to be within the margins."
+    # Changes of opposite signs can cancel in the pool, so `no` needs each to be shown small.
+    found = gaps[gaps["verdict"].str.startswith("alpha")]
+    if answer == NO and not (found["p_equivalent_adjusted"] < LEVEL).all():
+        answer = UNDECIDED
+        sentence += " At some radius or in some dataset it changes, perhaps beyond the margins."
     if (other := rows["logit_ratio"]).notna().any():
         sentence += (
             " A6 defines α on probability, where a gap also shrinks if the error as a whole falls. "

@@ -218,6 +218,7 @@ def test_answers(truth, expected):
     [
         ("radius", 0.02, "undecided", "at 1 radius"),
         ("dataset", 0.02, "undecided", "in 1 dataset"),
+        ("both", 0.02, "undecided", None),
         ("radius", 0.003, "no", "at 1 radius"),
         ("radius", 0, "no", None),
     ],
@@ -225,14 +226,15 @@ def test_answers(truth, expected):
 def test_changes_that_cancel_in_the_pool_are_not_called_absent(column, shift, answer, where):
     table = simulated(cp.Truth(alpha_ratio={}, arm_sd=0, spread=0), datasets=2, radii=2)
     arm = table.eval("intervention == 'verb-spherical' and not control and not swapped")
-    first = table[column] == table.loc[arm, column].iloc[0]
+    first = {name: table[name] == table.loc[arm, name].iloc[0] for name in ("radius", "dataset")}
+    first = first.get(column, first["radius"] == first["dataset"])
     table["prob"] = (table["prob"] + arm * np.where(first, shift, -shift)).clip(0, 1)
     result = cp.compare(table)
     assert set(primary(result, "gap")["verdict"]) == {"equivalent"}
     found = result.answers.set_index("part").loc["q1-changes"]
     assert found["answer"] == answer
     both = f"higher under verb-spherical ({where}); lower under verb-spherical ({where})"
-    assert both in found["sentence"] if where else "taken singly" not in found["sentence"]
+    assert both in found["sentence"] if where else "Pooling hides" not in found["sentence"]
 
 
 def test_pmi_is_the_closed_form():

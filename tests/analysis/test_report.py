@@ -2,10 +2,14 @@ import os
 import re
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 from helpers import simulated
+from inputs import ROOT
 
 import causalprobe as cp
+from causalprobe.reporting import figures
 
 DATASET = "<script>alert(1)</script> $x^$ 100% _a|b"
 ARM = "=cmd() \\input{x} *$\\bad$*"
@@ -68,6 +72,25 @@ def test_markdown_and_latex_keep_text_as_text(analysis, tmp_path):
     assert not re.findall(r"[^\x00-\x7f§–“”]", latex)  # nothing that pdflatex lacks
     files = re.findall(r"figures/[\w.-]+", markdown + latex)
     assert len(files) > 20 and all((tmp_path / name).stat().st_size > 1000 for name in files)
+
+
+@pytest.mark.parametrize(
+    ("draw", "tip"), [(figures.ratios, (1, 1)), (figures.ratios_by_radius, (4, 1))]
+)
+def test_an_interval_with_no_bound_runs_to_the_edge(draw, tip):
+    rows = pd.DataFrame(
+        {"radius": [2, 4], "ratio": [0.9, 1.1], "ratio_low": [0.8, 0.7], "ratio_high": [1, np.inf]}
+    )
+    ax = draw(rows.assign(intervention="arm"), (0.8, 1.25)).axes[0]
+    assert [arrow.xy for arrow in ax.texts] == [tip]
+    lengths = [np.abs(b - a).sum() for a, b in ax.collections[0].get_segments()]
+    assert lengths == pytest.approx([0.2, 0.4])
+
+
+def test_a_run_of_several_radii_shows_each(tmp_path):
+    assert "alpha-ratios-by-radius" in (
+        cp.report(ROOT / "reports" / "default", tmp_path, format="markdown").read_text()
+    )
 
 
 def test_results_print_in_a_terminal_and_a_notebook(analysis):
