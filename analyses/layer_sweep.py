@@ -1,13 +1,26 @@
-"""The study at layers 2, 4, 6, 7, 8 and 10. Run train_probes.py first."""
+"""The default study at layers 2, 4, 6, 7, 8 and 10. Run train_probes.py first."""
 
 import shutil
 
+import pandas as pd
 from inputs import REPORTS, RUNS, probe_file
 
 import causalprobe as cp
+from causalprobe.files.results import write_csv
+from causalprobe.stats.multiplicity import holm
 
-probes = [probe_file(layer) for layer in (2, 4, 6, 7, 8, 10)]
-print(cp.sweep(RUNS / "sweep", cp.Design(items=30, radii=1, draws=1), probes=probes))
+LAYERS = (2, 4, 6, 7, 8, 10)
+probes = [probe_file(layer) for layer in LAYERS if layer != 7]  # layer 7 has the shipped one
+print(cp.sweep(RUNS / "sweep", layers=LAYERS, probes=probes))
 (REPORTS / "sweep").mkdir(parents=True, exist_ok=True)
 for name in ("sweep.csv", "sweep.png", "report.html"):
     shutil.copy(RUNS / "sweep" / name, REPORTS / "sweep")
+
+gaps = pd.concat(
+    cp.compare(RUNS / "sweep" / f"layer-{layer}").comparisons.assign(layer=layer)
+    for layer in LAYERS
+).query("primary and rule == 'gap'")
+gaps = gaps.filter(regex="^(layer|intervention|verdict|p_value|(logit_)?ratio.*)$")
+gaps["p_across_layers"] = holm(gaps["p_value"].to_numpy())
+print(gaps.to_string(index=False))
+write_csv(REPORTS / "sweep" / "verdicts.csv", gaps.set_index("layer").reset_index())
