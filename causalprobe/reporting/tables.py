@@ -193,6 +193,7 @@ def misses(rows: pd.DataFrame) -> Table:
 
 def words(rows: pd.DataFrame, caption: str, folded: bool) -> Table:
     columns = {
+        "Dataset": rows["dataset"],  # the top rows may all be from one of several
         "Metric": rows["metric"],
         "Word": rows["word"],
         "Errors": [
