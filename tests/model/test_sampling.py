@@ -9,6 +9,7 @@ from oracle import hooked_logits, unmodified
 from positive_control import with_number_direction
 
 import causalprobe as cp
+from causalprobe.arms import FAR_RADII
 from causalprobe.probes.catalog import SHIPPED
 from causalprobe.sampling.plan import Plan, make_grid
 from causalprobe.sampling.sampler import Sampler, clean_pass
@@ -32,7 +33,6 @@ def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
     model = request.getfixturevalue(which)
     probe = cp.load_probe(SHIPPED) if which == "bert" else tiny.random_probe()
     plan, job = planned(model, probe, cp.Design(items=1, radii=1, draws=1))
-    # In float32 the hook's own rounding reaches 2e-4 at the farthest radius.
     theirs = unmodified(model.name).double()
     for item in plan.items[:2]:
         sampler, seen = Sampler(model, job), []
@@ -52,7 +52,10 @@ def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
             at.subject: torch.where(flipped, clean.subject_twin, clean.s),
         }
         logits = hooked_logits(theirs, at.ids, job.layer, at.verb, replacements)
-        np.testing.assert_allclose(torch.cat(seen), logits[:, job.scorer.tokens], atol=1e-4, rtol=0)
+        error = (torch.cat(seen) - logits[:, job.scorer.tokens]).abs().amax(1).numpy()
+        # The farthest vectors are 40 times the usual length, and there the unmodified model's own
+        # float32 rounding passes 2e-4.
+        np.testing.assert_array_less(error, np.where(table["radius"] == FAR_RADII[-1], 5e-4, 1e-4))
 
         p = logits.double().softmax(1).numpy()
         forms = np.array(plan.verbs.ids).T
