@@ -120,7 +120,7 @@ HEADER = ",".join(COLUMNS) + "\n"
         (b'// exported\n{"dataset": "a"}\n', "line 1, is not one JSON object"),
         (b"PK\x03\x04rest", "save it as CSV"),
         (b"PAR1 cut short", "damaged Parquet"),
-        (gzip.compress(HEADER.encode() * 50)[:40], "damaged gzip"),
+        (gzip.compress(HEADER.encode() * 50, mtime=0)[:40], "damaged gzip"),
     ],
 )
 def test_a_faulty_file_is_refused_with_its_cause(content, message, tmp_path):
