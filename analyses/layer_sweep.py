@@ -8,17 +8,17 @@ from inputs import REPORTS, RUNS, probe_file
 import causalprobe as cp
 from causalprobe.files.results import write_csv
 from causalprobe.stats.multiplicity import holm
+from causalprobe.workflows.study import SWEEP_LAYERS
 
-LAYERS = (2, 4, 6, 7, 8, 10)
-probes = [probe_file(layer) for layer in LAYERS if layer != 7]  # layer 7 has the shipped one
-print(cp.sweep(RUNS / "sweep", layers=LAYERS, probes=probes))
+probes = [probe_file(layer) for layer in SWEEP_LAYERS if layer != 7]  # layer 7 has the shipped one
+print(cp.sweep(RUNS / "sweep", layers=SWEEP_LAYERS, probes=probes))
 (REPORTS / "sweep").mkdir(parents=True, exist_ok=True)
 for name in ("sweep.csv", "sweep.png", "report.html"):
     shutil.copy(RUNS / "sweep" / name, REPORTS / "sweep")
 
 gaps = pd.concat(
     cp.compare(RUNS / "sweep" / f"layer-{layer}").comparisons.assign(layer=layer)
-    for layer in LAYERS
+    for layer in SWEEP_LAYERS
 ).query("primary and rule == 'gap'")
 gaps = gaps.filter(regex="^(layer|intervention|verdict|p_value|(logit_)?ratio.*)$")
 gaps["p_across_layers"] = holm(gaps["p_value"].to_numpy())

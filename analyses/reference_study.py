@@ -1,23 +1,16 @@
 """The reference study: the wide lexicon, 16 radii, one mirrored pair of draws."""
 
-from functools import partial
-
 from inputs import REPORTS, RUNS, publish
 
 import causalprobe as cp
-from causalprobe.reporting import figures
 from causalprobe.reporting.blocks import Picture
 from causalprobe.reporting.render import save_picture
+from causalprobe.reporting.sections import report_blocks
+from causalprobe.store.results import load_results
 
 run = cp.sample(RUNS / "reference", cp.Design(items=250, radii=16))
-result = cp.analyze(run, draws=6000)  # with 20 values of Δ, the chains mix more slowly
-print(result)
+print(cp.analyze(run, draws=6000))  # with 20 values of Δ, the chains mix more slowly
 publish(RUNS / "reference", "reference", report=True)
-gaps = result.comparisons.query("primary and rule == 'gap'")
-picture = Picture("alpha-ratios", "", partial(figures.ratios, gaps, cp.Margins().ratio))
-save_picture(picture, REPORTS / "reference" / "alpha-ratios.png")
-gaps = result.comparisons.query(
-    "dataset == 'all' and rule == 'gap' and radius.notna() and intervention != 'match-subject'"
-)
-picture = Picture("by-radius", "", partial(figures.ratios_by_radius, gaps, cp.Margins().ratio))
-save_picture(picture, REPORTS / "reference" / "alpha-ratios-by-radius.png")
+for block in report_blocks(load_results(RUNS / "reference")):
+    if isinstance(block, Picture) and block.name.startswith("alpha-ratios"):
+        save_picture(block, REPORTS / "reference" / f"{block.name}.png")
