@@ -10,6 +10,7 @@ from causalprobe import Layout, Truth
 from causalprobe.stats.simulation import Simulator
 
 EXAMPLES = ROOT / "data"
+RELEASED = ROOT / "tests" / "released"
 
 
 def public_data(*parts):
