@@ -21,13 +21,13 @@ from inputs import REPORTS
 
 from causalprobe.files.results import write_csv
 from causalprobe.models.loading import load_model
-from causalprobe.probes.catalog import find_probes
 from causalprobe.sampling.local import compute_shards
 from causalprobe.sampling.plan import Plan, make_grid
 from causalprobe.sampling.sampler import Sampler, clean_pass
 from causalprobe.settings import Design
 from causalprobe.stimuli.items import candidate_frames
 from causalprobe.store.layout import RunWriter
+from causalprobe.subspaces.probes.catalog import find_probes
 
 LAYER, PIECES = 7, 11
 parser = argparse.ArgumentParser(description=__doc__)

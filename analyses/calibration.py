@@ -19,15 +19,15 @@ from threadpoolctl import threadpool_limits
 
 from causalprobe import Layout, Margins, Priors, Truth
 from causalprobe.files.results import write_csv
-from causalprobe.stats.assumptions.paper import ASSUMPTIONS
-from causalprobe.stats.assumptions.verdicts import judge
-from causalprobe.stats.comparisons import run_comparisons
-from causalprobe.stats.evidence import scopes
-from causalprobe.stats.hypotheses import DISTANCES, slope
-from causalprobe.stats.multiplicity import holm
-from causalprobe.stats.paired import Clusters
-from causalprobe.stats.rules import RULES
-from causalprobe.stats.simulation import Simulator
+from causalprobe.inference.clusters import Clusters
+from causalprobe.inference.multiplicity import holm
+from causalprobe.study.assumptions.paper import ASSUMPTIONS
+from causalprobe.study.assumptions.verdicts import judge
+from causalprobe.study.comparisons import run_comparisons
+from causalprobe.study.evidence import scopes
+from causalprobe.study.hypotheses import DISTANCES, slope
+from causalprobe.study.rules import RULES
+from causalprobe.study.simulation import Simulator
 
 LEMMAS = ((8, 7), (60, 60))
 SIZES = (15, 30, 45, 60, 90, 120)  # the default run's 360 items, shared out unequally
@@ -142,7 +142,7 @@ def assumption_trial(layout, seed):
 
 def coverage_trial(layout, seed):
     """Whether 95% posterior intervals cover the truth. One compiled model serves every trial."""
-    from causalprobe.stats.bayes.fitting import fit_variant
+    from causalprobe.study.bayes.fitting import fit_variant
 
     simulator = Simulator(LIKE_BERT, layout, seed)
     evidence = scopes(simulator.means(), "prob")

@@ -7,12 +7,12 @@ from inputs import REPORTS, RUNS
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
-from causalprobe.probes.catalog import SHIPPED
 from causalprobe.sampling.sampler import clean_pass
-from causalprobe.stats import contrasts
-from causalprobe.stats.evidence import scopes
 from causalprobe.stimuli.items import candidate_frames, select_items
 from causalprobe.store.source import item_means
+from causalprobe.study import contrasts
+from causalprobe.study.evidence import scopes
+from causalprobe.subspaces.probes.catalog import SHIPPED
 
 
 def with_number_direction(model, items):

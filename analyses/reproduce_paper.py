@@ -12,7 +12,7 @@ from inputs import DATA, REPORTS, RUNS
 
 import causalprobe as cp
 from causalprobe.files.results import read_csv, write_csv
-from causalprobe.stats.error_rates import error_rates
+from causalprobe.study.error_rates import error_rates
 
 PAPER = Path(os.environ.get("CAUSALPROBE_PAPER", DATA.parent / "paper" / "synth-tax.txt"))
 OUT = REPORTS / "paper"

@@ -8,9 +8,9 @@ from inputs import REPORTS, RUNS, probe_file
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
-from causalprobe.stats import contrasts
-from causalprobe.stats.evidence import scopes
 from causalprobe.store.source import item_means
+from causalprobe.study import contrasts
+from causalprobe.study.evidence import scopes
 
 VARIATIONS = {
     "default": (cp.Design(), None),

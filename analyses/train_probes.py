@@ -9,8 +9,8 @@ import sys
 from inputs import VECTORS, ewt, probe_file
 
 from causalprobe.models.loading import load_model
-from causalprobe.probes.catalog import SHIPPED
-from causalprobe.probes.training import train_probes
+from causalprobe.subspaces.probes.catalog import SHIPPED
+from causalprobe.subspaces.probes.training import train_probes
 
 model = load_model("bert-base-cased")
 for kind, seed, layers in (

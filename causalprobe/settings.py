@@ -10,6 +10,7 @@ DEFAULT_MODEL = "google-bert/bert-base-cased"
 DEFAULT_LAYER = 7
 EQUIVALENCE = (0.8, 1.25)  # α_a/α within these is `equivalent`
 POSTERIOR_DRAWS = 1500  # per chain
+LOW_MASS = 0.3  # a frame whose median `mass` is below this does not call for a verb of the list
 MAX_RADII = 128
 MAX_DRAWS = 256
 MAX_ITEMS = 100_000  # per dataset

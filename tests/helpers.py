@@ -7,7 +7,7 @@ import pytest
 from inputs import DATA, ROOT
 
 from causalprobe import Layout, Truth
-from causalprobe.stats.simulation import Simulator
+from causalprobe.study.simulation import Simulator
 
 EXAMPLES = ROOT / "data"
 RELEASED = ROOT / "tests" / "released"

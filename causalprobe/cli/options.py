@@ -9,7 +9,7 @@ import causalprobe as cp
 from causalprobe.errors import InputError
 
 if TYPE_CHECKING:
-    from causalprobe.probes.probe import Probe
+    from causalprobe.subspaces.probes.probe import Probe
 
 
 def _flag(help: str, metavar: str | None = None) -> Any:

@@ -40,7 +40,7 @@ def _any(mask: pa.Array) -> bool:
 
 
 @dataclass
-class Source:
+class Origin:
     """What holds for a whole file."""
 
     name: str
@@ -53,7 +53,7 @@ class Source:
 class Rows:
     """Consecutive rows of a table, under normalised column names."""
 
-    source: Source
+    source: Origin
     columns: dict[str, pa.Array]
     lines: Sequence[int]
     _tidied: dict[str, pa.Array] = field(default_factory=dict)

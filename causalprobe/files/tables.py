@@ -1,6 +1,7 @@
 """The one reader of users' tables: CSV, TSV, JSON Lines, Parquet or a DataFrame."""
 
 import csv
+import difflib
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -14,13 +15,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from causalprobe.errors import InputError, first_line
-from causalprobe.files.cells import Rows, Source, clean
+from causalprobe.files.cells import Origin, Rows, clean
 from causalprobe.files.text import MAX_TEXT_BYTES, existing_file, open_text
 
 HEADER_WITHIN = 50  # lines; titles and notes may come first
 MAX_LINE = 2**20  # characters
 TEXT_CHUNK = 20_000
 BINARY_CHUNK = 250_000
+EVERY_OTHER: Sequence[str] = ["*"]  # as `optional`: every column that has a name of its own
 
 
 def column_name(cell: Any) -> str:
@@ -28,14 +30,19 @@ def column_name(cell: Any) -> str:
 
 
 def _positions(
-    source: Source, header: Sequence[Any], required: Sequence[str], optional: Sequence[str]
+    source: Origin, header: Sequence[Any], required: Sequence[str], optional: Sequence[str]
 ) -> dict[str, int]:
     names = [column_name(cell) for cell in header]
+    if optional is EVERY_OTHER:
+        optional = [name for name in names if name and names.count(name) == 1]
     if missing := [name for name in required if name not in names]:
         found = ", ".join(name[:30] for name in names[:14] if name) or "none"
         plural = "s" if len(missing) > 1 else ""
+        spare = [name for name in names if name not in required]
+        nearest = [near for name in missing for near in difflib.get_close_matches(name, spare)]
+        hint = f"; did you mean {' or '.join(dict.fromkeys(nearest))}?" if nearest else "."
         raise InputError(
-            f"{source.name} lacks the column{plural} {', '.join(missing)} (it has: {found})."
+            f"{source.name} lacks the column{plural} {', '.join(missing)} (it has: {found}){hint}"
         )
     wanted = [name for name in (*required, *optional) if name in names]
     if twice := [name for name in wanted if names.count(name) > 1]:
@@ -54,7 +61,7 @@ def _array(values: Any) -> pa.Array:
 
 
 def _frame(frame: pd.DataFrame, required: Sequence[str], optional: Sequence[str]) -> Iterator[Rows]:
-    source = Source("The DataFrame")
+    source = Origin("The DataFrame")
     if any(name is not None and name not in frame for name in frame.index.names):
         frame = frame.reset_index()
     positions = _positions(source, list(frame.columns), required, optional)
@@ -65,7 +72,7 @@ def _frame(frame: pd.DataFrame, required: Sequence[str], optional: Sequence[str]
 
 
 def _parquet(path: Path, required: Sequence[str], optional: Sequence[str]) -> Iterator[Rows]:
-    source, start = Source(str(path)), 1
+    source, start = Origin(str(path)), 1
     try:
         with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
             header = file.schema_arrow.names
@@ -79,7 +86,7 @@ def _parquet(path: Path, required: Sequence[str], optional: Sequence[str]) -> It
         raise InputError(f"{path} is a damaged Parquet file ({first_line(error)}).") from error
 
 
-def _records(source: Source, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+def _records(source: Origin, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, line in enumerate(lines, start=1):
         if not (line := line.strip("\ufeff\x1a\0 \t\n")):
             continue
@@ -93,7 +100,7 @@ def _records(source: Source, lines: Iterator[str]) -> Iterator[tuple[int, dict[s
 
 
 def _json_lines(
-    source: Source, lines: Iterator[str], required: Sequence[str], optional: Sequence[str]
+    source: Origin, lines: Iterator[str], required: Sequence[str], optional: Sequence[str]
 ) -> Iterator[Rows]:
     records, names = _records(source, lines), None
     while part := list(islice(records, TEXT_CHUNK)):
@@ -118,7 +125,7 @@ def _find_header(head: list[str], required: Sequence[str]) -> tuple[int, str, li
 
 
 def _body(
-    source: Source, lines: Iterator[str], header: list[str], offset: int
+    source: Origin, lines: Iterator[str], header: list[str], offset: int
 ) -> Iterator[tuple[int, list[str]]]:
     """Rows as wide as the header, each with the line on which it starts."""
     reader = csv.reader(lines, delimiter=source.delimiter or ",", skipinitialspace=True)
@@ -144,7 +151,7 @@ def _body(
         raise InputError(f"{source.name}, line {end + 1:,}: {first_line(error)}.") from error
 
 
-def _lines(source: Source, file: TextIO) -> Iterator[str]:
+def _lines(source: Origin, file: TextIO) -> Iterator[str]:
     while line := file.readline(MAX_LINE):
         if len(line) == MAX_LINE:
             raise InputError(f"{source.name} has a line of over {MAX_LINE:,} characters.")
@@ -154,7 +161,7 @@ def _lines(source: Source, file: TextIO) -> Iterator[str]:
 def _text(
     path: Path, required: Sequence[str], optional: Sequence[str], max_bytes: int
 ) -> Iterator[Rows]:
-    source = Source(str(path), "line")
+    source = Origin(str(path), "line")
     with open_text(path, max_bytes) as file:
         lines = _lines(source, file)
         head = list(islice(lines, HEADER_WITHIN))

@@ -10,7 +10,7 @@ from torch import Tensor
 from causalprobe import arms
 from causalprobe.interventions.definitions import RANDOM_MOVE, Intervention, Points, unit
 from causalprobe.interventions.draws import generator, mirrored_draws
-from causalprobe.interventions.subspace import Subspace, inside_random_subspace
+from causalprobe.subspaces.subspace import Subspace, inside_random_subspace
 
 _FIXED_ARMS = 5  # identity, the three swaps and match-random: one draw each
 

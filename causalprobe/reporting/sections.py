@@ -7,9 +7,9 @@ from causalprobe.arms import POOLED
 from causalprobe.reporting import figures, tables
 from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text
 from causalprobe.reporting.methods import METRIC_MEANINGS, methods
-from causalprobe.stats.curves import AXES
-from causalprobe.stats.hypotheses import HYPOTHESES
 from causalprobe.store.results import Stored
+from causalprobe.study.curves import AXES
+from causalprobe.study.hypotheses import HYPOTHESES
 
 RULES = {
     "gap": "The arm's gap less its control's. The ratio of the two gaps estimates the ratio of the "

@@ -7,7 +7,7 @@ import pandas as pd
 
 from causalprobe.arms import POOLED
 from causalprobe.reporting.blocks import Table, intervals, number, p_values
-from causalprobe.stats.hypotheses import DISTANCES
+from causalprobe.study.hypotheses import DISTANCES
 
 Violated = Mapping[tuple[str, str], list[str]]
 RESTS_ON = "Rests on violated"

@@ -16,7 +16,7 @@ from causalprobe.sampling.metrics import Scorer
 from causalprobe.stimuli.pairs import Pair
 from causalprobe.stimuli.pieces import Unusable, mask, other_form, split
 from causalprobe.stimuli.verbs import english_verbs, read_verbs, verb_list
-from causalprobe.store.means import OUTCOMES
+from causalprobe.store.schema import OUTCOMES
 
 _WORD = re.compile(r"\w+")
 

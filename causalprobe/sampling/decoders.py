@@ -11,9 +11,9 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from causalprobe.interventions.draws import generator
-from causalprobe.interventions.subspace import Subspace
 from causalprobe.models.compute import map_threads
 from causalprobe.stimuli.items import Item
+from causalprobe.subspaces.subspace import Subspace
 
 FOLDS = 5
 # `random` reads a random subspace of the probe's rank; `shuffled` learned from shuffled labels.

@@ -16,9 +16,7 @@ from causalprobe import arms
 from causalprobe.errors import InputError
 from causalprobe.interventions.definitions import TARGETED, Intervention, Points, as_intervention
 from causalprobe.interventions.moves import Grid
-from causalprobe.interventions.subspace import Subspace
 from causalprobe.models.masked_lm import MaskedLM
-from causalprobe.probes.probe import Probe
 from causalprobe.progress import progress
 from causalprobe.sampling.decoders import Decoders, assign_folds, fit_decoders, held_out_accuracy
 from causalprobe.sampling.metrics import Scorer
@@ -28,6 +26,8 @@ from causalprobe.stimuli.frames import Frame
 from causalprobe.stimuli.items import Item, select_items
 from causalprobe.stimuli.verbs import Verbs, verb_list
 from causalprobe.store.layout import MAX_CELLS
+from causalprobe.subspaces.probes.probe import Probe
+from causalprobe.subspaces.subspace import Subspace
 
 Custom = Intervention | Callable[[Points], Tensor]
 DECODER_ITEMS = 1200  # more would not sharpen a decoder of one bit

@@ -11,8 +11,6 @@ from causalprobe.errors import InputError
 from causalprobe.files.results import write_csv
 from causalprobe.models.loading import load_model
 from causalprobe.models.masked_lm import MaskedLM
-from causalprobe.probes.catalog import find_probes
-from causalprobe.probes.probe import Probe, load_probe
 from causalprobe.progress import duration, note, progress
 from causalprobe.sampling import cluster, local
 from causalprobe.sampling.plan import Custom, Plan, check_layer, make_grid
@@ -21,6 +19,8 @@ from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL, Design
 from causalprobe.stimuli.items import candidate_frames
 from causalprobe.stimuli.verbs import read_verbs
 from causalprobe.store.layout import Run, RunWriter, exclusive, versions
+from causalprobe.subspaces.probes.catalog import find_probes
+from causalprobe.subspaces.probes.probe import Probe, load_probe
 
 
 def _prepare(plan: Plan, writer: RunWriter, device: str) -> Job:

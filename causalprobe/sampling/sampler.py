@@ -11,12 +11,12 @@ from torch import Tensor
 from causalprobe.errors import InputError
 from causalprobe.interventions.geometry import distances
 from causalprobe.interventions.moves import Clean, Grid
-from causalprobe.interventions.subspace import Subspace
 from causalprobe.models.encoder import Paused
 from causalprobe.models.masked_lm import MaskedLM
 from causalprobe.sampling.decoders import Decoders
 from causalprobe.sampling.metrics import Scorer
 from causalprobe.stimuli.items import Item
+from causalprobe.subspaces.subspace import Subspace
 
 
 @dataclass(frozen=True)

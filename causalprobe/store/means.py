@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-METRICS = ("prob", "logit", "sd", "pmv", "evv")
-BINARY = ("sd", "pmv", "evv")
-OUTCOMES = ("prob", *BINARY)  # the metrics that are columns; `logit` is derived
+from causalprobe.store.schema import BINARY
+
+METRICS = ("prob", "logit", *BINARY)  # `logit` is no column, but derived
 
 
 class Arm(NamedTuple):

@@ -11,7 +11,8 @@ from causalprobe import arms
 from causalprobe.errors import InputError
 from causalprobe.files.cells import Rows
 from causalprobe.store.layout import MAX_CELLS
-from causalprobe.store.means import OUTCOMES, Arm, ItemMeans
+from causalprobe.store.means import Arm, ItemMeans
+from causalprobe.store.schema import OUTCOMES
 
 MAX_ARMS = 5000
 MAX_DATASETS = 200

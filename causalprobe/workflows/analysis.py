@@ -13,20 +13,20 @@ from causalprobe.reporting import tables
 from causalprobe.reporting.blocks import Block, Text
 from causalprobe.reporting.render import FORMATS, Printable, write_document
 from causalprobe.settings import POSTERIOR_DRAWS, in_range, one_of
-from causalprobe.stats.answers import UNDECIDED, answer_table
-from causalprobe.stats.assumptions.paper import ASSUMPTIONS
-from causalprobe.stats.assumptions.verdicts import Assumption, assumption_table, statement_table
-from causalprobe.stats.bayes.priors import Priors
-from causalprobe.stats.comparisons import INCONCLUSIVE, comparison_table
-from causalprobe.stats.curves import curve_table
-from causalprobe.stats.evidence import Evidence, headline, scopes
-from causalprobe.stats.hypotheses import hypothesis_table
-from causalprobe.stats.rules import Margins
-from causalprobe.stats.scales import confirmed
-from causalprobe.stats.words import word_table
 from causalprobe.store.layout import exclusive
 from causalprobe.store.results import check_destination, load_results, save_step
 from causalprobe.store.source import Samples, Source, item_means
+from causalprobe.study.answers import UNDECIDED, answer_table
+from causalprobe.study.assumptions.paper import ASSUMPTIONS
+from causalprobe.study.assumptions.verdicts import Assumption, assumption_table, statement_table
+from causalprobe.study.bayes.priors import Priors
+from causalprobe.study.comparisons import INCONCLUSIVE, comparison_table
+from causalprobe.study.curves import curve_table
+from causalprobe.study.evidence import Evidence, headline, scopes
+from causalprobe.study.hypotheses import hypothesis_table
+from causalprobe.study.rules import Margins
+from causalprobe.study.scales import confirmed
+from causalprobe.study.words import word_table
 
 Folder = str | os.PathLike[str]
 VARIANTS = ("relaxed", "literal")
@@ -190,7 +190,7 @@ def fit(
     means = item_means(source)
     if out is not None:
         check_destination(Path(out), means)
-    from causalprobe.stats.bayes.fitting import fit_and_criticise  # PyMC is slow to import
+    from causalprobe.study.bayes.fitting import fit_and_criticise  # PyMC is slow to import
 
     evidence = scopes(means, means.probability)
     main, found, details, warnings = fit_and_criticise(

@@ -14,9 +14,9 @@ from causalprobe.reporting.blocks import Block, Table, Text, intervals
 from causalprobe.reporting.render import Printable
 from causalprobe.sampling.agreement import score_pairs
 from causalprobe.settings import DEFAULT_MODEL, Design
-from causalprobe.stats.error_rates import error_rates
 from causalprobe.stimuli.pairs import frame_pairs, read_pairs
-from causalprobe.store.means import OUTCOMES
+from causalprobe.store.schema import OUTCOMES
+from causalprobe.study.error_rates import error_rates
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -13,11 +13,11 @@ from causalprobe.progress import progress
 from causalprobe.reporting.blocks import Block, Picture, Table, Text
 from causalprobe.reporting.render import Printable, save_picture
 from causalprobe.settings import in_range, one_of
-from causalprobe.stats.evidence import Missing, headline, scopes
-from causalprobe.stats.power import power_rows
-from causalprobe.stats.simulation import Layout, Simulator, Truth
 from causalprobe.store.layout import Run, RunWriter, exclusive, shard_bytes, versions
 from causalprobe.store.source import Source, item_means
+from causalprobe.study.evidence import Missing, headline, scopes
+from causalprobe.study.power import power_rows
+from causalprobe.study.simulation import Layout, Simulator, Truth
 from causalprobe.workflows.analysis import Folder
 
 SHARD_ROWS = 250_000

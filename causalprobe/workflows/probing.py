@@ -11,16 +11,16 @@ from causalprobe.errors import InputError
 from causalprobe.files.results import write_csv
 from causalprobe.models.loading import as_model
 from causalprobe.models.masked_lm import MaskedLM
-from causalprobe.probes.catalog import SHIPPED
-from causalprobe.probes.probe import Probe, load_probe
-from causalprobe.probes.scores import chain, predict, score, spanning_edges
-from causalprobe.probes.training import default_epochs, fit_matrix, vector_folder
-from causalprobe.probes.treebank import Tree, read_treebank
-from causalprobe.probes.vectors import WordVectors, word_vectors
 from causalprobe.reporting import study_figures
 from causalprobe.reporting.blocks import Block, Picture, Table, Text, number
 from causalprobe.reporting.render import Printable, save_picture
 from causalprobe.settings import DEFAULT_MODEL
+from causalprobe.subspaces.probes.catalog import SHIPPED
+from causalprobe.subspaces.probes.probe import Probe, load_probe
+from causalprobe.subspaces.probes.scores import chain, predict, score, spanning_edges
+from causalprobe.subspaces.probes.training import default_epochs, fit_matrix, vector_folder
+from causalprobe.subspaces.probes.treebank import Tree, read_treebank
+from causalprobe.subspaces.probes.vectors import WordVectors, word_vectors
 
 EXAMPLES = 4
 EXAMPLE_WORDS = 13

@@ -11,9 +11,8 @@ import pandas as pd
 
 from causalprobe.errors import InputError
 from causalprobe.files.results import write_csv
+from causalprobe.inference.estimates import Estimate
 from causalprobe.models.masked_lm import MaskedLM
-from causalprobe.probes.catalog import find_probes
-from causalprobe.probes.probe import Probe, load_probe
 from causalprobe.reporting import study_figures
 from causalprobe.reporting.blocks import Block, Picture, Table, Text, intervals
 from causalprobe.reporting.render import Printable, save_picture, write_document
@@ -21,14 +20,15 @@ from causalprobe.sampling.cluster import connect
 from causalprobe.sampling.plan import Custom, check_layer
 from causalprobe.sampling.runner import open_model, sample
 from causalprobe.settings import DEFAULT_MODEL, Design, one_of
-from causalprobe.stats import contrasts
-from causalprobe.stats.assumptions.verdicts import Assumption
-from causalprobe.stats.bayes.priors import Priors
-from causalprobe.stats.estimates import Estimate
-from causalprobe.stats.evidence import Evidence, headline, scopes
-from causalprobe.stats.rules import Margins
 from causalprobe.stimuli.items import candidate_frames
 from causalprobe.store.source import Samples, item_means
+from causalprobe.study import contrasts
+from causalprobe.study.assumptions.verdicts import Assumption
+from causalprobe.study.bayes.priors import Priors
+from causalprobe.study.evidence import Evidence, headline, scopes
+from causalprobe.study.rules import Margins
+from causalprobe.subspaces.probes.catalog import find_probes
+from causalprobe.subspaces.probes.probe import Probe, load_probe
 from causalprobe.workflows.analysis import VARIANTS, Analysis, analyze
 
 SWEEP_LAYERS = (2, 4, 6, 7, 8, 10)

@@ -3,8 +3,8 @@ import pytest
 from helpers import simulated
 
 import causalprobe as cp
-from causalprobe.stats.assumptions.paper import ASSUMPTIONS
-from causalprobe.stats.simulation import BREAKABLE
+from causalprobe.study.assumptions.paper import ASSUMPTIONS
+from causalprobe.study.simulation import BREAKABLE
 
 FIRM = {
     "alpha-higher",

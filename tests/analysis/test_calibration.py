@@ -15,10 +15,10 @@ from calibration import (
 from helpers import simulated
 
 import causalprobe as cp
-from causalprobe.stats.evidence import scopes
-from causalprobe.stats.rules import gap
-from causalprobe.stats.simulation import Simulator
 from causalprobe.store.source import item_means
+from causalprobe.study.evidence import scopes
+from causalprobe.study.rules import gap
+from causalprobe.study.simulation import Simulator
 
 
 def rates(trials):

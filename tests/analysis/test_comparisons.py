@@ -9,8 +9,8 @@ from helpers import EXAMPLES, primary, simulated
 from scipy import stats
 
 import causalprobe as cp
-from causalprobe.stats.conventional import conventional
-from causalprobe.stats.hypotheses import residual
+from causalprobe.inference.conventional import conventional
+from causalprobe.study.hypotheses import residual
 
 FLAT = {"Delta": lambda delta: 1.0 * (delta > 20)}
 KEYS = ["dataset", "item", "intervention", "radius", "control", "swapped"]

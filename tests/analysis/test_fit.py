@@ -5,8 +5,8 @@ from calibration import LIKE_BERT
 from helpers import simulated
 
 import causalprobe as cp
-from causalprobe.stats.bayes.compat import arviz
-from causalprobe.stats.simulation import Simulator
+from causalprobe.study.bayes.compat import arviz
+from causalprobe.study.simulation import Simulator
 
 
 @pytest.fixture(scope="module")

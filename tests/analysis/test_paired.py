@@ -3,15 +3,14 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.sandwich_covariance import cov_cluster_2groups
 
-from causalprobe.stats.estimates import LargestDeparture, Mean, Unanimous
-from causalprobe.stats.multiplicity import adjust
-from causalprobe.stats.paired import Clusters
+from causalprobe.inference.clusters import Clusters
+from causalprobe.inference.estimates import LargestDeparture, Mean, Unanimous
+from causalprobe.inference.multiplicity import adjust
 
 
 def crossed(seed, n=600, lemmas=40, datasets=1):

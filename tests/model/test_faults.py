@@ -109,7 +109,7 @@ def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(whole, resume,
 
 
 def test_bad_input_gets_one_sentence_and_loses_nothing(tiny_folder, probe_file, invoke, tmp_path):
-    from causalprobe.probes.catalog import SHIPPED
+    from causalprobe.subspaces.probes.catalog import SHIPPED
 
     base = (
         "sample",

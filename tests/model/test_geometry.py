@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scipy import stats
 
 import causalprobe as cp
@@ -12,7 +11,7 @@ from causalprobe.interventions.definitions import TARGETED
 from causalprobe.interventions.draws import mirrored_draws
 from causalprobe.interventions.geometry import distances
 from causalprobe.interventions.moves import Clean, Grid
-from causalprobe.interventions.subspace import Subspace
+from causalprobe.subspaces.subspace import Subspace
 
 WIDTH = 24
 seeded = settings(derandomize=True, deadline=None, max_examples=20, database=None)

@@ -10,11 +10,11 @@ from oracle import unmodified
 from scipy.stats import spearmanr
 
 import causalprobe as cp
-from causalprobe.probes.catalog import SHIPPED, find_probes
-from causalprobe.probes.scores import chain, predict, score
-from causalprobe.probes.training import fit_matrix
-from causalprobe.probes.treebank import Tree, read_treebank
-from causalprobe.probes.vectors import word_vectors
+from causalprobe.subspaces.probes.catalog import SHIPPED, find_probes
+from causalprobe.subspaces.probes.scores import chain, predict, score
+from causalprobe.subspaces.probes.training import fit_matrix
+from causalprobe.subspaces.probes.treebank import Tree, read_treebank
+from causalprobe.subspaces.probes.vectors import word_vectors
 
 
 def planted(count, seed):

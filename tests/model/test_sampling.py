@@ -10,13 +10,13 @@ from positive_control import with_number_direction
 
 import causalprobe as cp
 from causalprobe.arms import FAR_RADII
-from causalprobe.probes.catalog import SHIPPED
 from causalprobe.sampling.plan import Plan, make_grid
 from causalprobe.sampling.sampler import Sampler, clean_pass
-from causalprobe.stats import contrasts
-from causalprobe.stats.evidence import scopes
 from causalprobe.stimuli.items import candidate_frames
 from causalprobe.store.source import item_means
+from causalprobe.study import contrasts
+from causalprobe.study.evidence import scopes
+from causalprobe.subspaces.probes.catalog import SHIPPED
 
 KEYS = ["dataset", "item", "intervention", "radius", "control", "swapped", "draw"]
 SMALL = cp.Design(items=2, radii=2)

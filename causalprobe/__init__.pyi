@@ -1,0 +1,31 @@
+# The one list of public names: lazy_loader reads it at run time, and so do type checkers.
+from .errors import InputError as InputError
+from .interventions.definitions import Intervention as Intervention, Points as Points
+from .models.loading import load_model as load_model
+from .sampling.runner import sample as sample
+from .settings import Design as Design
+from .store.layout import Run as Run
+from .store.source import Samples as Samples
+from .study.assumptions.verdicts import Assumption as Assumption, Check as Check
+from .study.bayes.priors import Prior as Prior, Priors as Priors
+from .study.evidence import Evidence as Evidence
+from .study.rules import Margins as Margins
+from .study.simulation import Layout as Layout, Truth as Truth
+from .study.words import problem_words as problem_words
+from .subspaces.probes.probe import Probe as Probe, load_probe as load_probe
+from .subspaces.probes.training import train_probe as train_probe
+from .workflows.analysis import (
+    Analysis as Analysis,
+    Checks as Checks,
+    Comparisons as Comparisons,
+    Fit as Fit,
+    analyze as analyze,
+    check as check,
+    compare as compare,
+    fit as fit,
+    report as report,
+)
+from .workflows.evaluation import Evaluation as Evaluation, evaluate as evaluate
+from .workflows.planning import Power as Power, power as power, simulate as simulate
+from .workflows.probing import ProbeScores as ProbeScores, evaluate_probe as evaluate_probe
+from .workflows.study import Sweep as Sweep, run as run, sweep as sweep

@@ -1,0 +1,1 @@
+"""Estimates, clustered variances and multiplicity, on arrays and named factors alone."""

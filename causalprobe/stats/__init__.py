@@ -1,1 +1,0 @@
-"""Tests, assumption checks and the A6 fit, all on item means. No torch."""

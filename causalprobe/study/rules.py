@@ -1,0 +1,149 @@
+"""The four rules of §3.3 as tests of one arm against its reference."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from causalprobe.arms import BASELINE, IDENTITY, MATCH_SUBJECT
+from causalprobe.errors import InputError
+from causalprobe.inference.clusters import NO_VARIANCE
+from causalprobe.inference.estimates import Mean, Ratio
+from causalprobe.settings import EQUIVALENCE
+from causalprobe.study import contrasts
+from causalprobe.study.evidence import Evidence, Missing, Radii, over_radii
+
+
+@dataclass(frozen=True)
+class Margins:
+    """How close counts as equal. Fix them before seeing the data."""
+
+    ratio: tuple[float, float] = EQUIVALENCE
+    delta: float = contrasts.DELTA_MARGIN  # δ₀ ≤ δ₁, or the reverse, may fail by this share of δ
+    number: float = contrasts.SHARE_MARGIN  # N₀ ≤ N₁, or the reverse, may fail by this much
+
+    def __post_init__(self) -> None:
+        if not (
+            0 < self.ratio[0] < 1 < self.ratio[1] < math.inf and min(self.delta, self.number) >= 0
+        ):
+            raise InputError("The ratio's margins must lie either side of 1, and none be negative.")
+
+
+@dataclass
+class Outcome:
+    """One rule's test, before any correction for multiplicity."""
+
+    targeted: np.ndarray
+    reference: np.ndarray
+    difference: Mean
+    p_value: float
+    conditions: dict[str, float] = field(default_factory=dict)  # one-sided p-values
+    remarks: list[str] = field(default_factory=list)
+    ratio: Ratio | None = None
+    p_equivalent: float = math.nan
+
+
+def _pair(e: Evidence, targeted: np.ndarray, reference: np.ndarray) -> Outcome:
+    a, b = over_radii(targeted + 0 * reference), over_radii(reference + 0 * targeted)
+    difference = e.mean(a - b)
+    return Outcome(a, b, difference, difference.p_two_sided())
+
+
+def _at_least(
+    e: Evidence, compared: np.ndarray, slack: np.ndarray, size: np.ndarray | float, margin: float
+) -> float:
+    """The p-value for slack ≥ 0, by non-inferiority; 0 if it holds in every `compared` cell."""
+    if compared.any() and (slack + contrasts.TIE * size >= 0)[compared].all():
+        return 0.0
+    mean = e.mean(over_radii(np.where(compared, slack + margin * size, np.nan)), of_outcome=False)
+    if mean.problem:
+        return float(not (mean.problem == NO_VARIANCE and mean.value > 0))
+    return mean.p_greater()
+
+
+def _all_of(outcome: Outcome, conditions: dict[str, float]) -> Outcome:
+    """An intersection-union test: every condition must hold, so the largest p-value counts."""
+    outcome.conditions = conditions
+    outcome.p_value = math.nan if outcome.difference.problem else max(conditions.values())
+    return outcome
+
+
+Lookup = Callable[[str], np.ndarray]  # a column -> the reference's values, (radii or 1, items)
+
+
+def _paper_rule(
+    e: Evidence, arm: str, radii: Radii, margins: Margins, reference: Lookup, sign: int
+) -> Outcome:
+    """sign·(M₁ − M₀) > 0 although sign·(δ₀ − δ₁) ≥ 0 and sign·(N₀ − N₁) ≥ 0."""
+    m_1, m_0 = e.by_radius(e.outcome, arm, radii), reference(e.outcome)
+    outcome, compared = _pair(e, m_1, m_0), np.isfinite(m_1 - m_0)
+    strict, weak = ("<", "≥") if sign > 0 else (">", "≤")
+    m = outcome.difference
+    conditions = {f"M₀ {strict} M₁": m.p_greater() if sign > 0 else m.p_less()}
+    delta = e.by_radius(e.means.delta, arm, radii)
+    slack = sign * (reference(e.means.delta) - delta)
+    conditions[f"δ₀ {weak} δ₁"] = _at_least(e, compared, slack, delta, margins.delta)
+    name = "N₀ ≥ N₁ (A7)" if sign > 0 else "N₀ ≤ N₁"
+    if "n_subspace" in e.means.values:
+        slack = sign * (reference("n_subspace") - e.by_radius("n_subspace", arm, radii))
+        conditions[name] = _at_least(e, compared, slack, 1.0, margins.number)
+    else:
+        outcome.remarks.append(f"{name} is assumed, for want of decoded numbers")
+    return _all_of(outcome, conditions)
+
+
+def match_subject(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
+    """M₀ > M₁, δ₀ ≤ δ₁ and N₀ ≤ N₁ give α₁ < α₀, with f₀ = `match-subject`."""
+    return _paper_rule(e, arm, radii, margins, lambda c: e.values(c, MATCH_SUBJECT)[None], -1)
+
+
+def _nearest_baseline(e: Evidence, arm: str, radii: Radii) -> Lookup:
+    """§3.4's reference: for each item, the nearest `baseline` radius with δ₀ ≥ δ₁."""
+    delta_0 = e.by_radius(e.means.delta, BASELINE)
+    nearest, found = [], []
+    for delta_1 in e.by_radius(e.means.delta, arm, radii):
+        enough = np.where(delta_0 >= delta_1 * (1 - contrasts.TIE), delta_0, np.inf)
+        nearest.append(enough.argmin(0))
+        found.append(np.isfinite(enough.min(0)))
+    return lambda column: np.where(
+        found, np.take_along_axis(e.by_radius(column, BASELINE), np.stack(nearest), 0), np.nan
+    )
+
+
+def baseline(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
+    """M₀ < M₁, δ₀ ≥ δ₁ and A7 give α₁ > α₀, with f₀ a random move."""
+    if arm in e.controlled:
+        return _paper_rule(
+            e, arm, radii, margins, lambda c: e.by_radius(c, arm, radii, control=True), 1
+        )
+    try:
+        reference = _nearest_baseline(e, arm, radii)
+    except Missing:
+        raise Missing(f"the table has neither a control for {arm} nor a baseline arm") from None
+    outcome = _paper_rule(e, arm, radii, margins, reference, 1)
+    outcome.remarks.append("with no control, the reference is the nearest baseline radius")
+    own = np.isfinite(e.by_radius(e.outcome, arm, radii))
+    if unmatched := int((own & np.isnan(reference(e.outcome))).sum()):
+        outcome.remarks.append(
+            f"{unmatched:,} item means that no baseline radius reaches are left out"
+        )
+    return outcome
+
+
+def naive(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
+    """The change in M from `identity`, which says nothing about α (§3.4)."""
+    return _pair(e, e.by_radius(e.outcome, arm, radii), e.M(IDENTITY)[None])
+
+
+def gap(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
+    """An arm's gap against its control's, which compares α without A7."""
+    outcome = _pair(e, e.gaps(arm, radii), e.gaps(arm, radii, control=True))
+    outcome.ratio = ratio = contrasts.alpha_ratio(e, arm, radii, margins.delta)
+    if not ratio.problem:
+        low, high = margins.ratio
+        outcome.p_equivalent = max(ratio.p_greater(low), ratio.p_less(high))
+    return outcome
+
+
+RULES = {"gap": gap, "baseline": baseline, "match-subject": match_subject, "naive": naive}

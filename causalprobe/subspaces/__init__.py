@@ -1,0 +1,1 @@
+"""Subspaces of a model's hidden space, and the ways of finding one."""

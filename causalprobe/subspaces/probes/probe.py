@@ -1,0 +1,142 @@
+"""A probe and its file formats."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from causalprobe.errors import InputError, first_line
+from causalprobe.files.text import existing_file
+from causalprobe.files.writing import atomic
+from causalprobe.models.loading import full_name
+from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.progress import note
+from causalprobe.subspaces.probes import hewitt
+
+PROBE_VERSION = 1
+_DETAILS = ("fingerprint", "kind", "tree_distances", "training", "scores")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Probe:
+    """A matrix B (rank, width) that reads layer `layer`, which is `hidden_states[layer]`.
+
+    With `tree_distances`, ‖B(x − y)‖² is on the scale of edges in a parse tree. Without it, a
+    run multiplies its radii by the median ‖s − d‖².
+    """
+
+    B: np.ndarray
+    layer: int
+    model: str | None = None
+    fingerprint: str | None = None
+    kind: str = "distance"
+    tree_distances: bool = False
+    training: dict[str, Any] = field(default_factory=dict)
+    scores: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        B = np.asarray(self.B)
+        if B.ndim != 2 or B.dtype.kind not in "fiu":
+            raise InputError(f"A probe is a matrix of numbers, not {B.dtype} of shape {B.shape}.")
+        if not np.isfinite(B).all() or not B.any():
+            raise InputError("The probe's matrix is all zeros or holds values that are not finite.")
+        object.__setattr__(self, "B", np.ascontiguousarray(B, dtype=np.float32))
+
+    def __repr__(self) -> str:
+        scores = "".join(f", {name}={value:.3f}" for name, value in self.scores.items())
+        return f"Probe({self.kind}, {self.model}, layer={self.layer}, B={self.B.shape}{scores})"
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.B.tobytes()).hexdigest()
+
+    def is_for(self, model: MaskedLM) -> bool:
+        if self.model is None or self.fingerprint == model.fingerprint:
+            return True
+        # A folder can be retrained under one name, so there the weights decide.
+        by_name = model.revision is not None or self.fingerprint is None
+        return by_name and full_name(self.model) == model.name
+
+    def checked(self, model: MaskedLM) -> "Probe":
+        """This probe with its rows as long as the model is wide, or the reason it does not fit."""
+        if not self.is_for(model):
+            raise InputError(
+                f"The probe was trained for {self.model}, whose weights are not those of "
+                f"{model.name}; train one with `causalprobe probe train`."
+            )
+        if model.width not in self.B.shape:
+            raise InputError(
+                f"The probe's matrix is {self.B.shape[0]} × {self.B.shape[1]}, "
+                f"but {model.name} has vectors of width {model.width}."
+            )
+        return self if self.B.shape[1] == model.width else replace(self, B=self.B.T)
+
+    def save(self, path: str | Path) -> None:
+        metadata = {"format_version": str(PROBE_VERSION), "layer": str(self.layer)}
+        metadata |= {"model": self.model} if self.model else {}
+        metadata |= {name: json.dumps(getattr(self, name)) for name in _DETAILS}
+        with atomic(Path(path)) as scratch:
+            scratch.write_bytes(safetensors.numpy.save({"B": self.B}, metadata))
+
+
+def _read_safetensors(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
+    with safetensors.safe_open(path, "pt") as file:
+        B, metadata = file.get_tensor("B").float().numpy(), file.metadata() or {}
+    if int(metadata.get("format_version", 1)) > PROBE_VERSION:
+        raise InputError(f"{path} was written by a newer causalprobe; upgrade to open it.")
+    known = {name: json.loads(metadata[name]) for name in _DETAILS if name in metadata}
+    known |= {"layer": int(metadata["layer"])} if "layer" in metadata else {}
+    return B, known | {"model": metadata.get("model")}
+
+
+def load_probe(
+    path: str | Path,
+    *,
+    layer: int | None = None,
+    hewitt_layer: int | None = None,
+    tree_distances: bool | None = None,
+) -> Probe:
+    """Open one of our probes, a matrix saved as `.npy`, or Hewitt's `predictor.params`.
+
+    The last two do not record their layer. Give it as `layer`, or as `hewitt_layer`, the
+    `model_layer` of a structural-probes config, which is one less.
+    """
+    path = existing_file(path, max_bytes=2**30)
+    if hewitt_layer is not None:
+        if layer not in (None, hewitt_layer + 1):
+            raise InputError(f"Hewitt's layer {hewitt_layer} is {hewitt_layer + 1}, not {layer}.")
+        layer = hewitt_layer + 1
+    with path.open("rb") as file:
+        head = file.read(9)
+    known: dict[str, Any]
+    try:
+        if head.startswith(b"\x93NUMPY"):
+            B, known = np.load(path, allow_pickle=False), {}
+        elif head[8:] == b"{":
+            B, known = _read_safetensors(path)
+        else:
+            B, known = hewitt.read_matrix(path), {"tree_distances": True}
+            if layer is not None and hewitt_layer is None:
+                note(f"Reading {path.name} at layer {layer}: Hewitt's model_layer {layer - 1}.")
+    except InputError:
+        raise
+    except Exception as error:  # each of the three readers has errors of its own
+        raise InputError(
+            f"{path} is not a probe in safetensors, .npy or weights-only torch format "
+            f"({first_line(error).split('. ')[0]})."
+        ) from error
+    if known.setdefault("layer", layer) is None:
+        raise InputError(
+            f"{path} does not record its layer: give --layer N for the output of the N-th block, "
+            "or --hewitt-layer with the model_layer of a structural-probes config (N − 1)."
+        )
+    if layer is not None and known["layer"] != layer:
+        raise InputError(f"{path} is a probe for layer {known['layer']}, not layer {layer}.")
+    if tree_distances is not None:
+        known["tree_distances"] = tree_distances
+    return Probe(B, **known)

@@ -1,0 +1,80 @@
+"""A treebank's word vectors at several layers, from one pass of the model."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from causalprobe.errors import InputError
+from causalprobe.files.writing import atomic
+from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.progress import note, progress
+from causalprobe.subspaces.probes.treebank import Tree
+
+
+@dataclass(frozen=True)
+class WordVectors:
+    """Vectors on disk in float16, so that training holds one layer at a time."""
+
+    trees: list[Tree]
+    skipped: int  # sentences too long for the model, or with a word that has no piece
+    files: dict[int, Path]
+
+    def layer(self, layer: int) -> list[Tensor]:
+        """One (words, W) float16 tensor for each tree."""
+        words = torch.from_numpy(np.load(self.files[layer]))
+        return list(words.split([len(tree) for tree in self.trees]))
+
+
+def _align(tree: Tree, tokenizer: Any) -> tuple[list[int], np.ndarray]:
+    """The sentence's pieces, and the word that each belongs to (-1 for special tokens)."""
+    encoded = tokenizer(
+        " ".join(tree.words),
+        return_offsets_mapping=True,
+        return_special_tokens_mask=True,
+        verbose=False,
+    )
+    ends = np.cumsum([len(word) + 1 for word in tree.words]) - 1
+    owner = np.searchsorted(ends, [end for _, end in encoded["offset_mapping"]])
+    return encoded["input_ids"], np.where(encoded["special_tokens_mask"], -1, owner)
+
+
+def word_vectors(
+    model: MaskedLM, trees: Sequence[Tree], layers: Sequence[int], folder: Path
+) -> WordVectors:
+    """A word's vector is the mean of its pieces'. Layers already in `folder` are reused."""
+    if not all(0 <= layer <= model.layers for layer in layers):
+        raise InputError(f"{model.name} has layers 0 to {model.layers}, not {list(layers)}.")
+    kept, pieces, owners = [], [], []
+    for tree in trees:
+        ids, owner = _align(tree, model.tokenizer)
+        if len(ids) <= model.max_pieces and len(set(owner) - {-1}) == len(tree):
+            kept.append(tree)
+            pieces.append(ids)
+            owners.append(owner)
+    if not kept:
+        raise InputError(f"No sentence of the treebank fits in {model.max_pieces} pieces.")
+    if skipped := len(trees) - len(kept):
+        note(f"Left out {skipped:,} sentences that are too long or have a word with no piece.")
+
+    key = hashlib.sha256(repr((model.fingerprint, [t.words for t in kept])).encode()).hexdigest()
+    files = {layer: folder / f"{key[:16]}-layer{layer}.npy" for layer in layers}
+    missing = [layer for layer, file in files.items() if not file.exists()]
+    if missing:
+        starts = np.cumsum([0, *map(len, kept)])
+        words = np.empty((len(missing), starts[-1], model.width), np.float16)
+        with progress("Reading the treebank (pieces)", sum(map(len, pieces))) as advance:
+            for index, states in model.hidden_states(pieces, missing):
+                share = torch.from_numpy(owners[index] == np.arange(len(kept[index]))[:, None])
+                mean = (share / share.sum(1, keepdim=True)) @ torch.stack(states).cpu()
+                words[:, starts[index] : starts[index + 1]] = mean.numpy()
+                advance(len(pieces[index]))
+        for layer, vectors in zip(missing, words, strict=True):
+            with atomic(files[layer]) as scratch, scratch.open("wb") as file:
+                np.save(file, vectors)
+    return WordVectors(kept, skipped, files)
