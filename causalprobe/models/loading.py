@@ -50,19 +50,27 @@ def _fingerprint(model: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-def _from_pretrained(name: str) -> tuple[Any, Any]:
+def _from_pretrained(name: str, revision: str | None) -> tuple[Any, Any]:
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
         raise InputError(f"The model folder {name} does not exist.")
+    if revision is not None and Path(name).is_dir():
+        raise InputError(f"{name} is a folder, and only a model on the hub has revisions.")
     logging = transformers.utils.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
-    if _revision(name) or Path(name).is_dir():
+    if _cached_commit(name, revision) or Path(name).is_dir():
         logging.disable_progress_bar()  # bars are for downloads
     try:
         model, report = transformers.AutoModelForMaskedLM.from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+            name,
+            revision=revision,
+            dtype=torch.float32,
+            output_loading_info=True,
+            trust_remote_code=False,
         )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
     except Exception as error:  # the hub, the network and each weight format raise their own
         raise InputError(
             f"Cannot load {name} as a masked language model from a folder or the Hugging Face "
@@ -82,9 +90,13 @@ def _from_pretrained(name: str) -> tuple[Any, Any]:
     return model.eval().requires_grad_(False), tokenizer
 
 
-def _revision(name: str) -> str | None:
+def _cached_commit(name: str, revision: str | None) -> str | None:
     try:
-        config = None if Path(name).is_dir() else try_to_load_from_cache(name, "config.json")
+        config = (
+            None
+            if Path(name).is_dir()
+            else try_to_load_from_cache(name, "config.json", revision=revision)
+        )
     except ValueError:  # not a valid hub name
         return None
     return Path(config).parent.name if isinstance(config, str) else None
@@ -101,11 +113,14 @@ def _reproduces(encoder: Encoder, tokenizer: Any) -> bool:
     return torch.allclose(ours, encoder.model(input_ids=ids).logits[:, 2, tokens], atol=2e-3)
 
 
-def load_model(name: str | Path, *, device: str = "auto", precision: str = "auto") -> MaskedLM:
+def load_model(
+    name: str | Path, *, device: str = "auto", precision: str = "auto", revision: str | None = None
+) -> MaskedLM:
     """Load a masked language model by hub name or from a folder.
 
     `precision` is that of the blocks after an intervention: float32 on a CPU and float16 on a
-    GPU unless given. Half-precision checkpoints are widened to float32 first.
+    GPU unless given. Half-precision checkpoints are widened to float32 first. `revision` is a
+    branch, tag or commit on the hub; the model's own `revision` is the commit that was loaded.
     """
     where = choose_device(device)
     if precision == "auto":
@@ -113,7 +128,7 @@ def load_model(name: str | Path, *, device: str = "auto", precision: str = "auto
     if precision not in ("float32", "float16"):
         raise InputError(f"The precision is {precision!r}; choose auto, float32 or float16.")
     name = full_name(name)
-    model, tokenizer = _from_pretrained(name)
+    model, tokenizer = _from_pretrained(name, revision)
     encoder = FAMILIES.get(model.config.model_type, General)(model)
     if not (encoder.fast and _reproduces(encoder, tokenizer)):
         encoder = General(model)
@@ -122,8 +137,16 @@ def load_model(name: str | Path, *, device: str = "auto", precision: str = "auto
     model.to(where)
     if where.type == "cuda":
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
-    return MaskedLM(name, _revision(name), fingerprint, tokenizer, encoder, where, precision)
+    return MaskedLM(
+        name, _cached_commit(name, revision), fingerprint, tokenizer, encoder, where, precision
+    )
 
 
-def as_model(model: str | Path | MaskedLM, device: str = "auto") -> MaskedLM:
-    return model if isinstance(model, MaskedLM) else load_model(model, device=device)
+def as_model(
+    model: str | Path | MaskedLM, device: str = "auto", revision: str | None = None
+) -> MaskedLM:
+    return (
+        model
+        if isinstance(model, MaskedLM)
+        else load_model(model, device=device, revision=revision)
+    )

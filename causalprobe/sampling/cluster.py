@@ -29,6 +29,7 @@ class ModelSpec:
     fingerprint: str
     device: str
     precision: str
+    revision: str | None = None
 
 
 _loaded: dict[ModelSpec, MaskedLM] = {}
@@ -42,7 +43,9 @@ def _model(spec: ModelSpec) -> MaskedLM:
             # Dask runs one task per core, so each keeps to one.
             threadpool_limits(1)
             torch.set_num_threads(1)
-            model = load_model(spec.name, device=spec.device, precision=spec.precision)
+            model = load_model(
+                spec.name, device=spec.device, precision=spec.precision, revision=spec.revision
+            )
             if model.fingerprint != spec.fingerprint:
                 raise InputError(f"A worker's copy of {spec.name} has other weights than this one.")
             _loaded.clear()
