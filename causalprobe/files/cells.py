@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from causalprobe.errors import InputError
 
+TEXT_CHUNK = 20_000  # rows at a time
+BINARY_CHUNK = 250_000
 _TRUE = {"true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai"}
 _FALSE = {"false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux"}
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."])
@@ -27,8 +29,33 @@ def clean(cell: Any) -> str:
         return ""
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
+    if isinstance(cell, bytes):  # Parquet from older writers does not mark its strings as text
+        cell = cell.decode("utf-8", "backslashreplace")
     text = " ".join(unicodedata.normalize("NFC", str(cell)).translate(_INVISIBLE).split())
     return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+
+
+def as_array(values: Any) -> pa.Array:
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # mixed types
+        return pa.array([clean(value) for value in values])
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    return pa.array([clean(value) for value in values]) if pa.types.is_nested(array.type) else array
+
+
+def near_duplicates(names: Iterable[str], column: str) -> list[str]:
+    """A warning for each group of names that differ only in case or spaces."""
+    groups: dict[str, list[str]] = {}
+    for name in dict.fromkeys(names):
+        groups.setdefault("".join(name.casefold().split()), []).append(repr(name))
+    return [
+        f"In the column {column}, {', '.join(group[:-1])} and {group[-1]} differ only in case or "
+        "spaces, and are kept apart."
+        for group in groups.values()
+        if len(group) > 1
+    ]
 
 
 def _grouped(separator: str, decimal: str) -> str:

@@ -1,5 +1,8 @@
 """Our own result tables as CSV that is unrounded and safe to open in a spreadsheet."""
 
+import csv
+import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,9 @@ from causalprobe.errors import InputError, first_line
 from causalprobe.files.cells import FORMULA
 from causalprobe.files.text import existing_file
 from causalprobe.files.writing import atomic
+
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d+([eE][+-]?\d+)?")
+_REMEDY = "run the command that wrote it again."
 
 
 def _escape(cell: Any) -> Any:
@@ -28,14 +34,30 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
         table.to_csv(scratch, index=False, encoding="utf-8", lineterminator="\n", compression=None)
 
 
+def _check_whole(path: Path, text: str, text_columns: Sequence[str]) -> None:
+    """Refuse what pandas would read as other numbers, or fill in with blanks."""
+    header, *rows = list(filter(None, csv.reader(io.StringIO(text)))) or [[]]
+    numeric = [at for at, name in enumerate(header) if name not in text_columns]
+    # A spreadsheet also rounds, so its copy is not read as if it were ours.
+    resaved = f"{path} was saved again with semicolons, tabs or decimal commas; {_REMEDY}"
+    if re.search("[;\t]", "".join(header)):
+        raise InputError(resaved)
+    if not text.endswith("\n") or any(len(row) != len(header) for row in rows):
+        raise InputError(f"{path} has a row that is cut short or was edited; {_REMEDY}")
+    if any(_DECIMAL_COMMA.fullmatch(row[at]) for row in rows for at in numeric):
+        raise InputError(resaved)
+
+
 def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
     """`text_columns` stay text even when they read `NA` or `007`."""
     try:
+        text = existing_file(path).read_text("utf-8-sig")
+        _check_whole(path, text, text_columns)
         return pd.read_csv(
-            existing_file(path),
+            io.StringIO(text),
             converters=dict.fromkeys(text_columns, _unescape),
             keep_default_na=False,
             na_values=[""],
         ).fillna(dict.fromkeys(text_columns, ""))
-    except (pd.errors.ParserError, pd.errors.EmptyDataError, UnicodeError) as error:
-        raise InputError(f"{path} is damaged ({first_line(error)}).") from error
+    except (csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError, UnicodeError) as error:
+        raise InputError(f"{path} is damaged ({first_line(error)}); {_REMEDY}") from error

@@ -1,26 +1,38 @@
-"""Opening text however it was saved: UTF-8, -16, -32 or Windows-1252, plain or gzipped."""
+"""Opening what a user points at, and reading it as text however it was saved."""
 
-import codecs
-import gzip
 import io
-import zlib
+import math
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import IO, TextIO, cast
+from typing import BinaryIO, TextIO
 
-from causalprobe.errors import InputError
+import charset_normalizer
+from xopen import xopen
+
+from causalprobe.errors import InputError, first_line
 
 MAX_TEXT_BYTES = 2**30  # for files read whole: treebanks, stimuli, lexicons, minimal pairs
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_NOT_TEXT = {b"PK\x03\x04": "a workbook or zip archive", b"\xd0\xcf\x11\xe0": "an Excel workbook"}
+ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+BLOCK = 2**16
+MAX_LINE = 2**20  # characters
+PADDING = "\ufeff\x1a\0 \t\n"  # what editors and joined files leave around a line
+_MIXED = "mixes UTF-8 with another encoding, or is cut short; save it again as UTF-8."
 
 
-def existing_file(path: str | Path, max_bytes: int | None = None) -> Path:
-    path = Path(path)
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"A file's path is needed, not {type(path).__name__}.")
+    return Path(path)
+
+
+def existing_file(path: str | os.PathLike[str], max_bytes: int | None = None) -> Path:
+    path = as_path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder, where a file is needed.")
     if not path.exists():
@@ -30,59 +42,121 @@ def existing_file(path: str | Path, max_bytes: int | None = None) -> Path:
     return path
 
 
-def _open_bytes(path: Path) -> IO[bytes]:
-    with path.open("rb") as file:
-        zipped = file.read(2) == b"\x1f\x8b"
-    return cast(IO[bytes], gzip.open(path)) if zipped else path.open("rb")
+@dataclass(frozen=True)
+class File:
+    """A file that can be read more than once, and what messages call it."""
 
+    path: Path
+    name: str
+    max_bytes: int
 
-def _candidates(path: Path, head: bytes) -> list[str]:
-    if head[:4] in _NOT_TEXT:
-        raise InputError(f"{path} is {_NOT_TEXT[head[:4]]}; save it as CSV.")
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return [encoding]
-    if head.startswith(codecs.BOM_UTF8):
-        return ["utf-8-sig"]
-    if head.count(0) > len(head) // 4:
-        return ["utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"]
-    return ["utf-8", "cp1252"]
+    def starts_with(self, *marks: bytes) -> bool:
+        with self.path.open("rb") as file:
+            return file.read(8).startswith(marks)
 
+    @cached_property
+    def encoding(self) -> str:
+        sample = b""  # the start, and the first block that is not ASCII, which may come very late
+        for block in self._blocks():
+            if not sample or (sample.isascii() and not block.isascii()):
+                sample += block
+        if (encoding := _encoding(sample)) is None:
+            raise InputError(f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252.")
+        # Windows-1252 would decode the UTF-8 too, as other letters.
+        if encoding == "cp1252" and any(map(_holds_utf8, self._blocks())):
+            raise InputError(f"{self.name} {_MIXED}")
+        return "utf_8_sig" if encoding == "utf_8" else encoding
 
-def _encoding(path: Path, max_bytes: int) -> str:
-    """The first candidate that decodes the whole file: one late byte can rule UTF-8 out."""
-    with _open_bytes(path) as file:
-        head = file.read(4096)
-    for encoding in _candidates(path, head):
-        decoder = codecs.getincrementaldecoder(encoding)()
-        size, accented = 0, False
+    @contextmanager
+    def text(self) -> Iterator[TextIO]:
+        """Its text, without byte-order mark and with every line ending as \\n."""
+        encoding = self.encoding
         try:
-            with _open_bytes(path) as file:
-                while block := file.read(2**22):
-                    size += len(block)
-                    if size > max_bytes:
-                        raise InputError(f"{path} unpacks to over {max_bytes / 2**30:g} GiB.")
-                    text = decoder.decode(block)
-                    if "\0" in text.rstrip("\0"):
-                        raise InputError(f"{path} is not a text file.")
-                    if encoding == "cp1252" and not accented:
-                        accented = not block.decode("utf-8", "ignore").isascii()
-            decoder.decode(b"", final=True)
-        except UnicodeError:
-            continue
-        if accented:
-            raise InputError(f"{path} mixes UTF-8 with another encoding; save it again as UTF-8.")
-        return encoding
-    raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
+            with self._unpacked() as file, io.TextIOWrapper(file, encoding) as text:
+                yield text
+        except UnicodeError as error:
+            raise InputError(f"{self.name} {_MIXED}") from error
+
+    @property
+    def start(self) -> str:
+        with self.text() as text:
+            return text.read(BLOCK)
+
+    @contextmanager
+    def _unpacked(self) -> Iterator[BinaryIO]:
+        # Without a name to go by, xopen tells the compression from the content.
+        with (
+            self.path.open("rb") as named,
+            open(named.fileno(), "rb", closefd=False) as nameless,
+            xopen(nameless, "rb", threads=0) as file,
+        ):
+            yield file
+
+    def _blocks(self) -> Iterator[bytes]:
+        """The unpacked bytes, cut between characters."""
+        size = 0
+        try:
+            with self._unpacked() as file:
+                while block := bytearray(file.read(BLOCK)):
+                    while (
+                        not block[-2:].isascii()
+                        and len(block) < 64 * BLOCK
+                        and (more := file.read(4))
+                    ):
+                        block += more
+                    if (size := size + len(block)) > self.max_bytes:
+                        raise InputError(
+                            f"{self.name} unpacks to over {self.max_bytes / 2**30:g} GiB."
+                        )
+                    yield bytes(block)
+        except InputError:
+            raise
+        except Exception as error:  # each of xopen's backends has its own
+            raise InputError(
+                f"{self.name} is a damaged compressed file ({first_line(error)})."
+            ) from error
 
 
-def open_text(path: str | Path, max_bytes: int = MAX_TEXT_BYTES) -> TextIO:
-    """A stream of the file's text, without byte-order mark and with every line ending as \\n."""
-    path = existing_file(path, max_bytes)
+def _encoding(sample: bytes) -> str | None:
+    # The library's own ranking is made for prose, and takes a short table of UTF-8 for
+    # Windows-1252. A table's names and delimiters are ASCII, so the right reading keeps the most.
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
+    kept = {
+        match.encoding: len(str(match).encode("ascii", "ignore"))
+        for match in matches
+        if "\0" not in str(match).rstrip("\0")
+    }
+    return max((name for name in ENCODINGS if name in kept), key=kept.__getitem__, default=None)
+
+
+def _holds_utf8(block: bytes) -> bool:
+    return not block.decode("utf-8", "ignore").isascii()
+
+
+@contextmanager
+def open_file(path: str | os.PathLike[str], max_bytes: int = MAX_TEXT_BYTES) -> Iterator[File]:
+    """A file on disk, or a temporary copy of a pipe or of standard input, which is named `-`."""
+    path = as_path(path)
+    is_stdin = str(path) == "-" and not path.is_file()
+    name = "Standard input" if is_stdin else str(path)
     try:
-        encoding = _encoding(path, max_bytes)
-        return io.TextIOWrapper(_open_bytes(path), encoding=encoding)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path} is a damaged gzip file.") from error
+        if not is_stdin and existing_file(path, max_bytes).is_file():
+            yield File(path, name, max_bytes)
+            return
+        pipe = nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb")
+        with pipe as stream, tempfile.TemporaryDirectory() as folder:
+            with Path(folder, "copy").open("wb") as copy:
+                while block := stream.read(BLOCK):
+                    if copy.write(block) and copy.tell() > max_bytes:
+                        raise InputError(
+                            f"{name} is larger than the limit of {max_bytes / 2**30:g} GiB."
+                        )
+            yield File(Path(copy.name), name, max_bytes)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {name}: {error.strerror or first_line(error)}.") from error
+
+
+@contextmanager
+def open_text(path: str | os.PathLike[str], max_bytes: int = MAX_TEXT_BYTES) -> Iterator[TextIO]:
+    with open_file(path, max_bytes) as file, file.text() as text:
+        yield text

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from causalprobe.errors import InputError
-from causalprobe.files.cells import clean
-from causalprobe.files.tables import read_table
-from causalprobe.files.text import open_text
+from causalprobe.files.cells import clean, near_duplicates
+from causalprobe.files.tables import column_name, is_binary, read_table
+from causalprobe.files.text import PADDING, File, as_path, open_file
+from causalprobe.progress import note
 from causalprobe.settings import Design
 from causalprobe.stimuli.frames import MAX_FRAMES, NUMBERS
 from causalprobe.stimuli.items import candidate_frames
@@ -57,26 +58,40 @@ def _suite(path: Path, suite: dict[str, Any]) -> Iterator[Pair]:
         raise InputError(f"{path} is not a whole SyntaxGym suite: it lacks {error}.") from error
 
 
-def _as_suite(path: Path) -> dict[str, Any] | None:
-    with path.open("rb") as file:
-        if file.read(4) == b"PAR1":
-            return None
-    with open_text(path) as file:
-        try:
-            content = json.load(file)
-        except (ValueError, RecursionError):
-            return None
-    return content if isinstance(content, dict) and "items" in content else None
+def _as_suite(file: File) -> dict[str, Any] | None:
+    if is_binary(file) or not file.start.lstrip().startswith("{"):
+        return None
+    with file.text() as text:
+        whole = text.read().strip(PADDING)
+    try:
+        content = json.loads(whole)
+    except (ValueError, RecursionError):
+        return None  # JSON Lines, or a fault that the table's reader names
+    if "items" in content:
+        return content
+    if "sentence_good" not in map(column_name, content):  # or else a table of one row
+        raise InputError(f"{file.name} is JSON, but not a SyntaxGym suite: it has no items.")
+    return None
 
 
-def read_pairs(path: Path) -> Iterator[Pair]:
+def read_pairs(path: str | Path) -> Iterator[Pair]:
     """A table's condition is its `condition` column, or BLiMP's `UID`, or the file's name."""
-    if path.is_file() and (suite := _as_suite(path)):
-        yield from _suite(path, suite)
-        return
+    path = as_path(path)
+    if path.is_dir():
+        pairs = list(_table(path, path))
+    else:
+        with open_file(path) as file:
+            suite = _as_suite(file)
+            pairs = list(_suite(path, suite) if suite else _table(path, file))
+    for warning in near_duplicates((pair.condition for pair in pairs), "condition"):
+        note(f"Warning: {warning}")
+    yield from pairs
+
+
+def _table(path: Path, table: Path | File) -> Iterator[Pair]:
     count = 0
     for rows in read_table(
-        path, ["sentence_good", "sentence_bad"], ["condition", "uid", "subject", "distractor"]
+        table, ["sentence_good", "sentence_bad"], ["condition", "uid", "subject", "distractor"]
     ):
         if (count := count + len(rows)) > MAX_FRAMES:
             raise InputError(f"{path} has more than {MAX_FRAMES:,} pairs.")

@@ -116,11 +116,14 @@ HEADER = ",".join(COLUMNS) + "\n"
             "line 2: a quotation mark is not closed",
         ),
         (HEADER.encode() + "é".encode() + "é,".encode("cp1252"), "mixes UTF-8"),
-        (b'[\n  {"dataset": "a"}\n]', "is a JSON array"),
+        (b'[\n  {"dataset": "a"},\n  {"data', "cut short or faulty at object 2"),
         (b'// exported\n{"dataset": "a"}\n', "line 1, is not one JSON object"),
         (b"PK\x03\x04rest", "save it as CSV"),
+        (b"\xd0\xcf\x11\xe0rest", "is an .xls"),
+        (b"ARROW1 cut short", "damaged Feather"),
+        (b"[]", "is empty"),
         (b"PAR1 cut short", "damaged Parquet"),
-        (gzip.compress(HEADER.encode() * 50, mtime=0)[:40], "damaged gzip"),
+        (gzip.compress(HEADER.encode() * 50, mtime=0)[:40], "damaged compressed file"),
     ],
 )
 def test_a_faulty_file_is_refused_with_its_cause(content, message, tmp_path):

@@ -1,5 +1,6 @@
-"""Dependency trees from CoNLL-U."""
+"""Dependency trees from CoNLL-U and CoNLL-U Plus."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,9 @@ from conllu.exceptions import ParseException
 from scipy.sparse import csgraph
 
 from causalprobe.errors import InputError, first_line
-from causalprobe.files.text import open_text
+from causalprobe.files.text import PADDING, open_text
+
+_COLUMNS = re.compile(r"#\s*global\.columns\s*=(.*)")
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,10 @@ class Tree:
         return self.distances[self.heads.index(-1)]
 
 
-def _tree(block: list[str]) -> Tree | None:
+def _tree(block: list[str], columns: list[str] | None) -> Tree | None:
     # Tabs alone separate fields: a form may hold spaces, on which the library would split.
     rows = ["\t".join(" ".join(f.split()) or "_" for f in row.split("\t")) for row in block]
-    (sentence,) = conllu.parse("\n".join(rows) + "\n")
+    (sentence,) = conllu.parse("\n".join(rows) + "\n", fields=columns)
     # Multiword rows (1-2) and empty nodes (8.1) have tuples for ids and no place in the tree.
     tokens = [token for token in sentence if isinstance(token["id"], int)]
     if not tokens:
@@ -60,15 +63,24 @@ def _tree(block: list[str]) -> Tree | None:
     return tree
 
 
+def _columns(path: str | Path, declared: str) -> list[str]:
+    columns = declared.lower().split()
+    if missing := [name for name in ("id", "form", "upos", "head") if name not in columns]:
+        raise InputError(f"{path} lacks {', '.join(missing).upper()} in its global.columns.")
+    return columns
+
+
 def read_treebank(path: str | Path) -> list[Tree]:
-    """Every sentence of a CoNLL-U file, plain or gzipped."""
+    """Every sentence of a CoNLL-U file, or of one that names its columns as CoNLL-U Plus does."""
     trees: list[Tree] = []
     block: list[str] = []
-    start = 0
+    start, columns = 0, None
     with open_text(path) as file:
         lines = [*file, ""]
     for number, line in enumerate(lines, start=1):
-        line = line.strip("\ufeff\x1a\0 \t\n")
+        line = line.strip(PADDING)
+        if declared := _COLUMNS.match(line):
+            columns = _columns(path, declared[1])
         if line.startswith("#"):
             continue
         if line:
@@ -76,7 +88,7 @@ def read_treebank(path: str | Path) -> list[Tree]:
             block.append(line)
         elif block:
             try:
-                tree = _tree(block)
+                tree = _tree(block, columns)
             except (ParseException, ValueError) as error:
                 raise InputError(
                     f"{path}, sentence at line {start}, is not CoNLL-U: {first_line(error)}."

@@ -1,0 +1,49 @@
+"""Finding the columns that a reader wants among a table's own."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from causalprobe.errors import InputError
+from causalprobe.files.cells import Origin, clean
+
+HEADER_WITHIN = 50  # lines; titles and notes may come first
+EVERY_OTHER: Sequence[str] = ["*"]  # as `optional`: every column that has a name of its own
+
+
+def column_name(cell: Any) -> str:
+    return re.sub(r"[\s_-]+", "_", clean(cell).lower()).strip("_#")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    required: Sequence[str]
+    optional: Sequence[str]
+
+    def shown_in(self, cells: Iterable[Any]) -> int:
+        """How many of the required columns these cells name."""
+        return len(set(self.required) & set(map(column_name, cells)))
+
+    def all_in(self, cells: Iterable[Any]) -> bool:
+        return self.shown_in(cells) == len(set(self.required))
+
+    def positions(self, source: Origin, header: Sequence[Any]) -> dict[str, int]:
+        required, optional = self.required, self.optional
+        names = [column_name(cell) for cell in header]
+        if optional is EVERY_OTHER:
+            optional = [name for name in names if name and names.count(name) == 1]
+        if missing := [name for name in required if name not in names]:
+            present = ", ".join(name[:30] for name in names[:14] if name) or "none"
+            plural = "s" if len(missing) > 1 else ""
+            spare = [name for name in names if name not in required]
+            nearest = [near for name in missing for near in difflib.get_close_matches(name, spare)]
+            hint = f"; did you mean {' or '.join(dict.fromkeys(nearest))}?" if nearest else "."
+            raise InputError(
+                f"{source.name} lacks the column{plural} {', '.join(missing)} (it has: {present}){hint}"
+            )
+        wanted = [name for name in (*required, *optional) if name in names]
+        if twice := [name for name in wanted if names.count(name) > 1]:
+            raise InputError(f"{source.name} has more than one column named {twice[0]}.")
+        return {name: names.index(name) for name in wanted}
