@@ -1,1 +1,1 @@
-"""Masked language models: hidden states up to a layer, and verb logits from there on."""
+"""Language models: hidden states up to a layer, and logits from a patch there."""

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from causalprobe.models.block import Block
-from causalprobe.models.encoder import Encoder, Paused, patched
+from causalprobe.models.block import PostNormBlock
+from causalprobe.models.encoder import Encoder
+from causalprobe.models.patch import Patch, Paused
 
 
 def _activation(name: str, module: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
@@ -21,10 +22,10 @@ class Bert(Encoder):
         super().__init__(model)
         self.blocks = self._blocks()
 
-    def _blocks(self) -> list[Block]:
+    def _blocks(self) -> list[PostNormBlock]:
         config = self.model.config
         return [
-            Block(
+            PostNormBlock(
                 query=layer.attention.self.query,
                 key=layer.attention.self.key,
                 value=layer.attention.self.value,
@@ -52,20 +53,20 @@ class Bert(Encoder):
                 states[layer] = x
         return [states[layer] for layer in layers]
 
-    def resume(self, paused: Paused, position: int, vectors: Tensor) -> Tensor:
+    def resume(self, paused: Paused, patch: Patch, readout: int) -> Tensor:
         *middle, last = self.blocks[paused.layer :]
-        x = patched(paused, position, vectors)
+        x = patch.applied_to(paused.hidden)
         if middle:
-            x = middle[0].first(paused.hidden.to(x.dtype), position, x)
+            x = middle[0].first(paused.hidden.to(x.dtype), patch, x)
         for block in middle[1:]:
             x = block(x)
-        return self._head(last.last(x, paused.verb))
+        return self._head(last.last(x, readout))
 
-    def features(self, ids: Tensor, verb: Tensor) -> Tensor:
+    def features(self, ids: Tensor, readout: Tensor) -> Tensor:
         (x,) = self.hidden_states(ids, [len(self.blocks) - 1])
         out = x.new_empty(len(x), x.shape[-1])
-        for position in verb.unique().tolist():
-            out[verb == position] = self.blocks[-1].last(x[verb == position], position)
+        for position in readout.unique().tolist():
+            out[readout == position] = self.blocks[-1].last(x[readout == position], position)
         return self._head(out)
 
 
@@ -76,10 +77,10 @@ class Roberta(Bert):
 
 
 class DistilBert(Bert):
-    def _blocks(self) -> list[Block]:
+    def _blocks(self) -> list[PostNormBlock]:
         config = self.model.config
         return [
-            Block(
+            PostNormBlock(
                 query=layer.attention.q_lin,
                 key=layer.attention.k_lin,
                 value=layer.attention.v_lin,

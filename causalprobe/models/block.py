@@ -1,4 +1,4 @@
-"""BERT's post-norm block, with the shortcuts that an intervention on one position allows."""
+"""BERT's post-norm block, with the shortcuts that a patch of few positions allows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from causalprobe.models.patch import Patch
 from causalprobe.models.products import in_numpy, linear, product
 
 
 @dataclass(frozen=True)
-class Block:
+class PostNormBlock:
     """The modules of one post-norm transformer block."""
 
     query: Any
@@ -32,19 +33,19 @@ class Block:
         q, k, v = (linear(layer, x) for layer in (self.query, self.key, self.value))
         return self._finish(x, self._attend(q, k, v))
 
-    def first(self, clean: Tensor, position: int, x: Tensor) -> Tensor:
-        """As `self(x)`, where x (n, T, W) differs from `clean` (T, W) only at `position`."""
+    def first(self, clean: Tensor, patch: Patch, x: Tensor) -> Tensor:
+        """As `self(x)`, where x (n, T, W) is `patch` applied to `clean` (T, W)."""
         n, length, width = x.shape
-        rows = torch.cat([clean, x[:, position]])
+        rows = torch.cat([clean, patch.vectors.flatten(0, 1)])
         q, k, v = (linear(layer, rows) for layer in (self.query, self.key, self.value))
 
         def spread(y: Tensor) -> Tensor:
-            full = y[:length].repeat(n, 1, 1)
-            full[:, position] = y[length:]
-            return full
+            return Patch(patch.positions, y[length:].view(n, -1, width)).applied_to(y[:length])
 
-        if not (in_numpy(x) and 2 * self.heads * length <= width and n >= self.heads):
+        values_pay = in_numpy(x) and 2 * self.heads * length <= width and n >= self.heads
+        if not values_pay or len(patch.positions) > 1:
             return self._finish(x, self._attend(spread(q), spread(k), spread(v)))
+        (position,) = patch.positions
         q, k = (spread(y).view(n, length, self.heads, -1).transpose(1, 2) for y in (q, k))
         weights = product(q, k.transpose(2, 3)).mul_(q.shape[-1] ** -0.5).softmax(-1)
         return self._finish_from_values(x, rows, position, weights.transpose(1, 2), v)
@@ -100,21 +101,21 @@ class Block:
         inner[:, position].addcmul_(residual[length:], inverse_sigma[:, position])
         return self.output_norm(linear(self.contract, self.activation(inner)).add_(y))
 
-    def last(self, x: Tensor, verb: int) -> Tensor:
-        """`self(x)[:, verb]`: (n, T, W) -> (n, W).
+    def last(self, x: Tensor, readout: int) -> Tensor:
+        """`self(x)[:, readout]`: (n, T, W) -> (n, W).
 
         With one query, qᵀ(Kx) = (Kᵀq)ᵀx and Σ a·Vx = V·Σ a·x, so no key or value is formed.
         The key's bias shifts all of a head's scores alike and drops out of the softmax.
         """
         n, _, width = x.shape
         size = width // self.heads
-        at_verb = x[:, verb].contiguous()
-        q = linear(self.query, at_verb).view(n, self.heads, size).transpose(0, 1) * size**-0.5
+        at_readout = x[:, readout].contiguous()
+        q = linear(self.query, at_readout).view(n, self.heads, size).transpose(0, 1) * size**-0.5
         folded = torch.bmm(q, self.key.weight.view(self.heads, size, width)).transpose(0, 1)
         weights = torch.bmm(folded, x.transpose(1, 2)).softmax(-1, dtype=torch.float32)
         mixed = torch.bmm(weights.to(x.dtype), x).transpose(0, 1)
         v = torch.bmm(mixed, self.value.weight.view(self.heads, size, width).transpose(1, 2))
-        return self._finish(at_verb, v.transpose(0, 1).reshape(n, width) + self.value.bias)
+        return self._finish(at_readout, v.transpose(0, 1).reshape(n, width) + self.value.bias)
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         n, length, width = q.shape

@@ -1,4 +1,4 @@
-"""Where and how the arithmetic runs: the device and the threads."""
+"""The threads that the arithmetic runs on."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -9,21 +9,8 @@ from typing import TypeVar
 import torch
 from threadpoolctl import threadpool_limits
 
-from causalprobe.errors import InputError
-
 A = TypeVar("A")
 R = TypeVar("R")
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, index = name.partition(":")
-    if kind not in ("cpu", "cuda") or (index and not index.isdigit()):
-        raise InputError(f"The device is {name!r}; choose auto, cpu, cuda or cuda:N.")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise InputError(f"The device {name} was asked for, but torch finds no such GPU.")
-    return torch.device(name)
 
 
 @contextmanager

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from causalprobe.models.encoder import Encoder, Paused, patched
+from causalprobe.models.encoder import Encoder
+from causalprobe.models.patch import Patch, Paused
 from causalprobe.models.products import linear
 
 
@@ -44,13 +45,13 @@ class ModernBert(Encoder):
             states.append(self._block(layer, states[-1]))
         return [states[layer] for layer in layers]
 
-    def resume(self, paused: Paused, position: int, vectors: Tensor) -> Tensor:
+    def resume(self, paused: Paused, patch: Patch, readout: int) -> Tensor:
         *middle, last = self.model.model.layers[paused.layer :]
-        x = patched(paused, position, vectors)
+        x = patch.applied_to(paused.hidden)
         for layer in middle:
             x = self._block(layer, x)
-        return self._head(self._block(last, x, slice(paused.verb, paused.verb + 1))[:, 0])
+        return self._head(self._block(last, x, slice(readout, readout + 1))[:, 0])
 
-    def features(self, ids: Tensor, verb: Tensor) -> Tensor:
+    def features(self, ids: Tensor, readout: Tensor) -> Tensor:
         (x,) = self.hidden_states(ids, [len(self.model.model.layers)])
-        return self._head(x[torch.arange(len(x)), verb])
+        return self._head(x[torch.arange(len(x)), readout])

@@ -19,6 +19,8 @@ def _site(model, layer):
         )
     if layer == 0:
         return getattr(base, "embeddings_project", base.embeddings), 1
+    if model.config.model_type == "squeezebert":  # its blocks are called past their hooks
+        return base.encoder.layers[layer - 1].output, 1
     blocks = (
         base.layers
         if hasattr(base, "layers")
@@ -38,6 +40,8 @@ def hooked_logits(model, ids, layer, verb, replacements):
         if len(calls) == wanted:
             for position, vectors in replacements.items():
                 hidden = output[0] if isinstance(output, tuple) else output
+                if layer and model.config.model_type == "squeezebert":
+                    hidden = hidden.transpose(1, 2)
                 hidden[:, position] = vectors.to(hidden.dtype)
 
     count = len(next(iter(replacements.values())))

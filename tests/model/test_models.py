@@ -3,11 +3,10 @@
 import pytest
 import tiny
 import torch
-import transformers
 from oracle import hooked_logits, unmodified
 
 import causalprobe as cp
-from causalprobe.models.encoder import Paused
+from causalprobe.models.patch import Patch, Paused
 
 FAST = ["bert", "roberta", "xlm-roberta", "distilbert", "modernbert"]
 TEXTS = [
@@ -18,7 +17,7 @@ TEXTS = [
 ]
 
 
-@pytest.fixture(scope="module", params=[*FAST, "electra", "albert"])
+@pytest.fixture(scope="module", params=[*FAST, "electra", "albert", "longformer", "squeezebert"])
 def pair(request, tmp_path_factory):
     folder = tiny.save_model(tmp_path_factory.mktemp("model"), request.param)
     ours = cp.load_model(folder, device="cpu")
@@ -41,8 +40,8 @@ def agree_on_mixed_lengths(ours, theirs, texts, layers):
     sentences = ours.tokenizer(texts)["input_ids"]
     states = dict(ours.hidden_states(sentences, layers))
     assert len(states) == len(texts)
-    for index, found in states.items():
-        for layer, state in zip(layers, found, strict=True):
+    for index, by_layer in states.items():
+        for layer, state in zip(layers, by_layer, strict=True):
             close(state, expected.hidden_states[layer][index, : len(state)])
     verbs = [2, 3, 4, 2][: len(texts)]
     for indices, logits in ours.predict(sentences, verbs, range(300)):
@@ -53,11 +52,11 @@ def agree_after_an_intervention(ours, theirs, layer, count):
     ids = ours.tokenizer(TEXTS[0])["input_ids"]
     ((_, (hidden,)),) = ours.hidden_states([ids], [layer])
     vectors = hidden[5] + torch.randn(count, ours.width, generator=torch.Generator().manual_seed(0))
-    found = ours.resume(
+    logits = ours.resume(
         Paused(torch.tensor(ids), hidden, layer, 6), 5, vectors, ours.reader(range(300))
     )
     expected = hooked_logits(theirs, ids, layer, 6, {5: vectors})[:, :300]
-    close(found, expected)
+    close(logits, expected)
     untouched = hooked_logits(theirs, ids, layer, 6, {5: hidden[5:6]})[:, :300]
     assert (expected - untouched).abs().max() > 1e-3
 
@@ -71,6 +70,32 @@ def test_clean_passes_alone_and_in_a_batch_of_mixed_lengths(pair, count):
 @pytest.mark.parametrize("count", [1, 7])
 def test_resuming_from_any_layer(pair, layer, count):
     agree_after_an_intervention(*pair, layer, count)
+
+
+@pytest.mark.parametrize("layer", range(tiny.LAYERS))
+@pytest.mark.parametrize("positions", [(2, 5), (6, 3, 5)])
+def test_a_patch_of_several_positions(pair, layer, positions):
+    ours, theirs = pair
+    ids = ours.tokenizer(TEXTS[0])["input_ids"]
+    ((_, (hidden,)),) = ours.hidden_states([ids], [layer])
+    noise = torch.randn(7, len(positions), ours.width, generator=torch.Generator().manual_seed(0))
+    vectors = hidden[list(positions)] + noise
+    paused = Paused(torch.tensor(ids), hidden, layer, 6)
+    logits = ours.patch(paused, Patch(positions, vectors), ours.reader(range(300)))
+    replacements = dict(zip(positions, vectors.unbind(1), strict=True))
+    close(logits, hooked_logits(theirs, ids, layer, 6, replacements)[:, :300])
+    for left_out in positions:
+        fewer = {at: x for at, x in replacements.items() if at != left_out}
+        assert (logits - hooked_logits(theirs, ids, layer, 6, fewer)[:, :300]).abs().max() > 1e-3
+
+
+def test_patching_every_piece_gives_the_donors_output(pair):
+    ours, theirs = pair
+    ids, donor = ours.tokenizer([TEXTS[1], TEXTS[3]])["input_ids"]
+    states = {index: hidden for index, (hidden,) in ours.hidden_states([ids, donor], [1])}
+    patch = Patch(tuple(range(len(ids))), states[1][None])
+    logits = ours.patch(Paused(torch.tensor(ids), states[0], 1, 2), patch, ours.reader(range(300)))
+    close(logits, theirs(input_ids=torch.tensor([donor])).logits[:, 2, :300])
 
 
 def test_each_tokenizer_yields_a_run(pair, tmp_path):
@@ -96,32 +121,47 @@ def test_a_half_precision_checkpoint_is_widened(tmp_path):
     agree_after_an_intervention(cp.load_model(folder, device="cpu"), unmodified(folder), 1, 3)
 
 
-def test_a_config_that_alters_the_block_takes_the_general_path_and_says_so(
-    tiny_folder, tmp_path, capsys
-):
-    transformers.AutoModelForMaskedLM.from_pretrained(tiny_folder, is_decoder=True).save_pretrained(
-        tmp_path
-    )
-    transformers.AutoTokenizer.from_pretrained(tiny_folder).save_pretrained(tmp_path)
-    assert not cp.load_model(tmp_path, device="cpu").encoder.fast
-    assert "slower general path" in capsys.readouterr().err
+EXHAUSTED = {
+    "gpu": torch.OutOfMemoryError(),
+    "numpy": MemoryError(),
+    "cpu": RuntimeError("DefaultCPUAllocator: can't allocate memory"),
+}
 
 
-def test_a_model_without_its_head_is_refused(tiny_folder, tmp_path):
-    unmodified(tiny_folder).base_model.save_pretrained(tmp_path)
-    transformers.AutoTokenizer.from_pretrained(tiny_folder).save_pretrained(tmp_path)
-    with pytest.raises(cp.InputError, match="masked-language-model head"):
-        cp.load_model(tmp_path)
+def cramp(monkeypatch, model, method, most, error):
+    """Make one kind of pass fail on more than `most` sentences. Returns the sizes that it tried."""
+    run, sizes = getattr(model.encoder, method), []
+
+    def cramped(*arguments):
+        sizes.append(len(arguments[1].vectors if method == "resume" else arguments[0]))
+        if sizes[-1] > most:
+            raise error
+        return run(*arguments)
+
+    monkeypatch.setattr(model.encoder, method, cramped)
+    return sizes
 
 
-def test_running_out_of_memory_halves_the_batch(tiny_folder, monkeypatch):
+@pytest.mark.parametrize("where", EXHAUSTED)
+@pytest.mark.parametrize("method", ["hidden_states", "features", "resume"])
+def test_running_out_of_memory_halves_the_batch(tiny_folder, monkeypatch, method, where):
+    ours, theirs = cp.load_model(tiny_folder, device="cpu"), unmodified(tiny_folder)
+    sizes = cramp(monkeypatch, ours, method, 1, EXHAUSTED[where])
+    if method == "resume":
+        agree_after_an_intervention(ours, theirs, 1, 9)
+    else:
+        texts = [f"The {noun} is here." for noun in ("dog", "king", "pilot", "child")]
+        agree_on_mixed_lengths(ours, theirs, texts, [1])
+    assert sizes[0] > sizes[1] > sizes[-1] == 1
+
+
+def test_halving_stops_at_one_sentence_and_hides_no_other_error(tiny_folder, monkeypatch):
     ours = cp.load_model(tiny_folder, device="cpu")
-    resume = ours.encoder.resume
-
-    def cramped(paused, position, vectors):
-        if len(vectors) > 5:
-            raise torch.OutOfMemoryError
-        return resume(paused, position, vectors)
-
-    monkeypatch.setattr(ours.encoder, "resume", cramped)
-    agree_after_an_intervention(ours, unmodified(tiny_folder), 1, 40)
+    sentences = ours.tokenizer([TEXTS[1]] * 4)["input_ids"]
+    sizes = cramp(monkeypatch, ours, "features", 0, RuntimeError("shapes differ"))
+    with pytest.raises(RuntimeError, match="shapes differ"):
+        list(ours.predict(sentences, [2] * 4, [0]))
+    assert sizes == [4]
+    cramp(monkeypatch, ours, "hidden_states", 0, EXHAUSTED["gpu"])
+    with pytest.raises(cp.InputError, match="out of memory on cpu with a single sentence"):
+        list(ours.hidden_states(sentences, [1]))

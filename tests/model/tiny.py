@@ -60,7 +60,7 @@ def _tokenizer(family):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **names)
 
 
-def save_model(folder, family="bert", seed=0, dtype=torch.float32):
+def save_model(folder, family="bert", seed=0, dtype=torch.float32, **config):
     tokenizer = _tokenizer(family)
     options = _SIZES | {
         "vocab_size": len(tokenizer),
@@ -77,9 +77,13 @@ def save_model(folder, family="bert", seed=0, dtype=torch.float32):
             "eos_token_id": 2,
             "sep_token_id": 2,
         }
+    if family == "longformer":  # it pads sentences to a multiple of this
+        options["attention_window"] = 8
+    if family == "squeezebert":
+        options["embedding_size"] = WIDTH
     torch.manual_seed(seed)
     model = transformers.AutoModelForMaskedLM.from_config(
-        transformers.AutoConfig.for_model(family, **options)
+        transformers.AutoConfig.for_model(family, **options | config)
     )
     with torch.no_grad():  # biases and norms too, which would otherwise hide a slip at 0 or 1
         for weight in model.parameters():
