@@ -1,8 +1,10 @@
 """Computing the same shards on dask.distributed. Only the client writes, so no disk is shared."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -12,14 +14,16 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from causalprobe.errors import InputError, first_line
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import load_model
-from causalprobe.models.masked_lm import MaskedLM
 from causalprobe.progress import note
 from causalprobe.sampling.sampler import Job, Sampler
 from causalprobe.stimuli.items import Item
 from causalprobe.store.layout import shard_bytes
 
 CONNECT_SECONDS = 10
+LOOK_SECONDS = 2.0  # between looks at the workers, while no shard finishes
+PAUSED_SECONDS = 30.0  # how long a run that memory has stopped is given to recover
 QUEUED = 1000  # shards submitted ahead, which bounds what the scheduler holds
 
 
@@ -32,11 +36,11 @@ class ModelSpec:
     revision: str | None = None
 
 
-_loaded: dict[ModelSpec, MaskedLM] = {}
+_loaded: dict[ModelSpec, LanguageModel] = {}
 _lock = threading.Lock()
 
 
-def _model(spec: ModelSpec) -> MaskedLM:
+def _model(spec: ModelSpec) -> LanguageModel:
     """The worker's model, loaded on its first task."""
     with _lock:
         if spec not in _loaded:
@@ -85,6 +89,39 @@ def connect(scheduler: Any) -> Iterator[Any]:
         yield client
 
 
+def _wait_for_shard(client: Any, finished: Any, told: set[str]) -> None:
+    """Wait until `finished` has one ready, saying once what holds it up. Dask would wait forever."""
+
+    def tell(message: str) -> None:
+        if message not in told:
+            told.add(message)
+            note(message)
+
+    looked = worked = time.monotonic()
+    while not finished.has_ready():
+        time.sleep(0.02)
+        if client.status != "running":
+            raise CancelledError
+        if time.monotonic() - looked < LOOK_SECONDS:
+            continue
+        looked = time.monotonic()
+        workers = client.scheduler_info(n_workers=-1).get("workers", {})
+        if not workers:
+            tell("The cluster has no workers; waiting for one.")
+        paused = [address for address, worker in workers.items() if worker["status"] == "paused"]
+        for address in paused:
+            tell(f"The worker at {address} has paused for want of memory.")
+        busy = any(w["metrics"].get("task_counts", {}).get("executing") for w in workers.values())
+        if busy or not paused:
+            worked = looked
+        elif looked - worked > PAUSED_SECONDS:
+            raise InputError(
+                f"The worker at {paused[0]} stays paused near its memory limit of "
+                f"{workers[paused[0]]['memory_limit'] / 1e9:.2g} GB; start workers with a higher "
+                "--memory-limit, and the same command resumes."
+            )
+
+
 def compute_shards(
     client: Any,
     spec: ModelSpec,
@@ -94,11 +131,10 @@ def compute_shards(
 ) -> Generator[tuple[int, bytes]]:
     """Shards as they finish. Dask reruns those of a worker that dies."""
     from distributed import KilledWorker, as_completed
+    from distributed.comm import CommClosedError
 
-    if not client.nthreads():
-        note("The cluster has no workers yet; waiting for one.")
-    shared = client.submit(_keep, job, pure=False)  # a task, unlike scattered data, can be rerun
     waiting, running, finished = iter(shards), {}, as_completed(loop=client.loop)
+    told: set[str] = set()
 
     def submit(count: int) -> None:
         for index in islice(waiting, count):
@@ -107,8 +143,13 @@ def compute_shards(
             finished.add(future)
 
     try:
+        shared = client.submit(
+            _keep, job, pure=False
+        )  # a task, unlike scattered data, can be rerun
         submit(QUEUED)
-        for future in finished:
+        while running:
+            _wait_for_shard(client, finished, told)
+            future = next(finished)
             index = running.pop(future)
             yield index, future.result()
             future.release()
@@ -118,5 +159,14 @@ def compute_shards(
         raise InputError(
             "Workers keep dying on one shard, perhaps for want of memory; the same command resumes."
         ) from error
+    except Exception as error:  # without a scheduler, each of the client's calls raises its own
+        if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+            raise
+        raise InputError(
+            "The dask scheduler was lost, or cancelled the work; finished shards are kept, and "
+            "the same command resumes."
+        ) from error
     finally:
-        client.cancel(list(running))
+        if client.status == "running":
+            with suppress(OSError):  # the scheduler may be going away
+                client.cancel(list(running))

@@ -1,10 +1,12 @@
 """Whatever stops a run, the same command finishes it with no row lost or doubled."""
 
 import errno
+import json
 import logging
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pandas as pd
@@ -13,9 +15,11 @@ import tiny
 from helpers import cli, command
 
 import causalprobe as cp
+from causalprobe.sampling import cluster as cluster_code
 from causalprobe.store.layout import RunWriter
 
 DESIGN = cp.Design(items=25)
+LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +94,8 @@ def test_a_full_disk_and_then_a_truncated_shard(whole, resume, tmp_path, monkeyp
 def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(whole, resume, monkeypatch):
     from distributed import Client, LocalCluster
 
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as cluster,
         Client(cluster) as client,
     ):
         victims, write = [*client.run(os.getpid).values()][:1], RunWriter.write_shard
@@ -106,6 +109,50 @@ def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(whole, resume,
         table = resume(scheduler=cluster.scheduler_address).samples()
     assert not victims
     pd.testing.assert_frame_equal(table, whole, atol=1e-5, rtol=1e-5)
+
+
+@pytest.fixture
+def small_run(model, probe_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_code, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(cluster_code, "PAUSED_SECONDS", 0.3)
+    design = cp.Design(items=1, radii=1, draws=1)
+    return lambda **options: cp.sample(tmp_path, design, model=model, probe=probe_file, **options)
+
+
+def test_a_worker_that_pauses_for_memory_stops_the_run_and_says_why(small_run, capsys):
+    from distributed import LocalCluster
+
+    options = LOCAL | {"processes": False, "protocol": "tcp", "memory_limit": "10MB"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        while cluster.scheduler.running:
+            time.sleep(0.01)
+        with pytest.raises(cp.InputError, match=r"limit of 0\.01 GB.*--memory-limit"):
+            small_run(scheduler=cluster.scheduler_address)
+    assert capsys.readouterr().err.count("has paused for want of memory") == 1
+    assert small_run().finished
+
+
+def test_a_lost_scheduler_stops_the_run_and_says_why(small_run, tmp_path_factory, monkeypatch):
+    file = tmp_path_factory.mktemp("dask") / "scheduler.json"
+    arguments = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--scheduler-file", file]
+    arguments += [
+        "--host=127.0.0.1",
+        "--port=0",
+        "--no-dashboard",
+        "--dashboard-address=127.0.0.1:0",
+    ]
+    with subprocess.Popen(arguments, stderr=subprocess.DEVNULL) as scheduler:
+        try:
+            while not (file.exists() and file.stat().st_size):
+                assert scheduler.poll() is None
+                time.sleep(0.02)
+            # It dies while the run says that it is waiting for a worker.
+            monkeypatch.setattr(cluster_code, "note", lambda _: (scheduler.kill(), time.sleep(0.5)))
+            with pytest.raises(cp.InputError, match="scheduler was lost"):
+                small_run(scheduler=json.loads(file.read_text())["address"])
+        finally:
+            scheduler.kill()
+    assert small_run().finished
 
 
 def test_bad_input_gets_one_sentence_and_loses_nothing(tiny_folder, probe_file, invoke, tmp_path):
