@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from causalprobe.spelling import printable
+
 LOG_INTERVAL = 20.0  # seconds between progress lines when there is no terminal
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message, sys.stderr), file=sys.stderr, flush=True)
 
 
 def duration(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """The command line: each command parses, calls one public function and prints."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -8,6 +9,7 @@ import typer
 
 from causalprobe.cli import analysis, probes, sampling
 from causalprobe.errors import InputError
+from causalprobe.spelling import SPELL_OUT
 
 app = typer.Typer(
     add_completion=False,
@@ -42,6 +44,9 @@ def _root(
 
 def main() -> None:
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=SPELL_OUT)
     try:
         app(prog_name="causalprobe")
     except InputError as error:

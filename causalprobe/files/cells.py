@@ -49,7 +49,8 @@ def near_duplicates(names: Iterable[str], column: str) -> list[str]:
     """A warning for each group of names that differ only in case or spaces."""
     groups: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
-        groups.setdefault("".join(name.casefold().split()), []).append(repr(name))
+        folded = unicodedata.normalize("NFKC", name).casefold()
+        groups.setdefault("".join(folded.split()), []).append(repr(name))
     return [
         f"In the column {column}, {', '.join(group[:-1])} and {group[-1]} differ only in case or "
         "spaces, and are kept apart."

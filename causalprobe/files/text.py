@@ -125,6 +125,8 @@ def _encoding(sample: bytes) -> str | None:
         match.encoding: len(str(match).encode("ascii", "ignore"))
         for match in matches
         if "\0" not in str(match).rstrip("\0")
+        # Almost any bytes decode as UTF-16, but to no line end or JSON.
+        and (match.encoding in ("utf_8", "cp1252") or set(str(match)) & set("\n\r{"))
     }
     return max((name for name in ENCODINGS if name in kept), key=kept.__getitem__, default=None)
 

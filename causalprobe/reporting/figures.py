@@ -32,6 +32,10 @@ def _dots(
         named(ax.plot(value, y, linestyle="", markersize=5, **look)[0], label)
 
 
+def _rows_height(labels: Any, least: float, width: int = 36) -> float:
+    return len(labels) * style.row_height(labels, width, least)
+
+
 def _label_rows(ax: Any, labels: Any, width: int = 36) -> None:
     ax.set_yticks(range(len(labels)), [wrap(label, width) for label in labels])
     ax.set_ylim(len(labels) - 0.4, -0.6)
@@ -77,7 +81,7 @@ def _posterior_and_plain(ax: Any, rows: pd.DataFrame) -> None:
 def forest(parameters: pd.DataFrame) -> Figure:
     parameters = _shown(parameters)
     datasets = list(parameters["dataset"].unique())
-    figure, axes = panels(10, 1.3 + 0.42 * len(datasets), 1, 2, sharey=True)
+    figure, axes = panels(10, 1.3 + _rows_height(datasets, 0.42), 1, 2, sharey=True)
     titles = {"alpha": "α, the weight on the distractor", "gamma": "γ, the subspace's share of it"}
     for ax, (name, title) in zip(axes[0], titles.items(), strict=True):
         _posterior_and_plain(ax, parameters[parameters["parameter"] == name])
@@ -91,7 +95,7 @@ def forest(parameters: pd.DataFrame) -> Figure:
 
 def ratios(comparisons: pd.DataFrame, margins: tuple[float, float]) -> Figure:
     """`comparisons` are the primary rows of the gap rule."""
-    figure, axes = panels(8, 1.4 + 0.36 * len(comparisons))
+    figure, axes = panels(8, 1.4 + _rows_height(comparisons["intervention"], 0.36))
     ax, columns = axes[0, 0], ("ratio", "ratio_low", "ratio_high")
     _dots(
         ax,
@@ -183,7 +187,7 @@ def assumption(checks: pd.DataFrame) -> Figure:
     datasets, families = list(checks["dataset"].unique()), list(checks["family"].unique())
     figure, axes = panels(
         min(11, 3.5 + 2.8 * len(families)),
-        1.7 + 0.32 * len(datasets),
+        1.7 + _rows_height(datasets, 0.32),
         1,
         len(families),
         sharey=True,
@@ -218,7 +222,7 @@ def assumption(checks: pd.DataFrame) -> Figure:
 def predictive(checks: pd.DataFrame) -> Figure:
     """`checks` are one dataset's posterior predictive rows, for both variants."""
     names = list(checks["statistic"].unique())
-    figure, axes = panels(9, 1.3 + 0.24 * len(names))
+    figure, axes = panels(9, 1.3 + _rows_height(names, 0.24, 50))
     ax = axes[0, 0]
     looks = style.series(["relaxed", "literal"])
     for shift, (variant, look) in zip((-0.17, 0.17), looks.items(), strict=True):

@@ -16,27 +16,10 @@ from rich.console import Console
 
 from causalprobe.files.writing import atomic, write_text
 from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text
+from causalprobe.reporting.latex import latex
+from causalprobe.spelling import printable
 
 FORMATS = {"html": "html", "markdown": "md", "latex": "tex"}
-_MATH = {
-    **{
-        "α": r"\alpha",
-        "β": r"\beta",
-        "γ": r"\gamma",
-        "δ": r"\delta",
-        "Δ": r"\Delta",
-        "λ": r"\lambda",
-    },
-    **{"ε": r"\varepsilon", "≤": r"\le", "≥": r"\ge", "−": "-", "×": r"\times", "·": r"\cdot"},
-    **{"‖": r"\|", "′": "{}'", "²": "{}^2", "₀": "{}_0", "₁": "{}_1", "⊥": r"\perp", "±": r"\pm"},
-    **{"∞": r"\infty", "√": r"\surd", "<": "<", ">": ">", "|": "|", "⁺": "{}^+"},
-}
-_LATEX = {
-    **{c: f"\\{c}" for c in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"[": "{[}", "]": "{]}", "*": "{*}", "-": "-{}", "`": r"\textasciigrave{}"},
-    **{c: f"${command}$" for c, command in _MATH.items()},
-}
 
 
 def picture_bytes(picture: Picture, kind: str) -> bytes:
@@ -63,6 +46,10 @@ def html(blocks: Sequence[Block], title: str | None = None) -> str:
     return template.render(blocks=blocks, title=title)
 
 
+def _cell(plain: str) -> rich.text.Text:
+    return rich.text.Text(printable(plain, sys.stdout))  # before the columns are measured
+
+
 def text(blocks: Sequence[Block]) -> str:
     width = min(max(shutil.get_terminal_size((120, 24)).columns, 60), 160)
     console = Console(
@@ -72,16 +59,15 @@ def text(blocks: Sequence[Block]) -> str:
         if isinstance(block, Table):
             table = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
             for name in block.cells:
-                table.add_column(rich.text.Text(str(name)), overflow="fold")
+                table.add_column(_cell(str(name)), overflow="fold")
             for row in block.rows:
-                table.add_row(*map(rich.text.Text, row))
-            console.print(rich.text.Text(f"\n{block.title}"), table, "", sep="\n")
+                table.add_row(*map(_cell, row))
+            console.print(_cell(f"\n{block.title}"), table, "", sep="\n")
         elif isinstance(block, Heading | Text):
             warning = isinstance(block, Text) and block.style == "warning"
-            console.print(rich.text.Text("Warning: " * warning + block.text))
+            console.print(_cell("Warning: " * warning + block.text))
     lines = "\n".join(line.rstrip() for line in out.getvalue().splitlines())
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    return re.sub(r"\n{3,}", "\n\n", lines).strip().encode(encoding, "replace").decode(encoding)
+    return printable(re.sub(r"\n{3,}", "\n\n", lines).strip(), sys.stdout)
 
 
 def _markdown_text(plain: str) -> str:
@@ -109,53 +95,6 @@ def _markdown(blocks: Sequence[Block], title: str) -> Iterator[str]:
             )
 
 
-def _latex_text(plain: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in " ".join(plain.split()))
-
-
-def _latex_table(table: Table) -> str:
-    header = [str(name) for name in table.cells]
-    columns = list(zip(header, *table.rows, strict=True))
-    # Wide enough for the longest word, and wider for columns of prose.
-    widths = [
-        max(
-            2 + max(len(word) for cell in cells for word in re.split(r"[ -]", cell)),
-            min(40, max(map(len, cells)) // 2),
-        )
-        for cells in columns
-    ]
-    spec = "".join(
-        f">{{\\raggedright\\arraybackslash}}p{{\\dimexpr {w / sum(widths):.3f}\\linewidth-2\\tabcolsep}}"
-        for w in widths
-    )
-    head, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in (header, *table.rows))
-    start = [
-        rf"{{\footnotesize\begin{{longtable}}{{{spec}}}",
-        rf"\caption{{{_latex_text(table.title)}}}\\",
-    ]
-    heads = [r"\toprule", head, r"\midrule\endfirsthead\toprule", head, r"\midrule\endhead"]
-    return "\n".join([*start, *heads, *rows, r"\bottomrule\end{longtable}}"])
-
-
-def _latex(blocks: Sequence[Block], title: str) -> Iterator[str]:
-    escape = _latex_text
-    yield "\\documentclass{article}\n\\usepackage[margin=2cm,landscape]{geometry}"
-    yield "\\usepackage{array,booktabs,graphicx,longtable}\n\\setlength{\\parskip}{0.5em}"
-    yield f"\\begin{{document}}\n{{\\noindent\\LARGE {escape(title)}}}"
-    for block in blocks:
-        if isinstance(block, Heading):
-            yield f"\\{'sub' * (block.level - 2)}section*{{{escape(block.text)}}}"
-        elif isinstance(block, Text):
-            yield ("\\textbf{Warning.} " if block.style == "warning" else "") + escape(block.text)
-        elif isinstance(block, Picture):
-            size = "width=0.8\\linewidth,height=0.75\\textheight,keepaspectratio"
-            image = f"\\includegraphics[{size}]{{figures/{block.name}.pdf}}"
-            yield f"\\begin{{center}}{image}\\\\*\n{escape(block.caption)}\\end{{center}}"
-        else:
-            yield _latex_table(block)
-    yield "\\end{document}"
-
-
 def save_picture(picture: Picture, path: Path) -> None:
     content = picture_bytes(picture, path.suffix[1:])
     with atomic(path) as scratch:
@@ -173,9 +112,7 @@ def write_document(blocks: Sequence[Block], title: str, folder: Path, format: st
             save_picture(
                 block, folder / "figures" / f"{block.name}.{'pdf' if format == 'latex' else 'png'}"
             )
-    write_text(
-        path, "\n\n".join((_latex if format == "latex" else _markdown)(blocks, title)) + "\n"
-    )
+    write_text(path, "\n\n".join((latex if format == "latex" else _markdown)(blocks, title)) + "\n")
     return path
 
 

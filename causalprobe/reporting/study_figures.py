@@ -18,6 +18,7 @@ SWEEP_QUANTITIES = {
     "gap_change": "gap less the control's",
     "alpha_ratio": "α ratio to the control",
 }
+MAX_ACROSS = 6  # panels
 Edges = Collection[tuple[int, int]]
 
 
@@ -28,7 +29,7 @@ def sweep(table: pd.DataFrame) -> Figure:
         groups = table[table["quantity"] == quantity].groupby("intervention", sort=False)
         for index, (name, rows) in enumerate(groups):
             look = looks.get(name, {"color": "black", "marker": "o"})
-            x = rows["layer"] + 0.09 * (index - (len(groups) - 1) / 2)
+            x = rows["layer"] + min(0.09, 0.7 / len(groups)) * (index - (len(groups) - 1) / 2)
             # A ratio with no interval has a denominator near 0, and its value means nothing.
             y = rows["estimate"].where(rows["ci_low"].notna() | (quantity == "uuas"))
             style.bars(
@@ -49,8 +50,10 @@ def sweep(table: pd.DataFrame) -> Figure:
 
 def power(table: pd.DataFrame, target: float) -> Figure:
     names, draws = list(table["intervention"].unique()), sorted(table["draws"].unique())
-    size = (max(7, 2.3 * len(names)), 1.2 + 2.2 * len(draws))
-    figure, axes = panels(*size, len(draws), len(names), sharex=True, sharey=True)
+    across = min(len(names), MAX_ACROSS)
+    down = -(-len(names) // across) * len(draws)
+    size = (max(7, 2.3 * across), 1.2 + 2.2 * down)
+    figure, axes = panels(*size, down, across, sharex=True, sharey=True)
     table = table.assign(
         lemmas=table["subjects"].astype(str) + " × " + table["distractors"].astype(str) + " lemmas"
     )
@@ -58,7 +61,8 @@ def power(table: pd.DataFrame, target: float) -> Figure:
     for (name, count, lemmas), rows in table.groupby(
         ["intervention", "draws", "lemmas"], sort=False
     ):
-        ax = axes[draws.index(count), names.index(name)]
+        band, column = divmod(names.index(name), across)
+        ax = axes[band * len(draws) + draws.index(count), column]
         named(
             ax.errorbar(
                 rows["items"], rows["power"], rows["mc_error"], markersize=4, **looks[lemmas]
@@ -70,8 +74,12 @@ def power(table: pd.DataFrame, target: float) -> Figure:
     ticks = sorted(table["items"].unique())
     axes[0, 0].set_xticks(ticks, map(str, ticks))
     axes[0, 0].minorticks_off()
-    for ax in axes[-1]:
-        ax.set_xlabel("items a dataset")
+    for column in axes.T:
+        used = [ax for ax in column if ax.has_data()]
+        for ax in set(column) - set(used):
+            ax.axis("off")
+        used[-1].set_xlabel("items a dataset")
+        used[-1].tick_params(labelbottom=True)
     for ax in axes[:, 0]:
         ax.set_ylabel("power")
     legend(figure, axes)

@@ -3,13 +3,17 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import cycle
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.text import Text
+from rich.cells import cell_len
+
+from causalprobe.reporting.fonts import fonts_for, note_missing_font
 
 # Okabe and Ito's palette, which stays distinct under the common colour blindnesses.
 BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE, GREY = (
@@ -26,6 +30,7 @@ _SETTINGS: dict[Any, Any] = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
+_LEGEND_ROOM = 0.5  # inches that each figure's own height leaves for its legend
 _UNDATED = {
     "svg": {"Date": None, "Creator": None},
     "pdf": {"CreationDate": None},
@@ -43,7 +48,18 @@ def series(names: list[str]) -> dict[str, dict[str, Any]]:
 
 
 def wrap(label: str, width: int) -> str:
-    return textwrap.fill(str(label), width, max_lines=3, placeholder="…")
+    """At most three lines. The middle gives way, since long names often differ only at the end."""
+    label = str(label)
+    width = max(1, width * len(label) // max(1, cell_len(label)))  # CJK letters are twice as wide
+    lines = textwrap.wrap(label, width)
+    if len(lines) > 3:
+        lines = [*lines[:2], f"…{label[1 - width :]}"]
+    return "\n".join(lines)
+
+
+def row_height(labels: Iterable[str], width: int, least: float) -> float:
+    """Inches for each row of a figure, so that the tallest of its wrapped labels fits."""
+    return max([least, *(0.06 + 0.16 * len(wrap(label, width).splitlines()) for label in labels)])
 
 
 def panels(
@@ -72,15 +88,24 @@ def bars(ax: Any, at: Any, interval: Any, color: str, width: float, *, upright: 
 
 
 def legend(figure: Figure, axes: Any, columns: int = 4) -> None:
-    """One legend for the figure. Matplotlib would skip a user's name that starts with _."""
-    found = {}
+    """One legend, which the figure grows to hold. Matplotlib would skip a name that starts with _."""
+    artists = {}
     for ax in axes.flat:
         for artist in (*ax.lines, *ax.containers, *ax.collections, *ax.patches):
             if label := getattr(artist, "legend_label", None):
-                found[label] = artist
-    if found:
-        labels = [f" {wrap(label, 45)}" for label in found]
-        figure.legend(list(found.values()), labels, loc="outside lower center", ncols=columns)
+                artists[label] = artist
+    if not artists:
+        return
+    labels = [f" {wrap(label, 45)}".replace("\n", "\n ") for label in artists]
+    for across in range(columns, 0, -1):
+        key = figure.legend(
+            list(artists.values()), labels, loc="outside lower center", ncols=across
+        )
+        width, height = key.get_window_extent().size / figure.dpi
+        if width <= figure.get_figwidth() or across == 1:
+            break
+        key.remove()
+    figure.set_figheight(figure.get_figheight() + max(0, height - _LEGEND_ROOM))
 
 
 def named(artist: Any, label: str) -> None:
@@ -90,7 +115,13 @@ def named(artist: Any, label: str) -> None:
 def export(draw: Callable[[], Figure], kind: str) -> bytes:
     out = io.BytesIO()
     with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
-        if kind == "svg":  # the reader's own fonts draw its text
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-        draw().savefig(out, format=kind, dpi=120, metadata=_UNDATED[kind])
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = draw()
+        families, missing = fonts_for("".join(text.get_text() for text in figure.findobj(Text)))
+        if families:
+            matplotlib.rcParams["font.family"] = [*matplotlib.rcParams["font.family"], *families]
+            figure = draw()
+        if missing and kind != "svg":  # the reader's own fonts draw an SVG's text
+            note_missing_font()
+        figure.savefig(out, format=kind, dpi=120, metadata=_UNDATED[kind])
     return out.getvalue()

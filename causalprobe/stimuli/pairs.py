@@ -8,7 +8,7 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from causalprobe.errors import InputError
+from causalprobe.errors import InputError, first_line
 from causalprobe.files.cells import clean, near_duplicates
 from causalprobe.files.tables import column_name, is_binary, read_table
 from causalprobe.files.text import PADDING, File, as_path, open_file
@@ -65,7 +65,9 @@ def _as_suite(file: File) -> dict[str, Any] | None:
         whole = text.read().strip(PADDING)
     try:
         content = json.loads(whole)
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        if re.match(r"\{\s*\n", whole) and "Extra data" not in str(error):
+            raise InputError(f"{file.name} is faulty JSON ({first_line(error)}).") from error
         return None  # JSON Lines, or a fault that the table's reader names
     if "items" in content:
         return content

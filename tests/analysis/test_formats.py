@@ -121,6 +121,7 @@ def test_the_folders_of_a_partitioned_table_are_columns(tmp_path, capsys):
         (lambda: b'[{"word": "a", "x": 1}][{"word": "b", "x": 1}]', "faulty at object 2"),
         (lambda: workbook(one=SHEET, two=SHEET), r"several sheets \(one, two\)"),
         (lambda: workbook(one=[*SHEET, ["a", "b"]]), "sheet one, row 8, column x"),
+        (lambda: b"word,x\na\0,12\n", "is not text"),
         (lambda: lzma.compress(CSV)[:-9], "damaged compressed"),
         (lambda: CSV + b"a,1\n" * BLOCK + b"\xe9,1\n", "mixes UTF-8"),
         (lambda: b"word,x\n\xe9,1\n" + b"a,1\n" * BLOCK + "é,1\n".encode(), "mixes UTF-8"),

@@ -44,3 +44,9 @@ def test_other_json_is_said_to_be_no_suite(indent, tmp_path):
     (tmp_path / "t.json").write_text(json.dumps({"task": {"templates": []}}, indent=indent))
     with pytest.raises(InputError, match="is JSON, but not a SyntaxGym suite"):
         list(read_pairs(tmp_path / "t.json"))
+
+
+def test_a_fault_in_a_suite_is_named_by_its_line(tmp_path):
+    (tmp_path / "t.json").write_text('{\n"meta": {},\n"items": [}')
+    with pytest.raises(InputError, match=r"faulty JSON .*line 3"):
+        list(read_pairs(tmp_path / "t.json"))

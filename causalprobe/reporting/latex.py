@@ -1,0 +1,121 @@
+"""Blocks as a LaTeX document that pdflatex compiles, whatever script the names are in."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from pylatexenc import latexencode
+
+from causalprobe.progress import note
+from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text
+
+LONG_WORD = 20  # characters; a longer word may break anywhere
+_PREAMBLE = r"""\documentclass{article}
+\usepackage[margin=2cm,landscape]{geometry}
+\usepackage[T1]{fontenc}
+\IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}
+\usepackage{amsmath,amssymb,array,booktabs,graphicx,longtable}
+\setlength{\parskip}{0.5em}"""
+_CYRILLIC = r"""\usepackage[T2A,T1]{fontenc}
+\DeclareRobustCommand{\cyrillic}[1]{{\fontencoding{T2A}\fontfamily{cmr}\selectfont#1}}"""
+# For these, pylatexenc's commands need packages that few installations have.
+_UNCOMMON = re.compile(
+    "[\u0149\u0195\u019e\u0250-\u02af\u0390\u03d2"  # phonetic and old letters
+    "\u0460-\u048f\u0494\u0495\u049e\u049f\u04a6-\u04a9\u04ac\u04ad\u04b4\u04b5"  # Cyrillic
+    "\u04bc-\u04ce\u04e0\u04e1\u04f6-\u04ff"
+    "\u210b-\u2112\u211b\u212c-\u215e\U0001d49c-\U0001d4cf"  # script letters and fractions
+    "\u219c\u219d\u21c5\u21f5\u221f\u222f-\u2231\u223b\u223e\u2246\u224b\u224c\u2259\u225b"
+    "\u2278\u2279\u22a7-\u22be\u22d8-\u2315\u2669-\u266f\u2a0f\u2a16]"  # rare symbols
+)
+
+
+def _command(command: str) -> str:
+    return rf"\cyrillic{{{command}}}" if "\\cyr" in command.lower() else command
+
+
+_COMMANDS = {
+    code: _command(command)
+    for code, command in latexencode.get_builtin_uni2latex_dict().items()
+    if not _UNCOMMON.match(chr(code))
+} | {
+    # After a row's \\\\, [ and * would be options; the rest would join in ligatures.
+    **{ord(c): f"{{{c}}}" for c in "[]*-"},
+    ord("`"): r"\textasciigrave",
+    ord('"'): r"\textquotedbl",
+}
+_ENCODER = latexencode.UnicodeToLatexEncoder(
+    conversion_rules=[latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, _COMMANDS)],
+    unknown_char_warning=False,
+)
+
+
+def _escape(plain: str) -> str:
+    words = ("".join(filter(str.isprintable, word)) for word in plain.split())
+    return " ".join(
+        r"\allowbreak{}".join(
+            map(
+                _ENCODER.unicode_to_latex,
+                textwrap.wrap(word, 4) if len(word) > LONG_WORD else [word],
+            )
+        )
+        for word in words
+    )
+
+
+def _table(table: Table) -> str:
+    header = [str(name) for name in table.cells]
+    columns = list(zip(header, *table.rows, strict=True))
+    # Wide enough for the longest word, and wider for columns of prose.
+    widths = [
+        max(
+            2
+            + min(LONG_WORD, max(len(word) for cell in cells for word in re.split(r"[ -]", cell))),
+            min(40, max(map(len, cells)) // 2),
+        )
+        for cells in columns
+    ]
+    spec = "".join(
+        f">{{\\raggedright\\arraybackslash}}p{{\\dimexpr {w / sum(widths):.3f}\\linewidth-2\\tabcolsep}}"
+        for w in widths
+    )
+    head, *rows = (" & ".join(map(_escape, row)) + r" \\" for row in (header, *table.rows))
+    start = [
+        rf"{{\footnotesize\begin{{longtable}}{{{spec}}}",
+        rf"\caption{{{_escape(table.title)}}}\\",
+    ]
+    heads = [r"\toprule", head, r"\midrule\endfirsthead\toprule", head, r"\midrule\endhead"]
+    return "\n".join([*start, *heads, *rows, r"\bottomrule\end{longtable}}"])
+
+
+def _body(blocks: Sequence[Block], title: str) -> Iterator[str]:
+    yield f"\\begin{{document}}\n{{\\noindent\\LARGE {_escape(title)}}}"
+    for block in blocks:
+        if isinstance(block, Heading):
+            yield f"\\{'sub' * (block.level - 2)}section*{{{_escape(block.text)}}}"
+        elif isinstance(block, Text):
+            yield ("\\textbf{Warning.} " if block.style == "warning" else "") + _escape(block.text)
+        elif isinstance(block, Picture):
+            size = "width=0.8\\linewidth,height=0.75\\textheight,keepaspectratio"
+            image = f"\\includegraphics[{size}]{{figures/{block.name}.pdf}}"
+            yield f"\\begin{{center}}{image}\\\\*\n{_escape(block.caption)}\\end{{center}}"
+        else:
+            yield _table(block)
+    yield "\\end{document}"
+
+
+def latex(blocks: Sequence[Block], title: str) -> Iterator[str]:
+    body = list(_body(blocks, title))
+    yield _PREAMBLE
+    if any("\\cyrillic{" in part for part in body):
+        yield _CYRILLIC
+    if unknown := sorted({c for part in body for c in part if not c.isascii()}):
+        note(
+            f"pdflatex has no letters for {''.join(unknown[:5])} ({len(unknown):,} in all), and will "
+            "print their code points. XeLaTeX or LuaLaTeX shows them, given a font that has them."
+        )
+        stand_ins = (
+            rf"\DeclareUnicodeCharacter{{{ord(c):04X}}}{{{{\tiny[U+{ord(c):04X}]}}\allowbreak}}"
+            for c in unknown
+        )
+        yield "\n".join([r"\ifdefined\DeclareUnicodeCharacter", *stand_ins, r"\fi"])
+    yield from body
