@@ -62,7 +62,7 @@ def _describe(hint: Any) -> str:
     if kind in _SERIES and parts:
         size = f" of {len(parts)}" if kind is tuple and ... not in parts else ""
         return f"a list{size} (each {_describe(parts[0])})"
-    return _WORDS.get(kind) or f"a {kind.__name__}"
+    return _WORDS.get(kind) or f"{'an' if kind.__name__[0] in 'AEIO' else 'a'} {kind.__name__}"
 
 
 def _checked(name: str, value: Any, parameter: inspect.Parameter) -> Any:

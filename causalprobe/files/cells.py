@@ -103,6 +103,8 @@ class Rows:
     def labels(self, column: str, *, required: bool = True) -> tuple[np.ndarray, list[str]]:
         """Codes into a list of texts, which may repeat. `null` and `NA` are words like any other."""
         encoded = self.columns[column]
+        if pa.types.is_nested(encoded.type):
+            encoded = as_array(encoded.to_pylist())
         if not pa.types.is_dictionary(encoded.type):
             encoded = pc.dictionary_encode(encoded)
         texts = [clean(cell) for cell in encoded.dictionary.to_pylist()] + [""]

@@ -111,7 +111,7 @@ def latex(blocks: Sequence[Block], title: str) -> Iterator[str]:
     if unknown := sorted({c for part in body for c in part if not c.isascii()}):
         note(
             f"pdflatex has no letters for {''.join(unknown[:5])} ({len(unknown):,} in all), and will "
-            "print their code points. XeLaTeX or LuaLaTeX shows them, given a font that has them."
+            "print their code points. The source keeps the letters, for an engine that has them."
         )
         stand_ins = (
             rf"\DeclareUnicodeCharacter{{{ord(c):04X}}}{{{{\tiny[U+{ord(c):04X}]}}\allowbreak}}"

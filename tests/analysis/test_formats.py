@@ -91,6 +91,12 @@ def test_a_format_is_told_from_its_content_in_a_file_or_on_standard_input(
     pd.testing.assert_frame_equal(read("-"), TABLE)
 
 
+def test_a_column_of_lists_reads_as_text(tmp_path):
+    pq.write_table(pa.table({"word": [[1, 2], None]}), tmp_path / "t")
+    (rows,) = read_table(tmp_path / "t", ["word"])
+    assert rows.texts("word", required=False) == ["[1, 2]", ""]
+
+
 def test_a_json_array_may_be_one_long_line(tmp_path):
     table = pd.DataFrame({"word": "w" * 1000, "x": np.arange(5000.0)})
     table.to_json(tmp_path / "t", orient="records")

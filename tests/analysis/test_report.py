@@ -68,8 +68,8 @@ def test_markdown_and_latex_keep_text_as_text(analysis, tmp_path):
     markdown = cp.report(analysis.report.parent, tmp_path, format="markdown").read_text()
     assert "<script>" not in markdown and r"\$x^\$ 100% \_a\|b" in markdown
     latex = cp.report(analysis.report.parent, tmp_path, format="latex").read_text()
-    assert r"\input" not in latex and r"\$x\textasciicircum{}\$ 100\% \_a" in latex
-    assert not re.findall(r"[^\x00-\x7f§–“”]", latex)  # nothing that pdflatex lacks
+    assert r"\input" not in latex and r"\$x{\textasciicircum}\$ 100\% \_a" in latex
+    assert latex.isascii()  # nothing that pdflatex lacks
     files = re.findall(r"figures/[\w.-]+", markdown + latex)
     assert len(files) > 20 and all((tmp_path / name).stat().st_size > 1000 for name in files)
 
