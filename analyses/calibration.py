@@ -21,12 +21,12 @@ from causalprobe import Layout, Margins, Priors, Truth
 from causalprobe.files.results import write_csv
 from causalprobe.inference.clusters import Clusters
 from causalprobe.inference.multiplicity import holm
+from causalprobe.study.assumptions.judging import judge
 from causalprobe.study.assumptions.paper import ASSUMPTIONS
-from causalprobe.study.assumptions.verdicts import judge
-from causalprobe.study.comparisons import run_comparisons
+from causalprobe.study.comparisons import apply_rule
 from causalprobe.study.evidence import scopes
 from causalprobe.study.hypotheses import DISTANCES, slope
-from causalprobe.study.rules import RULES
+from causalprobe.study.rules import GAP, RULES
 from causalprobe.study.simulation import Simulator
 
 LEMMAS = ((8, 7), (60, 60))
@@ -73,22 +73,26 @@ def _plain_t(outcome, rule):
 def null_trial(layout, metric, seed):
     """For each rule, the share of one study's tests that reject a true null."""
     evidence = list(scopes(Simulator(NULL, layout, seed).means(metric), metric).values())
-    found = list(run_comparisons(evidence[:2], evidence[0], Margins(), by_radius=False))
     rates = {}
-    for rule in RULES:
-        own = [c for c in found if c.rule == rule and c.intervention in c.evidence.targeted]
+    for applied in RULES:
+        rule, found = (
+            applied.name,
+            apply_rule(applied, evidence[:2], evidence[0], Margins(), by_radius=False),
+        )
+        own = [c for c in found if c.intervention in c.evidence.targeted]
         pooled = [c for c in own if c.primary]
         rates[rule, "pooled test"] = np.mean([c.outcome.p_value < 0.05 for c in pooled])
         rates[rule, "first dataset"] = np.mean(
             [c.outcome.p_value < 0.05 for c in own if not c.primary]
         )
-        rates[rule, "primary family"] = any(c.p_adjusted < 0.05 for c in pooled)
+        rates[rule, "primary family"] = any(c.outcome.p_adjusted < 0.05 for c in pooled)
         rates[rule, "plain t"] = np.mean([_plain_t(c.outcome, rule) < 0.05 for c in pooled])
     pooled = scopes(Simulator(AT_MARGIN, layout, seed).means(metric), metric)["all"]
-    found = run_comparisons([pooled], pooled, Margins(), by_radius=False)
-    gaps = [next(found) for _ in pooled.targeted]  # the gap rule comes first
+    gaps = apply_rule(GAP, [pooled], pooled, Margins(), by_radius=False)
     rates["equivalent", "pooled test"] = np.mean([c.outcome.p_equivalent < 0.05 for c in gaps])
-    rates["equivalent", "primary family"] = any(c.p_equivalent_adjusted < 0.05 for c in gaps)
+    rates["equivalent", "primary family"] = any(
+        c.outcome.p_equivalent_adjusted < 0.05 for c in gaps
+    )
     return rates
 
 
@@ -119,7 +123,7 @@ def lopsided_trials(datasets, count):
         60 * dataset + np.concatenate([rng.permutation(n) % lemmas for n, lemmas in datasets])
         for _ in range(2)
     )
-    clusters = Clusters(dataset, s, d)
+    clusters = Clusters(dataset, {"subject": s, "distractor": d})
     for _ in range(count):
         y = sum(rng.standard_normal(60 * len(datasets))[i] for i in (s, d, np.arange(len(s))))
         yield {("pooled test",): clusters.mean(y).p_two_sided() < 0.05}
@@ -147,7 +151,7 @@ def coverage_trial(layout, seed):
     simulator = Simulator(LIKE_BERT, layout, seed)
     evidence = scopes(simulator.means(), "prob")
     table = fit_variant(evidence, "relaxed", Priors(), draws=300, seed=seed).parameters
-    table = table[table["reason"] != "fixed by the model"].merge(simulator.parameters())
+    table = table[table["sd"] > 1e-12].merge(simulator.parameters())
     covered = table["value"].between(table["ci_low"], table["ci_high"])
     detail = table["intervention"] + table["radius"].map("{:g}".format).replace("nan", "")
     level = np.where(table["dataset"] == "all", "pooled", "by dataset")

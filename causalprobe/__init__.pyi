@@ -6,7 +6,7 @@ from .sampling.runner import sample as sample
 from .settings import Design as Design
 from .store.layout import Run as Run
 from .store.source import Samples as Samples
-from .study.assumptions.verdicts import Assumption as Assumption, Check as Check
+from .study.assumptions.judging import Assumption as Assumption, Check as Check
 from .study.bayes.priors import Prior as Prior, Priors as Priors
 from .study.evidence import Evidence as Evidence
 from .study.rules import Margins as Margins

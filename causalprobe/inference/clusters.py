@@ -1,22 +1,49 @@
-"""The paired test, clustered by subject and by distractor lemma (docs/statistics.md).
+"""Means of items that share levels of crossed factors, and so are not independent.
 
-Draws are not observations, and items that share a noun are not independent.
+    V = J₀ + Σ_f max(J_f − J₀, 0)
+
+where J_f is the jackknife variance over factor f's levels and J₀ that over the cells in which all
+factors agree (docs/statistics.md).
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy import sparse
 
+from causalprobe.inference.crossing import Crossing, cross
 from causalprobe.inference.estimates import Estimate, Mean, Ratio, Unanimous
+from causalprobe.inference.reasons import Reason, Untestable, is_cause
 
-NOISE = 1e-7  # a spread between items below this is rounding, not data
-SHORTFALL = 1.05  # a variance that centring deflates by less than this is left as it is
-NO_ITEMS = "no item has all the rows that this needs"
-NO_VARIANCE = "the values do not vary between items"
+FLOAT64_ROUNDING = 1e-12  # relative
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """How finely the values were measured, in their own units, so that no test depends on those."""
+
+    rounding: float = 0.0  # a spread between items below this is not data
+    step: float = 0.0  # the distance between the two values of an outcome that has only two
+
+
+@dataclass(frozen=True)
+class Sums:
+    """The second and third moments of p variables' sums over some clusters."""
+
+    second: np.ndarray  # (p, p)
+    third: np.ndarray  # (p, p, p)
+
+    @classmethod
+    def of(cls, sums: np.ndarray) -> "Sums":
+        return cls(sums @ sums.T, (sums[:, None] * sums) @ sums.T)
+
+    def variance(self, w: np.ndarray) -> float:
+        return float(w @ self.second @ w)
+
+    def skew(self, w: np.ndarray) -> float:
+        return float(self.third @ w @ w @ w) / self.variance(w) ** 1.5
 
 
 @dataclass(frozen=True)
@@ -25,167 +52,178 @@ class Moments:
 
     means: np.ndarray  # (p,)
     n: int
-    problem: str | None = None
-    df: float = 0
-    jackknife: tuple[np.ndarray, ...] = ()  # J by subject, distractor and their pair, (p, p) each
-    second: np.ndarray | None = None  # Σuu, (p, p)
-    third: np.ndarray | None = None  # Σuuu, (p, p, p)
-    floor: float = 0.0
+    crossing: Crossing
+    resolution: Resolution
+    of_items: Sums
+    of_cells: Sums
+    of_factors: dict[str, Sums]
+    as_released: bool = False
+
+    def _df(self, variance: float, parts: Mapping[str, float]) -> float:
+        """Satterthwaite's, kept between the factors' own."""
+        factors, cells = self.crossing.factors, self.crossing.cells
+        if not factors:
+            return cells.df if cells else math.nan
+        own = [factor.df for factor in factors.values()]
+        if self.as_released or not variance:
+            return min(own)
+        df = 1 / sum((parts[name] / variance) ** 2 / factors[name].df for name in factors)
+        return min(max(df, min(own)), max(own))
 
     def combine(self, weights: Sequence[float] | np.ndarray) -> Mean:
         w = np.asarray(weights, float)
-        value = float(w @ self.means)
-        if self.problem or self.second is None or self.third is None:
-            return Mean(value, n=self.n, problem=self.problem)
-        second = float(w @ self.second @ w)
+        levels = {name: factor.levels for name, factor in self.crossing.factors.items()}
+        value, largest = float(w @ self.means), float(np.abs(w).max())
+
+        def constant(cause: Untestable) -> Mean:
+            return Mean(value, 0.0, self._df(0, {}), n=self.n, problem=Reason(cause), levels=levels)
+
+        independent = self.of_items.variance(w)
         # The second bound is what cancellation leaves of a contrast that is exactly constant.
-        if second <= max(NOISE**2 / self.n, 1e-13 * float(w**2 @ np.diag(self.second))):
-            return Mean(value, 0.0, self.df, n=self.n, problem=NO_VARIANCE)
-        s, d, sd = (float(w @ j @ w) for j in self.jackknife)
-        variance = max(s + d - sd, s, d, sd) + self.floor * float(np.abs(w).max()) ** 2
-        if variance <= 1e-12 * second:
-            return Mean(value, 0.0, self.df, n=self.n, problem="the values do not vary by lemma")
-        skew = float(self.third @ w @ w @ w) / second**1.5
-        return Mean(value, math.sqrt(variance), self.df, skew, self.n)
+        cancelled = 1e-13 * float(w**2 @ np.diag(self.of_items.second))
+        if independent <= max(self.resolution.rounding**2 / self.n, cancelled):
+            return constant(Untestable.NO_VARIANCE)
+        J_0 = self.of_cells.variance(w)
+        J = {name: sums.variance(w) for name, sums in self.of_factors.items()}
+        V = J_0 + sum(max(J_f - J_0, 0) for J_f in J.values())
+        floor = 2 * (self.resolution.step * largest / self.n) ** 2
+        if V + floor <= 1e-12 * independent:
+            return constant(Untestable.NO_VARIANCE_BETWEEN_LEVELS)
+        # Each factor's skew counts by its share of V, so that no p-value jumps as the shares move.
+        excess = {name: J_f - independent for name, J_f in J.items() if J_f > independent}
+        shares = {name: x / max(V, sum(excess.values())) for name, x in excess.items()}
+        factor_skew = sum(share * self.of_factors[name].skew(w) for name, share in shares.items())
+        return Mean(
+            value,
+            math.sqrt(V + floor),
+            self._df(V, {name: max(J_f, J_0) for name, J_f in J.items()}),
+            self.of_items.skew(w),
+            self.n,
+            factor_skew=0.0 if self.as_released else factor_skew,
+            levels=levels,
+            shares=shares,
+        )
 
 
-def _boost(
-    w: np.ndarray,
-    clusterings: Sequence[np.ndarray],
-    by_dataset: Sequence[sparse.csr_array],
-    scales: list[np.ndarray],
-) -> float:
-    """The factor that restores what centring small datasets takes from V; 1 in ordinary designs."""
-    K = np.count_nonzero(by_dataset[0].sum(axis=1))
+@dataclass(frozen=True)
+class NoMoments:
+    """What is left of `Moments` where nothing can be tested."""
 
-    def expected(c: int, e: int) -> float:
-        """E[J] by clustering c over the true variance, were y only effects of clustering e.
+    means: np.ndarray
+    n: int
+    problem: Reason
 
-        Centring makes c's sums (P − K·W_cᵀW_e)·effects, where P and W tabulate the weights.
-        """
-        P = sparse.csr_array((w * scales[c][clusterings[c]], (clusterings[c], clusterings[e])))
-        W_c, W_e = by_dataset[c] * scales[c], by_dataset[e]
-        square = (P * P).sum() - 2 * K * ((W_c @ P) * W_e).sum()
-        square += K**2 * ((W_c @ W_c.T) * (W_e @ W_e.T)).sum()
-        return float(square / (W_e.sum(axis=0) ** 2).sum())
+    def combine(self, weights: Sequence[float] | np.ndarray) -> Mean:
+        return Mean(float(np.dot(weights, self.means)), n=self.n, problem=self.problem)
 
-    own = [expected(e, e) for e in range(3)]
-    if min(own) * SHORTFALL >= 1:
-        return 1.0
-    combined = [own[e] + expected(1 - e, e) - expected(2, e) for e in range(2)]
-    # V is at least each J, so subtracting J_sd costs it no more than half.
-    return 1 / (SHORTFALL * min(*own, *(max(combined[e], own[e] / 2) for e in range(2))))
+
+def _gradient(f: Callable[..., float], at: np.ndarray) -> np.ndarray:
+    """A complex step gives the gradient of an arithmetic f to rounding error."""
+    return np.array([complex(f(*step)).imag * 1e20 for step in at + 1e-20j * np.eye(len(at))])
 
 
 @dataclass(frozen=True)
 class Clusters:
-    """Each item's dataset and lemmas, as codes. A lemma is one cluster across datasets."""
+    """Each item's stratum, and its level of each factor, as codes. Strata count equally.
 
-    dataset: np.ndarray
-    subject: np.ndarray
-    distractor: np.ndarray
-    problem: str | None = None
+    A level is one cluster across strata. With no factor, the items are independent.
+    """
 
-    @cached_property
-    def _pair(self) -> np.ndarray:
-        pairs = self.subject.astype(np.int64) * (self.distractor.max() + 1) + self.distractor
-        return np.unique(pairs, return_inverse=True)[1]
+    strata: np.ndarray
+    factors: Mapping[str, np.ndarray] = field(default_factory=dict)
+    problem: Reason | None = None
+    as_released: bool = False
 
     @cached_property
-    def _design(self) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]], float, str | None]:
-        """Item weights w, each clustering's codes with √((G − 1)/G)/(1 − Σw), df and any problem."""
-        sizes = np.bincount(self.dataset)
-        w = 1 / (np.count_nonzero(sizes) * sizes[self.dataset])
-        where = "a dataset has" if np.count_nonzero(sizes) > 1 else "there is"
-        if (sizes == 1).any():
-            return w, [], 0, f"{where} only one item"
-        clusterings = (self.subject, self.distractor, self._pair)
-        weights = [sparse.csr_array((w, (self.dataset, codes))) for codes in clusterings]
-        lemmas = np.array([np.diff(W.indptr)[sizes > 0] for W in weights[:2]])
-        # Centring a dataset that has one lemma would hide that lemma's effect from the variance.
-        for role, counts in zip(("subject", "distractor"), lemmas, strict=True):
-            if (counts == 1).any():
-                return w, [], 0, f"{where} only one {role} lemma"
-        shares = [W.sum(axis=0) for W in weights]
-        groups = [np.count_nonzero(share) for share in shares]
-        scales = [math.sqrt(1 - 1 / G) / (1 - s) for G, s in zip(groups, shares, strict=True)]
-        boost = math.sqrt(_boost(w, clusterings, weights, scales))
-        # Satterthwaite's df: a dataset of few lemmas counts as much as any, but says less.
-        g = lemmas.min(0)
-        df = min(min(groups[:2]) - 1, (1 / g).sum() ** 2 / (1 / g**2 / (g - 1)).sum())
-        scaled = [(codes, boost * x) for codes, x in zip(clusterings, scales, strict=True)]
-        return w, scaled, round(float(df), 9), None
+    def crossing(self) -> Crossing:
+        return cross(self.strata, self.factors, hold=not self.as_released)
+
+    def take(self, items: np.ndarray | slice) -> "Clusters":
+        factors = {name: codes[items] for name, codes in self.factors.items()}
+        return replace(self, strata=self.strata[items], factors=factors)
+
+    def holding_fixed(self, names: Collection[str]) -> "Clusters":
+        return replace(self, factors={n: c for n, c in self.factors.items() if n not in names})
 
     @cached_property
     def _subset(self) -> Callable[[bytes], "Clusters"]:
-        """Cached, since many contrasts lack the same items and a design is slow to work out."""
-        codes, problem = (self.dataset, self.subject, self.distractor), self.problem
+        """Cached, since many contrasts lack the same items and a crossing is slow to work out."""
+        whole = replace(self)  # a copy, so that the cache holds no reference to its owner
+        return lru_cache(maxsize=16)(lambda kept: whole.take(np.frombuffer(kept, bool)))
 
-        def subset(kept: bytes) -> Clusters:
-            dataset, subject, distractor = (x[np.frombuffer(kept, bool)] for x in codes)
-            return Clusters(dataset, subject, distractor, problem)
+    def centred(self, y: np.ndarray) -> np.ndarray:
+        """y less its stratum's mean."""
+        sizes = np.maximum(np.bincount(self.strata), 1)
+        return y - (np.bincount(self.strata, y) / sizes)[self.strata]
 
-        return lru_cache(maxsize=16)(subset)
-
-    def moments(self, *ys: np.ndarray, binary: bool = False) -> Moments:
+    def moments(self, *ys: np.ndarray, resolution: Resolution | None = None) -> Moments | NoMoments:
         """Each y is (items,). An item counts only if it has all of them."""
         y = np.stack(ys).astype(float, copy=False)
         kept = np.isfinite(y).all(0)
         if not kept.any():
-            return Moments(np.full(len(y), np.nan), 0, NO_ITEMS)
+            return NoMoments(np.full(len(y), np.nan), 0, Reason(Untestable.NO_ITEMS))
         if not kept.all():
-            return self._subset(kept.tobytes()).moments(*y[:, kept], binary=binary)
-        w, scaled, df, problem = self._design
-        n = y.shape[1]
-        if problem or self.problem:
-            return Moments(y @ w, n, problem or self.problem)
-        sizes = np.maximum(np.bincount(self.dataset), 1)
-        u = w * (y - np.stack([(np.bincount(self.dataset, x) / sizes)[self.dataset] for x in y]))
-        sums = [np.stack([np.bincount(codes, x) for x in u]) * scale for codes, scale in scaled]
+            return self._subset(kept.tobytes()).moments(*y[:, kept], resolution=resolution)
+        crossing, n = self.crossing, y.shape[1]
+        if problem := crossing.problem or self.problem:
+            return NoMoments(y @ crossing.weights, n, problem)
+        u = crossing.weights * np.stack([self.centred(x) for x in y])
+        of_cells, *of_factors = (
+            Sums.of(np.stack([np.bincount(grouping.codes, x) for x in u]) * grouping.scale)
+            for grouping in (crossing.cells, *crossing.factors.values())
+            if grouping
+        )
         return Moments(
-            y @ w,
+            y @ crossing.weights,
             n,
-            df=df,
-            jackknife=tuple(total @ total.T for total in sums),
-            second=u @ u.T,
-            third=(u[:, None] * u) @ u.T,
-            floor=2 / n**2 if binary else 0.0,
+            crossing,
+            resolution or Resolution(FLOAT64_ROUNDING * float(np.abs(y[0]).max())),
+            Sums.of(u),
+            of_cells,
+            dict(zip(crossing.factors, of_factors, strict=True)),
+            self.as_released,
         )
 
-    def mean(self, y: np.ndarray, *, binary: bool = False) -> Mean:
-        """The mean of the dataset means of y."""
-        return self.moments(y, binary=binary).combine([1.0])
+    def mean(self, y: np.ndarray, resolution: Resolution | None = None) -> Mean:
+        """The mean of the strata's means of y."""
+        return self.moments(y, resolution=resolution).combine([1.0])
 
-    def share(self, y: np.ndarray) -> Estimate:
-        """The mean of a score from 0 to 1, which a good decoder can push to exactly 1."""
-        mean = self.mean(y, binary=True)
-        if mean.problem == NO_VARIANCE and mean.value > 1 - NOISE:
+    def share(self, y: np.ndarray, resolution: Resolution) -> Estimate:
+        """The mean of a score from 0 to 1, which can come out as exactly 1."""
+        mean = self.mean(y, resolution)
+        if is_cause(mean.problem, Untestable.NO_VARIANCE) and mean.value > 1 - resolution.rounding:
             return Unanimous(int(mean.df) + 1)
         return mean
 
     def ratio(
-        self, top: np.ndarray, bottom: np.ndarray, name: str, *, binary: bool = False
+        self, top: np.ndarray, bottom: np.ndarray, name: str, resolution: Resolution | None = None
     ) -> Ratio:
         """mean(top)/mean(bottom). It has no interval unless the bottom, `name`, is positive."""
-        moments = self.moments(top, bottom, binary=binary)
+        moments = self.moments(top, bottom, resolution=resolution)
         base = moments.combine([0.0, 1.0])
-        constant = base.problem == NO_VARIANCE
         value = float(moments.means[0] / base.value) if abs(base.value) > 0 else math.nan
-        ratio = Ratio(value, lambda rho: moments.combine([1.0, -rho]), base, moments.problem)
-        if moments.problem:
-            return ratio
-        if not (base.value > NOISE if constant else base.interval()[0] > 0):
-            return replace(
-                ratio, problem=NO_VARIANCE if constant else f"{name} is not clearly positive"
-            )
+        ratio = Ratio(value, lambda rho: moments.combine([1.0, -rho]), base)
+        if isinstance(moments, NoMoments):
+            return replace(ratio, problem=moments.problem)
+        if is_cause(base.problem, Untestable.NO_VARIANCE):
+            if base.value <= moments.resolution.rounding:
+                return replace(ratio, problem=base.problem)
+        elif not base.interval()[0] > 0:
+            return replace(ratio, problem=Reason(Untestable.DENOMINATOR_NOT_POSITIVE, name=name))
         return replace(ratio, problem=ratio.contrast(value).problem)
 
-    def smooth(self, f: Callable[..., float], *ys: np.ndarray, binary: bool = False) -> Mean:
+    def smooth(
+        self, f: Callable[..., float], *ys: np.ndarray, resolution: Resolution | None = None
+    ) -> Mean:
         """f of the means of `ys`, by the delta method."""
-        moments = self.moments(*ys, binary=binary)
-        if moments.problem:
+        moments = self.moments(*ys, resolution=resolution)
+        if isinstance(moments, NoMoments):
             return Mean(math.nan, problem=moments.problem)
-        # A complex step gives the gradient of an arithmetic f to rounding error.
-        steps = moments.means + 1e-20j * np.eye(len(ys))
-        gradient = [complex(f(*step)).imag * 1e20 for step in steps]
-        return replace(moments.combine(gradient), value=float(f(*moments.means)))
+        return replace(moments.combine(_gradient(f, moments.means)), value=float(f(*moments.means)))
+
+    def linearised(self, f: Callable[..., float], *ys: np.ndarray) -> np.ndarray:
+        """Item values whose mean is f of the means of `ys`, and whose variance is `smooth`'s."""
+        means = self.moments(*ys).means
+        if not np.isfinite(means).all():
+            return np.full(len(self.strata), np.nan)
+        return f(*means) + _gradient(f, means) @ (np.stack(ys) - means[:, None])

@@ -2,11 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from scipy.optimize import brentq
 from scipy.special import stdtr, stdtrit
+
+from causalprobe.inference.reasons import Reason
 
 LEVEL = 0.05
 NO_INTERVAL = (math.nan, math.nan)
@@ -16,7 +18,7 @@ class Estimate(ABC):
     """`problem` says why there is no test or interval; both are then NaN."""
 
     value: float
-    problem: str | None
+    problem: Reason | None
 
     @abstractmethod
     def p_greater(self, null: float = 0.0) -> float:
@@ -36,11 +38,20 @@ class Estimate(ABC):
         return min(1.0, 2 * min(self.p_greater(null), self.p_less(null)))
 
 
+def _hall(t: float, a: float) -> float:
+    return t + a * t**2 / 3 + a**2 * t**3 / 27 + a / 6
+
+
+def _inverse_hall(h: float, a: float) -> float:
+    return h if abs(a) < 1e-8 else 3 / a * (math.cbrt(1 + a * (h - a / 6)) - 1)
+
+
 @dataclass(frozen=True)
 class Mean(Estimate):
     """T = (value − null)/se on `df` degrees of freedom, guarded against skew (Hall 1992).
 
-    With a the skew, H = T + aT²/3 + a²T³/27 + a/6, and the less significant of T and H counts.
+    With a skew a, H = T + aT²/3 + a²T³/27 + a/6. The least significant counts, of T, the H of the
+    items' skew and the H of the factors'.
     """
 
     value: float
@@ -48,16 +59,22 @@ class Mean(Estimate):
     df: float = math.nan
     skew: float = 0.0
     n: int = 0
-    problem: str | None = None
+    problem: Reason | None = None
+    factor_skew: float = 0.0
+    levels: Mapping[str, int] = field(default_factory=dict)  # of each factor that it covers
+    shares: Mapping[str, float] = field(default_factory=dict)  # of the variance, by factor
 
-    def _statistics(self, null: float) -> tuple[float, float]:
-        t, a = (self.value - null) / self.se, self.skew
-        return t, t + a * t**2 / 3 + a**2 * t**3 / 27 + a / 6
+    @property
+    def _skews(self) -> tuple[float, ...]:
+        return 0.0, self.skew, self.factor_skew
 
-    def _t_at(self, h: float) -> float:
-        """The T at which H = h."""
-        a = self.skew
-        return h if abs(a) < 1e-8 else 3 / a * (math.cbrt(1 + a * (h - a / 6)) - 1)
+    @property
+    def dominant(self) -> str | None:
+        """The factor that gives most of the variance, if one does."""
+        return next((name for name, share in self.shares.items() if share > 0.5), None)
+
+    def _statistics(self, null: float) -> list[float]:
+        return [_hall((self.value - null) / self.se, a) for a in self._skews]
 
     def p_greater(self, null: float = 0.0) -> float:
         return math.nan if self.problem else float(stdtr(self.df, -min(self._statistics(null))))
@@ -70,8 +87,8 @@ class Mean(Estimate):
             return NO_INTERVAL
         q = float(stdtrit(self.df, 1 - level / 2))
         return (
-            self.value - self.se * max(q, self._t_at(q)),
-            self.value - self.se * min(-q, self._t_at(-q)),
+            self.value - self.se * max(_inverse_hall(q, a) for a in self._skews),
+            self.value - self.se * min(_inverse_hall(-q, a) for a in self._skews),
         )
 
     def detectable(self, level: float) -> float:
@@ -88,7 +105,7 @@ class Ratio(Estimate):
     value: float
     contrast: Callable[[float], Mean]  # ρ -> top − ρ·bottom
     bottom: Mean
-    problem: str | None = None
+    problem: Reason | None = None
 
     def p_greater(self, null: float = 0.0) -> float:
         return math.nan if self.problem else self.contrast(null).p_greater()
@@ -113,20 +130,33 @@ class Ratio(Estimate):
 
 @dataclass(frozen=True)
 class Unanimous(Estimate):
-    """A share that came out as 1, with the exact binomial bound that counts each lemma once."""
+    """Every item gave one value, of a variable that lies between `low` and `high`.
 
-    lemmas: int
+    The bound is the exact binomial one that counts each of `clusters` once.
+    """
+
+    clusters: int
     value: float = 1.0
-    problem: str | None = None
+    low: float = 0.0
+    high: float = 1.0
+    problem: Reason | None = None
+
+    def _p(self, null: float, end: float) -> float:
+        """The chance of never seeing `end`, were it common enough to bring the mean to `null`."""
+        if end == self.value:
+            return 0.0
+        return max(0.0, (null - end) / (self.value - end)) ** self.clusters
 
     def p_greater(self, null: float = 0.0) -> float:
-        return min(1.0, max(0.0, null)) ** self.lemmas
+        return self._p(null, self.low) if null < self.value else 1.0
 
     def p_less(self, null: float = 0.0) -> float:
-        return float(null <= 1)
+        return self._p(null, self.high) if null > self.value else 1.0
 
     def interval(self, level: float = LEVEL) -> tuple[float, float]:
-        return (level / 2) ** (1 / self.lemmas), 1.0
+        seen = (level / 2) ** (1 / self.clusters)
+        low, high = (end + seen * (self.value - end) for end in (self.low, self.high))
+        return low, high
 
 
 class LargestDeparture(Estimate):

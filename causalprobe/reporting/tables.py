@@ -145,7 +145,7 @@ def parameters(rows: pd.DataFrame, caption: str, folded: bool = False) -> Table:
         else f"{SYMBOLS[row.parameter]} {row.intervention}".strip()
         for row in rows.itertuples()
     ]
-    fixed = (rows["reason"] == "fixed by the model").to_numpy()
+    fixed = (rows["sd"] <= 1e-12).to_numpy()
     columns = {
         "Parameter": names,
         "Posterior [95%]": np.where(fixed, [f"{x:g}" for x in rows["mean"]], _posteriors(rows)),

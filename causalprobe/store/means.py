@@ -1,6 +1,7 @@
 """A samples table reduced to one mean per item and arm, which is all that the statistics read."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,12 @@ class ItemMeans:
 
     def __repr__(self) -> str:
         return f"ItemMeans({len(self.items):,} items, {len(self.arms):,} arms, {self.metric})"
+
+    @cached_property
+    def largest(self) -> dict[str, float]:
+        """Each metric's largest size, against which its rounding is judged."""
+        metrics = (name for name in METRICS if name in self.values)
+        return {m: float(np.fmax.reduce(np.abs(self.values[m]), None, initial=0)) for m in metrics}
 
     @property
     def delta(self) -> str:

@@ -11,11 +11,17 @@ import numpy as np
 
 from causalprobe.arms import BASELINE, IDENTITY, MATCH_SUBJECT, SWAP_SUBJECT, SWAP_SUBSPACE
 from causalprobe.inference.estimates import Estimate, Mean, Ratio
-from causalprobe.study.evidence import Evidence, Missing, Radii
+from causalprobe.inference.reasons import Reason
+from causalprobe.study.evidence import Evidence, Radii
+from causalprobe.study.verdicts import (
+    Lacks,
+    Missing,
+)
 
 TIE = 1e-4  # relative; a δ that ties by construction is checked, since testing would find its noise
 DELTA_MARGIN = 0.05  # as a share of δ
 SHARE_MARGIN = 0.1  # for a share or a decoded number
+READABLE = 0.6  # a decoder's accuracy on held-out nouns
 PROBABILITY_MARGIN = 0.02  # for a probability that should be 0
 
 
@@ -59,10 +65,10 @@ def alpha_ratio(
     )
     known = np.isfinite(own + control)
     if ratio.problem or not known.any():
-        return replace(ratio, problem=ratio.problem or "the table gives no δ for these rows")
+        return replace(ratio, problem=ratio.problem or Reason(Lacks.DELTA))
     a, b = own[known].mean(), control[known].mean()
     if abs(a - b) > (margin + TIE) * a:
-        return replace(ratio, problem=f"the control's mean δ is {b:.3g}, but the arm's is {a:.3g}")
+        return replace(ratio, problem=Reason(Lacks.MATCHED_CONTROL, own=a, control=b))
     return ratio
 
 
@@ -84,17 +90,17 @@ def number(
 def baseline_radii(e: Evidence) -> dict[float, float]:
     """Each `baseline` radius with its mean δ, nearest first. Δ(0) = 0 needs no estimate."""
     radii = e.radii(BASELINE)
-    deltas = [e.mean(row).value for row in e.by_radius(e.means.delta, BASELINE)]
-    found = sorted((delta, r) for r, delta in zip(radii, deltas, strict=True) if delta > 0)
-    if not found:
-        raise Missing("the table has no baseline rows with δ above 0")
-    return {r: delta for delta, r in found}
+    deltas = [e.average(row) for row in e.by_radius(e.means.delta, BASELINE)]
+    moved = sorted((delta, r) for r, delta in zip(radii, deltas, strict=True) if delta > 0)
+    if not moved:
+        raise Missing(Reason(Lacks.MOVED_BASELINE))
+    return {r: delta for delta, r in moved}
 
 
 def undamaged(e: Evidence, radius: float) -> np.ndarray:
     """What `baseline`, swapped, would give if Δ were 0: L + N̄·(M(identity, 0) − L)."""
     top = e.M(IDENTITY, swapped=True)
-    mean_number = e.mean(number(e, BASELINE, [radius])[0]).value
+    mean_number = e.average(number(e, BASELINE, [radius])[0])
     try:
         return floor(e) + mean_number * (top - floor(e))
     except Missing:  # without swap-subspace, the subspace's small share stays in
@@ -119,7 +125,10 @@ def levelled_off(e: Evidence) -> bool:
     shorter = [r for r in nearer if 1.5 * deltas[r] <= deltas[farthest]]
     if not shorter:
         return False
-    low, high = Delta(e, shorter[-1], farthest).interval()
+    try:
+        low, high = Delta(e, shorter[-1], farthest).interval()
+    except Missing:
+        return False
     return low > 1 - 2 * SHARE_MARGIN and high < 1 + 2 * SHARE_MARGIN
 
 

@@ -1,14 +1,16 @@
 """Error against distance, the points behind the paper's Figures 1–3 and their like."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from causalprobe import arms
 from causalprobe.store.schema import BINARY
-from causalprobe.study.evidence import Evidence, Missing
+from causalprobe.study.evidence import Evidence
 from causalprobe.study.hypotheses import DISTANCES
+from causalprobe.study.verdicts import Missing
 
 # Along a line the figures keep the sign, as the paper's footnote 3 does.
 _SIGNED = {"along_ps": "dist_ps_v", "along_pd": "dist_pd_v"}
@@ -21,9 +23,9 @@ _SHOWN = (arms.IDENTITY, arms.BASELINE)
 
 def _points(e: Evidence, name: str, radius: float) -> Iterator[dict[str, Any]]:
     columns = e.means.values
-    place = {x: e.mean(e.values(x, name, [radius])).value for x in AXES if x in columns}
+    place = {x: e.average(e.values(x, name, [radius])) for x in AXES if x in columns}
     for metric in (m for m in ("prob", *BINARY) if m in columns):
-        error = e.clusters.mean(e.values(metric, name, [radius]), binary=metric in BINARY)
+        error = replace(e, outcome=metric).mean(e.values(metric, name, [radius]))
         low, high = error.interval()
         yield {"metric": metric, "error": error.value, "ci_low": low, "ci_high": high} | place
 

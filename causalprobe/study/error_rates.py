@@ -6,8 +6,9 @@ from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
 from causalprobe.arms import POOLED
-from causalprobe.inference.clusters import Clusters
-from causalprobe.store.schema import BINARY, OUTCOMES
+from causalprobe.inference.clusters import Clusters, Resolution
+from causalprobe.store.schema import BINARY, LEMMAS, OUTCOMES
+from causalprobe.study.evidence import FLOAT32_ROUNDING
 
 COLUMNS = ("condition", "metric", "error", "ci_low", "ci_high", "scored", "unscored", "interval")
 
@@ -16,9 +17,10 @@ def _interval(scored: pd.DataFrame, metric: str) -> tuple[float, float, str]:
     y = scored[metric].to_numpy(float)
     if len(y) < 2:
         return np.nan, np.nan, ""
-    if (scored[["subject", "distractor"]] != "").all(axis=None):
-        subject, distractor = (pd.factorize(scored[role])[0] for role in ("subject", "distractor"))
-        mean = Clusters(np.zeros(len(y), int), subject, distractor).mean(y, binary=metric in BINARY)
+    if (scored[list(LEMMAS)] != "").all(axis=None):
+        lemmas = {role: pd.factorize(scored[role])[0] for role in LEMMAS}
+        resolution = Resolution(FLOAT32_ROUNDING * y.max(), step=float(metric in BINARY))
+        mean = Clusters(np.zeros(len(y), int), lemmas, as_released=True).mean(y, resolution)
         if not mean.problem:
             return *mean.interval(), "clustered by lemma"
     if metric in BINARY:

@@ -9,16 +9,19 @@ import pandas as pd
 
 from causalprobe import arms
 from causalprobe.arms import POOLED
-from causalprobe.inference.clusters import Clusters
+from causalprobe.inference.clusters import Clusters, Resolution
 from causalprobe.inference.estimates import Estimate, Mean, Ratio
+from causalprobe.inference.reasons import Reason
 from causalprobe.store.means import Arm, ItemMeans
-from causalprobe.store.schema import BINARY
+from causalprobe.store.schema import BINARY, LEMMAS
+from causalprobe.study.verdicts import (
+    Lacks,
+    Missing,
+)
 
 Radii = Sequence[float] | None
-
-
-class Missing(Exception):
-    """The table lacks an arm or a column. The message says which."""
+FLOAT32_ROUNDING = 1e-7  # relative; a model computes no more finely
+DECODED_RIGHT = Resolution(FLOAT32_ROUNDING, step=1)
 
 
 def over_radii(y: np.ndarray) -> np.ndarray:
@@ -28,6 +31,16 @@ def over_radii(y: np.ndarray) -> np.ndarray:
     present = np.isfinite(y)
     count = present.sum(0)
     return np.where(present, y, 0).sum(0) / np.where(count > 0, count, np.nan)
+
+
+def where_known(y: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """y, with NaN wherever `other` has it."""
+    return np.where(np.isnan(other), np.nan, y)
+
+
+def paired(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each of two (radii or 1, items) arrays, averaged over the radii at which an item has both."""
+    return over_radii(where_known(a, b)), over_radii(where_known(b, a))
 
 
 @dataclass(frozen=True)
@@ -41,10 +54,16 @@ class Evidence:
     clusters: Clusters
 
     def radii(self, intervention: str) -> list[float]:
-        found = {arm.radius for arm in self.means.arms if arm.intervention == intervention}
-        if not found:
-            raise Missing(f"the table has no {intervention} arm")
-        return sorted(found)
+        radii = {arm.radius for arm in self.means.arms if arm.intervention == intervention}
+        if not radii:
+            raise Missing(Reason(Lacks.ARM, arm=intervention))
+        return sorted(radii)
+
+    @property
+    def resolution(self) -> Resolution:
+        """The outcome's."""
+        size = self.means.largest.get(self.outcome, 1.0)
+        return Resolution(FLOAT32_ROUNDING * size, step=float(self.outcome in BINARY))
 
     @cached_property
     def targeted(self) -> list[str]:
@@ -68,14 +87,14 @@ class Evidence:
     ) -> np.ndarray:
         """A column's item means under an arm, (radii, items). Raises `Missing`."""
         if column not in self.means.values:
-            raise Missing(f"the table has no {column} column")
+            raise Missing(Reason(Lacks.COLUMN, column=column))
         values = self.means.values[column][:, self.rows]
         keys = [Arm(intervention, r, control, swapped) for r in radii or self.radii(intervention)]
         rows = [self.means.arms.get(key) for key in keys]
         if all(row is None for row in rows):
-            kind = "swapped " * swapped + intervention + " control" * control
-            raise Missing(f"the table has no {kind} rows")
-        return np.stack([values[0] * np.nan if row is None else values[row] for row in rows])
+            raise Missing(Reason(Lacks.ROWS, arm=intervention, control=control, swapped=swapped))
+        absent = np.full(values.shape[1], np.nan)
+        return np.stack([absent if row is None else values[row] for row in rows])
 
     def values(
         self,
@@ -115,21 +134,32 @@ class Evidence:
 
     def paired_gaps(self, intervention: str, radii: Radii = None) -> tuple[np.ndarray, np.ndarray]:
         """An arm's gap and its control's, over the radii at which an item has both."""
-        arm, control = (self.gaps(intervention, radii, control=c) for c in (False, True))
-        return over_radii(arm + 0 * control), over_radii(control + 0 * arm)
+        return paired(self.gaps(intervention, radii), self.gaps(intervention, radii, control=True))
 
     def mean(self, y: np.ndarray, *, of_outcome: bool = True) -> Mean:
-        """The lemma-clustered mean. Pass `of_outcome=False` for a δ or a decoded number."""
-        return self.clusters.mean(y, binary=of_outcome and self.outcome in BINARY)
+        """The clustered mean. Pass `of_outcome=False` for a δ or a decoded number."""
+        if of_outcome:
+            return self.clusters.mean(y, self.resolution)
+        size = np.abs(y[np.isfinite(y)]).max(initial=0)
+        return self.clusters.mean(y, Resolution(FLOAT32_ROUNDING * size))
+
+    def average(self, y: np.ndarray) -> float:
+        """`mean`'s value alone, which is much quicker."""
+        known = np.isfinite(y)
+        if not known.any():
+            return np.nan
+        datasets = self.clusters.strata[known]
+        sums, sizes = np.bincount(datasets, y[known]), np.bincount(datasets)
+        return float(np.mean(sums[sizes > 0] / sizes[sizes > 0]))
 
     def ratio(self, top: np.ndarray, bottom: np.ndarray, name: str = "the denominator") -> Ratio:
-        return self.clusters.ratio(top, bottom, name, binary=self.outcome in BINARY)
+        return self.clusters.ratio(top, bottom, name, self.resolution)
 
     def smooth(self, f: Callable[..., float], *ys: np.ndarray) -> Mean:
-        return self.clusters.smooth(f, *ys, binary=self.outcome in BINARY)
+        return self.clusters.smooth(f, *ys, resolution=self.resolution)
 
     def share(self, y: np.ndarray) -> Estimate:
-        return self.clusters.share(y)
+        return self.clusters.share(y, DECODED_RIGHT)
 
     @property
     def items(self) -> pd.DataFrame:
@@ -137,22 +167,25 @@ class Evidence:
 
 
 def scopes(means: ItemMeans, outcome: str) -> dict[str, Evidence]:
-    """The pooled evidence, then each dataset's."""
+    """The evidence of all datasets pooled, and of each."""
     dataset, names = pd.factorize(means.items["dataset"])
-    lemmas = [pd.factorize(means.items[role], sort=True)[0] for role in ("subject", "distractor")]
-    pooled = Clusters(dataset, lemmas[0], lemmas[1])
-    if len(names) == 1:
-        problem = f"with one dataset there is nothing to pool; see the rows of {names[0]}"
-        pooled = replace(pooled, problem=problem)
-    found = {POOLED: Evidence(means, POOLED, outcome, slice(None), pooled)}
+    factors = {name: pd.factorize(means.items[name], sort=True)[0] for name in LEMMAS}
+    clusters = Clusters(dataset, factors, as_released=True)
+    alone = Reason(Lacks.SECOND_DATASET, dataset=names[0]) if len(names) == 1 else None
+    pooled = replace(clusters, problem=alone)
+    evidence = {POOLED: Evidence(means, POOLED, outcome, slice(None), pooled)}
     bounds = np.searchsorted(dataset, np.arange(len(names) + 1))
     for name, start, end in zip(names, bounds, bounds[1:], strict=False):
         rows = slice(start, end)
-        clusters = Clusters(dataset[rows], lemmas[0][rows], lemmas[1][rows])
-        found[name] = Evidence(means, name, outcome, rows, clusters)
-    return found
+        evidence[name] = Evidence(means, name, outcome, rows, clusters.take(rows))
+    return evidence
+
+
+def by_dataset(evidence: dict[str, Evidence]) -> list[Evidence]:
+    return [e for e in evidence.values() if e.dataset != POOLED]
 
 
 def headline(evidence: dict[str, Evidence]) -> Evidence:
     """What the primary tests and the answers are about: all datasets, or the only one."""
-    return list(evidence.values())[1 if len(evidence) == 2 else 0]
+    datasets = by_dataset(evidence)
+    return datasets[0] if len(datasets) == 1 else evidence[POOLED]

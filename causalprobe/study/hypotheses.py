@@ -1,7 +1,7 @@
 """The four hypotheses of §3.5, as within-item slopes on the distances that each names."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,14 @@ import pandas as pd
 
 from causalprobe.inference.estimates import LEVEL, Estimate
 from causalprobe.inference.multiplicity import adjust
-from causalprobe.study.evidence import Evidence, Missing
+from causalprobe.inference.reasons import Reason
+from causalprobe.study.evidence import Evidence
+from causalprobe.study.verdicts import (
+    Compared,
+    Lacks,
+    Missing,
+    Slope,
+)
 
 DISTANCES = {
     "dist_dp_v": "‖d′ − v‖²",
@@ -68,9 +75,9 @@ def residual(x: np.ndarray, covariates: Sequence[np.ndarray], kept: np.ndarray) 
 def slope(e: Evidence, distance: str, outcome: str) -> Estimate:
     """Σx̃y/Σx̃² over the targeted arms, where x̃ is the distance adjusted for the item, δ and δ²."""
     if not e.targeted:
-        raise Missing("the table has no targeted arm")
+        raise Missing(Reason(Lacks.TARGETED_ARM))
     if distance not in e.means.values:
-        raise Missing("the table has no geometry columns")
+        raise Missing(Reason(Lacks.GEOMETRY))
 
     def cells(column: str) -> np.ndarray:
         return np.concatenate([e.by_radius(column, arm) for arm in e.targeted])
@@ -85,38 +92,39 @@ def slope(e: Evidence, distance: str, outcome: str) -> Estimate:
     x = residual(x, [delta, delta**2], kept)
     absent = np.where(kept.any(0), 0, np.nan)
     top = (x * np.where(kept, y, 0)).sum(0) + absent
-    return e.ratio(top, (x**2).sum(0), "the distance's variation apart from δ")
+    resolution = replace(e.resolution, rounding=e.resolution.rounding * np.abs(x).max())
+    return e.clusters.ratio(top, (x**2).sum(0), "the distance's variation apart from δ", resolution)
 
 
-def _verdict(row: dict[str, Any]) -> tuple[str, str]:
+def _rows(e: Evidence, outcome: str) -> Iterator[dict[str, Any]]:
+    for hypothesis in HYPOTHESES:
+        for distance, sign in hypothesis.signs.items():
+            row = {"dataset": e.dataset, "hypothesis": hypothesis.name, "distance": distance}
+            key = row | {"outcome": outcome, "predicted_sign": sign}
+            try:
+                fitted = slope(e, distance, outcome)
+            except Missing as missing:
+                yield key | {"p_value": np.nan, "problem": missing.reason}
+                continue
+            low, high = fitted.interval()
+            test = {"estimate": fitted.value, "ci_low": low, "ci_high": high}
+            yield key | test | {"p_value": fitted.p_two_sided(), "problem": fitted.problem}
+
+
+def _verdict(row: dict[str, Any]) -> Slope:
     if not row["p_adjusted"] < LEVEL:
-        return "inconclusive", row.get("reason") or "the slope's sign is not established"
-    if row["estimate"] * row["predicted_sign"] > 0:
-        return "as-predicted", "the slope has the predicted sign"
-    return "opposite", "the slope has the other sign"
+        return Slope.INCONCLUSIVE
+    return Slope.AS_PREDICTED if row["estimate"] * row["predicted_sign"] > 0 else Slope.OPPOSITE
 
 
 def hypothesis_table(evidence: Sequence[Evidence], headline: Evidence) -> pd.DataFrame:
     table = []
     for outcome in ("gap", "M"):
-        rows: list[dict[str, Any]] = []
-        for e in evidence:
-            for hypothesis in HYPOTHESES:
-                for distance, sign in hypothesis.signs.items():
-                    row: dict[str, Any] = {"dataset": e.dataset, "hypothesis": hypothesis.name}
-                    row |= {"distance": distance, "outcome": outcome, "predicted_sign": sign}
-                    try:
-                        found = slope(e, distance, outcome)
-                    except Missing as missing:
-                        row |= {"p_value": np.nan, "reason": str(missing)}
-                    else:
-                        row |= {"estimate": found.value, "p_value": found.p_two_sided()}
-                        row["ci_low"], row["ci_high"] = found.interval()
-                        row["reason"] = found.problem
-                    rows.append(row)
+        rows = [row for e in evidence for row in _rows(e, outcome)]
         primary = [row["dataset"] == headline.dataset for row in rows]
         for row, p in zip(rows, adjust([row["p_value"] for row in rows], primary), strict=True):
             row["p_adjusted"] = p
-            row["verdict"], row["reason"] = _verdict(row)
+            row["verdict"] = _verdict(row)
+            row["reason"] = (row["problem"] or Reason(Compared.SLOPE, verdict=row["verdict"]),)
         table += rows
     return pd.DataFrame(table, columns=COLUMNS)

@@ -7,9 +7,13 @@ import numpy as np
 
 from causalprobe.inference.clusters import Clusters
 from causalprobe.inference.estimates import LEVEL
+from causalprobe.inference.reasons import Reason, Untestable
 from causalprobe.study import contrasts
-from causalprobe.study.evidence import Evidence, Missing
+from causalprobe.study.evidence import Evidence
 from causalprobe.study.hypotheses import residual
+from causalprobe.study.verdicts import (
+    Missing,
+)
 
 LEMMA_FACTORS = (0.5, 1, 2, 4)
 ITEM_FACTORS = (0.25, 0.5, 1, 2, 4, 8, 16)
@@ -49,12 +53,18 @@ def pilot_noise(e: Evidence, arm: str, ratio: float) -> Noise:
     """Variance components by the method of moments."""
     observed = contrasts.alpha_ratio(e, arm)
     if observed.problem or observed.value <= 0:
-        raise Missing(observed.problem or f"the gap under {arm} is not positive")
+        raise Missing(
+            observed.problem
+            or Reason(Untestable.DENOMINATOR_NOT_POSITIVE, name=f"the gap under {arm}")
+        )
     own, control = e.paired_gaps(arm)
     y = own * ratio / observed.value - control
     kept = np.isfinite(y)
-    y, dataset = y[kept], e.clusters.dataset[kept]
-    subject, distractor = e.clusters.subject[kept], e.clusters.distractor[kept]
+    y, dataset = y[kept], e.clusters.strata[kept]
+    subject, distractor = (
+        e.clusters.factors["subject"][kept],
+        e.clusters.factors["distractor"][kept],
+    )
     r = y - (np.bincount(dataset, y) / np.maximum(np.bincount(dataset), 1))[dataset]
 
     def products(codes: np.ndarray) -> np.ndarray:
@@ -92,7 +102,11 @@ def _power(
         )
         for n in lemmas
     ]
-    clusters = Clusters(np.repeat(np.arange(datasets), items), codes[0], codes[1])
+    clusters = Clusters(
+        np.repeat(np.arange(datasets), items),
+        dict(zip(("subject", "distractor"), codes, strict=True)),
+        as_released=True,
+    )
     found = 0
     for _ in range(simulations):
         y = noise.effect + np.sqrt(noise.item + noise.draws / more_draws) * rng.choice(

@@ -5,14 +5,16 @@ A gap in log-odds also moves with the level of the error, and can rise while α 
 
 import pandas as pd
 
+from causalprobe.inference.reasons import Reason
+from causalprobe.study.verdicts import Compared
 
-def confirmed(
-    on_logit: pd.DataFrame, on_prob: pd.DataFrame, verdict: str, reason: str, neither: str
-) -> pd.DataFrame:
+
+def confirmed(on_logit: pd.DataFrame, on_prob: pd.DataFrame, neither: str) -> pd.DataFrame:
     """Two tables of the same rows -> the first, with unconfirmed verdicts set to `neither`."""
-    ours, theirs = on_logit[verdict], on_prob[verdict]
+    ours, theirs = on_logit["verdict"], on_prob["verdict"]
     differ = (ours != neither) & (ours != theirs)
-    why = "“" + ours + "” on log-odds, but “" + theirs + "” on probability, where A6 defines α"
-    return on_logit.assign(
-        **{verdict: ours.mask(differ, neither), reason: on_logit[reason].mask(differ, why)}
-    )
+    why = [
+        (Reason(Compared.OTHER_SCALE, logit=a, prob=b),) for a, b in zip(ours, theirs, strict=True)
+    ]
+    reasons = on_logit["reason"].mask(differ, pd.Series(why, on_logit.index))
+    return on_logit.assign(verdict=ours.mask(differ, neither), reason=reasons)

@@ -8,7 +8,8 @@ from scipy.stats import beta
 
 from causalprobe.arms import IDENTITY
 from causalprobe.errors import InputError
-from causalprobe.study.evidence import Evidence, Missing
+from causalprobe.study.evidence import Evidence
+from causalprobe.study.verdicts import Missing
 
 COLUMNS = ("dataset", "metric", "word", "sentences", "errors", "pmi", "ci_low", "ci_high")
 _MASK = re.compile(r"\[mask\]|<mask>")

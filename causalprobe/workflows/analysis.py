@@ -8,24 +8,32 @@ from typing import Any
 
 import pandas as pd
 
+from causalprobe.arms import POOLED
 from causalprobe.progress import note
 from causalprobe.reporting import tables
 from causalprobe.reporting.blocks import Block, Text
 from causalprobe.reporting.render import FORMATS, Printable, write_document
+from causalprobe.reporting.wording import say, worded, worded_answers
 from causalprobe.settings import POSTERIOR_DRAWS, in_range, one_of
 from causalprobe.store.layout import exclusive
 from causalprobe.store.results import check_destination, load_results, save_step
 from causalprobe.store.source import Samples, Source, item_means
-from causalprobe.study.answers import UNDECIDED, answer_table
+from causalprobe.study.answers import answer_table
+from causalprobe.study.assumptions.judging import Assumption, assumption_table, statement_table
 from causalprobe.study.assumptions.paper import ASSUMPTIONS
-from causalprobe.study.assumptions.verdicts import Assumption, assumption_table, statement_table
 from causalprobe.study.bayes.priors import Priors
-from causalprobe.study.comparisons import INCONCLUSIVE, comparison_table
+from causalprobe.study.comparison_table import comparison_table
+from causalprobe.study.comparisons import apply_rule
 from causalprobe.study.curves import curve_table
 from causalprobe.study.evidence import Evidence, headline, scopes
 from causalprobe.study.hypotheses import hypothesis_table
-from causalprobe.study.rules import Margins
+from causalprobe.study.rules import RULES, Margins
 from causalprobe.study.scales import confirmed
+from causalprobe.study.verdicts import (
+    Answer,
+    Change,
+    Slope,
+)
 from causalprobe.study.words import word_table
 
 Folder = str | os.PathLike[str]
@@ -122,15 +130,17 @@ def _verdicts(
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     everything, main = list(evidence.values()), headline(evidence)
     means = main.means
-    comparisons = comparison_table(everything, main, margins)
+    comparisons = comparison_table(
+        [c for rule in RULES for c in apply_rule(rule, everything, main, margins)]
+    )
     hypotheses = hypothesis_table(everything, main)
     if main.outcome == means.probability:
         return comparisons, hypotheses, answer_table(main, main, comparisons, hypotheses)
     on_prob = _verdicts(scopes(means, means.probability), margins)
-    comparisons = confirmed(comparisons, on_prob[0], "verdict", "reason", INCONCLUSIVE)
-    hypotheses = confirmed(hypotheses, on_prob[1], "verdict", "reason", INCONCLUSIVE)
+    comparisons = confirmed(comparisons, on_prob[0], Change.INCONCLUSIVE)
+    hypotheses = confirmed(hypotheses, on_prob[1], Slope.INCONCLUSIVE)
     answers = answer_table(main, replace(main, outcome=means.probability), comparisons, hypotheses)
-    return comparisons, hypotheses, confirmed(answers, on_prob[2], "answer", "sentence", UNDECIDED)
+    return comparisons, hypotheses, confirmed(answers, on_prob[2], Answer.UNDECIDED)
 
 
 def compare(
@@ -143,11 +153,16 @@ def compare(
     means, margins = item_means(source), margins or Margins()
     evidence = scopes(means, means.metric)
     comparisons, hypotheses, answers = _verdicts(evidence, margins)
+    comparisons, hypotheses, answers = (
+        worded(comparisons),
+        worded(hypotheses),
+        worded_answers(answers),
+    )
     if out is not None:
         everything = list(evidence.values())
-        found = {"comparisons": comparisons, "hypotheses": hypotheses, "answers": answers}
-        found |= {"curves": curve_table(everything), "words": word_table(everything[0])}
-        save_step(Path(out), "compare", means, found, {"margins": asdict(margins)})
+        made = {"comparisons": comparisons, "hypotheses": hypotheses, "answers": answers}
+        made |= {"curves": curve_table(everything), "words": word_table(evidence[POOLED])}
+        save_step(Path(out), "compare", means, made, {"margins": asdict(margins)})
     return Comparisons(comparisons, hypotheses, answers, means.notes)
 
 
@@ -157,7 +172,7 @@ def check(
     """Test A1–A7, and any further `assumptions`. With `out`, writes assumptions.csv there."""
     means, everything = item_means(source), [*ASSUMPTIONS, *assumptions]
     evidence = scopes(means, means.probability)
-    table = assumption_table(everything, list(evidence.values()))
+    table = worded(assumption_table(everything, list(evidence.values())))
     if out is not None:
         save_step(
             Path(out),
@@ -193,16 +208,19 @@ def fit(
     from causalprobe.study.bayes.fitting import fit_and_criticise  # PyMC is slow to import
 
     evidence = scopes(means, means.probability)
-    main, found, details, warnings = fit_and_criticise(
+    main, made, details, cautions = fit_and_criticise(
         evidence, variant, priors or Priors(), sensitivity=sensitivity, draws=draws, seed=seed
     )
-    posterior = main.tree()
+    posterior, warnings = main.tree(), [say(caution) for caution in cautions]
+    made["parameters"] = worded(made["parameters"])
+    if "reason" in details:
+        details["reason"] = say(details["reason"])
     if out is not None:
-        save_step(Path(out), "fit", means, found, details | {"warnings": warnings}, posterior)
+        save_step(Path(out), "fit", means, made, details | {"warnings": warnings}, posterior)
     return Fit(
-        found["parameters"],
-        found["predictive"],
-        found["sensitivity"],
+        made["parameters"],
+        made["predictive"],
+        made["sensitivity"],
         posterior,
         details,
         [*warnings, *means.notes],

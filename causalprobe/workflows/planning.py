@@ -12,12 +12,14 @@ from causalprobe.files.results import write_csv
 from causalprobe.progress import progress
 from causalprobe.reporting.blocks import Block, Picture, Table, Text
 from causalprobe.reporting.render import Printable, save_picture
+from causalprobe.reporting.wording import say
 from causalprobe.settings import in_range, one_of
 from causalprobe.store.layout import Run, RunWriter, exclusive, shard_bytes, versions
 from causalprobe.store.source import Source, item_means
-from causalprobe.study.evidence import Missing, headline, scopes
+from causalprobe.study.evidence import headline, scopes
 from causalprobe.study.power import power_rows
 from causalprobe.study.simulation import Layout, Simulator, Truth
+from causalprobe.study.verdicts import Missing
 from causalprobe.workflows.analysis import Folder
 
 SHARD_ROWS = 250_000
@@ -121,7 +123,9 @@ def power(
             try:
                 rows += power_rows(e, name, ratio, simulations, seed)
             except Missing as missing:
-                failures.append(f"The pilot cannot give the power for {name}: {missing}.")
+                failures.append(
+                    f"The pilot cannot give the power for {name}: {say(missing.reason)}."
+                )
             advance(1)
     if not rows:
         raise InputError(failures[0] if failures else "The pilot has no targeted arm.")

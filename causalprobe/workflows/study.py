@@ -16,6 +16,7 @@ from causalprobe.models.masked_lm import MaskedLM
 from causalprobe.reporting import study_figures
 from causalprobe.reporting.blocks import Block, Picture, Table, Text, intervals
 from causalprobe.reporting.render import Printable, save_picture, write_document
+from causalprobe.reporting.wording import say
 from causalprobe.sampling.cluster import connect
 from causalprobe.sampling.plan import Custom, check_layer
 from causalprobe.sampling.runner import open_model, sample
@@ -23,7 +24,7 @@ from causalprobe.settings import DEFAULT_MODEL, Design, one_of
 from causalprobe.stimuli.items import candidate_frames
 from causalprobe.store.source import Samples, item_means
 from causalprobe.study import contrasts
-from causalprobe.study.assumptions.verdicts import Assumption
+from causalprobe.study.assumptions.judging import Assumption
 from causalprobe.study.bayes.priors import Priors
 from causalprobe.study.evidence import Evidence, headline, scopes
 from causalprobe.study.rules import Margins
@@ -184,7 +185,7 @@ def sweep(
             rows.append((layer, "uuas", "", probe.scores.get("uuas", np.nan), np.nan, np.nan, ""))
             for quantity, arm, found in _estimates(headline(scopes(means, means.probability))):
                 rows.append(
-                    (layer, quantity, arm, found.value, *found.interval(), found.problem or "")
+                    (layer, quantity, arm, found.value, *found.interval(), say(found.problem))
                 )
     table = pd.DataFrame(
         rows,

@@ -9,6 +9,7 @@ from helpers import EXAMPLES, primary, simulated
 from scipy import stats
 
 import causalprobe as cp
+from causalprobe.inference.clusters import Resolution
 from causalprobe.inference.conventional import conventional
 from causalprobe.study.hypotheses import residual
 
@@ -68,7 +69,7 @@ def test_estimate_and_conventional_tests_match_a_direct_computation(table, resul
 
 def test_mcnemar_is_exact():
     a, b = np.array([[1.0] * 9 + [0.0] * 11, [0.0] * 9 + [1.0] * 2 + [0.0] * 9])
-    assert conventional(a, b)["p_mcnemar_ignoring_lemmas"] == pytest.approx(
+    assert conventional(a, b, Resolution(step=1)).p_mcnemar == pytest.approx(
         stats.binomtest(2, 11).pvalue
     )
 

@@ -11,19 +11,20 @@ from statsmodels.stats.sandwich_covariance import cov_cluster_2groups
 from causalprobe.inference.clusters import Clusters
 from causalprobe.inference.estimates import LargestDeparture, Mean, Unanimous
 from causalprobe.inference.multiplicity import adjust
+from causalprobe.inference.reasons import Untestable
 
 
 def crossed(seed, n=600, lemmas=40, datasets=1):
     rng = np.random.default_rng(seed)
     s, d = rng.permuted(np.resize(np.arange(lemmas), (2, n)), axis=1)
     y = rng.normal(size=lemmas)[s] + rng.normal(size=lemmas)[d] + rng.exponential(size=n)
-    return Clusters(np.sort(rng.integers(datasets, size=n)), s, d), y
+    return Clusters(np.sort(rng.integers(datasets, size=n)), {"s": s, "d": d}), y
 
 
 def test_with_no_shared_lemma_it_is_the_t_test():
     y = np.random.default_rng(0).normal(size=20)
     y = np.concatenate([y, -y]) + 0.3  # symmetric, so the guard against skew is idle
-    ours = Clusters(np.zeros(40, int), np.arange(40), np.arange(40)).mean(y)
+    ours = Clusters(np.zeros(40, int), {}).mean(y)
     theirs = stats.ttest_1samp(y, 0)
     assert ours.p_two_sided() == pytest.approx(theirs.pvalue)
     assert ours.interval() == pytest.approx(tuple(theirs.confidence_interval()))
@@ -33,16 +34,16 @@ def test_with_no_shared_lemma_it_is_the_t_test():
 def test_standard_error_is_statsmodels_two_way_one(seed):
     clusters, y = crossed(seed)
     fitted = sm.OLS(y, np.ones(len(y))).fit()
-    oracle = np.sqrt(cov_cluster_2groups(fitted, clusters.subject, clusters.distractor)[0].item())
+    oracle = np.sqrt(cov_cluster_2groups(fitted, *clusters.factors.values())[0].item())
     assert clusters.mean(y).se == pytest.approx(oracle, rel=0.005)
     assert clusters.mean(y).se > 2 * stats.sem(y)
 
 
 def test_datasets_count_equally_whatever_their_size():
     clusters, y = crossed(1, datasets=3)
-    y[np.flatnonzero(clusters.dataset == 0)[20:]] = np.nan
+    y[np.flatnonzero(clusters.strata == 0)[20:]] = np.nan
     assert clusters.mean(y).value == pytest.approx(
-        np.mean([np.nanmean(y[clusters.dataset == k]) for k in range(3)])
+        np.mean([np.nanmean(y[clusters.strata == k]) for k in range(3)])
     )
 
 
@@ -63,7 +64,10 @@ def test_a_ratio_is_tested_by_its_linear_contrast():
     assert ratio.p_greater(0.1) == pytest.approx(clusters.mean(y - 0.1 * bottom).p_greater())
     delta = clusters.smooth(lambda a, b: a / b, y, bottom)
     assert delta.se == pytest.approx(clusters.mean(y - ratio.value * bottom).se / bottom.mean())
-    assert "not clearly positive" in clusters.ratio(y, bottom - bottom.mean(), "x").problem
+    refused = clusters.ratio(y, bottom - bottom.mean(), "x")
+    assert refused.problem.cause == Untestable.DENOMINATOR_NOT_POSITIVE
+    linear = clusters.mean(clusters.linearised(lambda a, b: a / b, y, bottom))
+    assert (linear.value, linear.se) == pytest.approx((delta.value, delta.se))
 
 
 def test_skew_only_ever_widens_the_interval():

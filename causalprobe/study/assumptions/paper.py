@@ -6,16 +6,21 @@ import numpy as np
 
 from causalprobe.arms import BASELINE, IDENTITY, MATCH_SUBJECT, SWAP_RANDOM, SWAP_SUBSPACE
 from causalprobe.inference.estimates import Estimate, LargestDeparture, Mean
+from causalprobe.inference.reasons import Reason, Untestable
 from causalprobe.study import contrasts
-from causalprobe.study.answers import READABLE
-from causalprobe.study.assumptions.verdicts import Assumption, Check
+from causalprobe.study.assumptions.judging import Assumption, Check
 from causalprobe.study.contrasts import (
     PROBABILITY_MARGIN as SMALL,
+    READABLE,
     SHARE_MARGIN as SHARE,
     attraction,
     subject_effect,
 )
-from causalprobe.study.evidence import Evidence, Missing, over_radii
+from causalprobe.study.evidence import DECODED_RIGHT, Evidence, over_radii
+from causalprobe.study.verdicts import (
+    Lacks,
+    Missing,
+)
 
 PAPER_RULES = ("match-subject", "baseline")
 FROM_THE_GAP = ("gap", "q1-changes", "q1-predicted", "q1-special")
@@ -27,13 +32,13 @@ def _decoded(e: Evidence, column: str, intervention: str) -> Mean:
 
 def _controlled(e: Evidence) -> list[str]:
     if not e.controlled:
-        raise Missing("the table has no targeted arm with a control")
+        raise Missing(Reason(Lacks.CONTROLLED_ARM))
     return e.controlled
 
 
 def _above_shuffled(e: Evidence) -> Mean:
     real, shuffled = (contrasts.decoded_right(e, name) for name in ("n_hidden", "n_shuffled"))
-    return e.clusters.mean(real - shuffled, binary=True)
+    return e.clusters.mean(real - shuffled, DECODED_RIGHT)
 
 
 A1 = Assumption(
@@ -160,7 +165,7 @@ def _unexplained(e: Evidence) -> dict[str, Estimate]:
     """M(arm, 0) − M(control, 0), less A6's [γ·change in N·gap − ε·change in gap]/(1 − γ)."""
     names, gamma = _controlled(e), contrasts.gamma(e)
     if gamma.problem or not gamma.interval()[1] < 1 - SHARE:
-        return {"all": Mean(np.nan, problem=gamma.problem or "γ may be near 1, where the gap is 0")}
+        return {"all": Mean(np.nan, problem=gamma.problem or Reason(Lacks.GAMMA_BELOW_1))}
     found: dict[str, Estimate] = {}
     for arm in names:
         change = [
@@ -202,9 +207,7 @@ def _ceiling(e: Evidence) -> Mean:
     c = contrasts.ceiling(e)
     if c.problem or c.interval()[0] > 1 - SMALL or contrasts.levelled_off(e):
         return c
-    return Mean(
-        c.value, problem="the error is not shown to have levelled off by the farthest radius"
-    )
+    return Mean(c.value, problem=Reason(Lacks.CEILING))
 
 
 def _gap_shrinks(e: Evidence) -> dict[str, Estimate]:
@@ -212,9 +215,14 @@ def _gap_shrinks(e: Evidence) -> dict[str, Estimate]:
     deltas, unit = contrasts.baseline_radii(e), e.gap(IDENTITY)
     farthest = list(deltas)[-1]
     if not contrasts.levelled_off(e):
-        return {"all": Mean(np.nan, problem="Δ's scale is unknown until the error levels off")}
+        return {"all": Mean(np.nan, problem=Reason(Lacks.DAMAGE_SCALE))}
     if not e.mean(unit).interval()[0] > 0:
-        return {"all": Mean(np.nan, problem="the gap under identity is not clearly positive")}
+        return {
+            "all": Mean(
+                np.nan,
+                problem=Reason(Untestable.DENOMINATOR_NOT_POSITIVE, name="the gap under identity"),
+            )
+        }
     return {
         f"radius {radius:g}": e.smooth(
             lambda gap, unit, damage, most: gap / unit - (1 - damage / most),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from causalprobe.inference.reasons import Reason
 from causalprobe.store.schema import BINARY
 from causalprobe.study import contrasts
 from causalprobe.study.bayes.compat import diagnostics
@@ -16,7 +17,8 @@ from causalprobe.study.bayes.observations import Observations, observe
 from causalprobe.study.bayes.parameters import named_draws, parameter_table
 from causalprobe.study.bayes.predictive import COLUMNS as PREDICTIVE, predictive_table
 from causalprobe.study.bayes.priors import Priors
-from causalprobe.study.evidence import Evidence, Missing, headline
+from causalprobe.study.bayes.reasons import Fitted
+from causalprobe.study.evidence import Evidence, headline
 
 POSTERIOR_VERSION = 1
 MAX_R_HAT = 1.01
@@ -82,35 +84,19 @@ def fit_variant(
     return Posterior(observed, table, prior, posterior, xr.Dataset(kept, coords), found)
 
 
-def _warnings(e: Evidence, main: Posterior) -> Iterator[str]:
+def _warnings(e: Evidence, main: Posterior) -> Iterator[Reason]:
     d = main.diagnostics
     if not d["sampled"]:
-        yield f"A6 was not fitted: {d['reason']}."
+        yield Reason(Fitted.NOT_FITTED, why=d["reason"])
         return
     if not d["converged"]:
-        yield (
-            f"The A6 fit did not converge (R-hat up to {d['max_r_hat']:.3f}, {d['divergences']} "
-            f"divergences, bulk ESS down to {d['min_ess_bulk']:.0f}). Do not quote its posteriors; "
-            "the plain estimates and the verdicts do not depend on it. “causalprobe analyze” with "
-            "more --posterior-draws may settle it."
-        )
+        yield Reason(Fitted.NOT_CONVERGED, **d)
     if e.outcome in BINARY:
-        yield f"{e.outcome} is a 0/1 metric: on it α tends to come out high and γ mostly prior."
+        yield Reason(Fitted.BINARY_METRIC, metric=e.outcome)
     if "n_subspace" not in e.means.values:
-        yield (
-            "The table has no decoded numbers, so the fit takes N = 0 for match-subject and "
-            "swap-subspace and N = 1 elsewhere."
-        )
-    if main.observed.deltas and main.observed.relaxed:
-        try:
-            levelled = contrasts.levelled_off(e)
-        except Missing:
-            levelled = False
-        if not levelled:
-            yield (
-                "The error is not shown to level off, so Δ and c are relative to the farthest "
-                f"radius ({list(main.observed.deltas)[-1]:g})."
-            )
+        yield Reason(Fitted.NUMBER_ASSUMED)
+    if main.observed.deltas and main.observed.relaxed and not contrasts.levelled_off(e):
+        yield Reason(Fitted.NO_CEILING, radius=list(main.observed.deltas)[-1])
 
 
 def _headline_rows(e: Evidence, fitted: Posterior, variant: str, priors: str) -> pd.DataFrame:
@@ -128,7 +114,7 @@ def fit_and_criticise(
     sensitivity: bool,
     draws: int,
     seed: int,
-) -> tuple[Posterior, dict[str, pd.DataFrame], dict[str, Any], list[str]]:
+) -> tuple[Posterior, dict[str, pd.DataFrame], dict[str, Any], list[Reason]]:
     """The chosen variant's posterior, the tables, the diagnostics and the warnings."""
     e = headline(evidence)
     other = "literal" if variant == "relaxed" else "relaxed"

@@ -11,9 +11,12 @@ import numpy as np
 from scipy.special import stdtrit
 
 from causalprobe.arms import BASELINE, IDENTITY
+from causalprobe.inference.reasons import Reason
 from causalprobe.study import contrasts
 from causalprobe.study.bayes.priors import Shape
-from causalprobe.study.evidence import Evidence, Missing, headline
+from causalprobe.study.bayes.reasons import Fitted
+from causalprobe.study.evidence import Evidence, by_dataset, headline, where_known
+from causalprobe.study.verdicts import Missing
 
 Contrast = Callable[[Evidence], np.ndarray]
 RatioContrast = Callable[[Evidence], tuple[np.ndarray, np.ndarray]]
@@ -29,10 +32,10 @@ class Statistic:
     used: np.ndarray
     se: float = 1.0  # of the mean over datasets, which share lemmas
     df: float = 30.0
-    problem: str | None = None
+    problem: Reason | None = None
 
     @classmethod
-    def absent(cls, datasets: int, problem: str) -> "Statistic":
+    def absent(cls, datasets: int, problem: Reason) -> "Statistic":
         zeros, ones = np.zeros(datasets), np.ones(datasets)
         return cls(zeros, ones, ones, zeros, problem=problem)
 
@@ -44,11 +47,11 @@ class Statistic:
 
 
 def _measure(evidence: dict[str, Evidence], pair: RatioContrast, bottom: str | None) -> Statistic:
-    pooled, datasets = headline(evidence), list(evidence.values())[1:]
+    pooled, datasets = headline(evidence), by_dataset(evidence)
     try:
         y, x = pair(pooled)
     except Missing as missing:
-        return Statistic.absent(len(datasets), str(missing))
+        return Statistic.absent(len(datasets), missing.reason)
     plain = pooled.ratio(y, x, bottom) if bottom else pooled.mean(y)
     if plain.problem:
         return Statistic.absent(len(datasets), plain.problem)
@@ -59,7 +62,7 @@ def _measure(evidence: dict[str, Evidence], pair: RatioContrast, bottom: str | N
     own, means = [], []
     for e in datasets:
         own.append(e.mean(error[e.rows]))
-        means.append([e.mean((z + 0 * error)[e.rows]).value for z in (y, x)])
+        means.append([e.mean(where_known(z, error)[e.rows]).value for z in (y, x)])
     n = np.array([m.n for m in own])
     variance = np.array([(m.se * stdtrit(m.df, 0.975) / 1.96) ** 2 if m.n else 0 for m in own])
     # Halfway to the pooled variance: small means have small errors and would otherwise dominate.
@@ -105,7 +108,7 @@ def _gap_change(e: Evidence, arm: str) -> tuple[np.ndarray, np.ndarray]:
 def _contrasts(evidence: dict[str, Evidence], radii: list[float], relaxed: bool) -> list[Statistic]:
     """One statistic for each row of the parameter matrix."""
     e, count = headline(evidence), len(evidence) - 1
-    fixed = Statistic.absent(count, "fixed by the model")
+    fixed = Statistic.absent(count, Reason(Fitted.FIXED))
     farthest = radii[-1] if relaxed and radii else None
 
     def far(e: Evidence) -> np.ndarray:
@@ -138,7 +141,7 @@ def _arm_means(
     evidence: dict[str, Evidence], deltas: dict[float, float]
 ) -> tuple[list[Statistic], dict[str, np.ndarray]]:
     """`identity` and each arm's difference from it, with the N and δ that A6 needs for them."""
-    e, datasets = headline(evidence), list(evidence.values())[1:]
+    e, datasets = headline(evidence), by_dataset(evidence)
     cells = [(BASELINE, r) for r in deltas] + [(arm, r) for arm in e.targeted for r in e.radii(arm)]
     statistics = [_level(evidence, lambda e: e.M(IDENTITY))]
     number = np.ones((1 + len(cells), len(datasets)))
@@ -166,7 +169,7 @@ def observe(evidence: dict[str, Evidence], relaxed: bool) -> Observations:
         deltas = contrasts.baseline_radii(e)
     except Missing:
         deltas = {}
-    names: Sequence[str] = list(evidence)[1:]
+    names: Sequence[str] = [scope.dataset for scope in by_dataset(evidence)]
     if any(arm.swapped for arm in e.means.arms):
         statistics = _contrasts(evidence, list(deltas), relaxed)
         return Observations("contrasts", list(names), e.targeted, deltas, relaxed, statistics)

@@ -7,12 +7,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from causalprobe.arms import POOLED
+from causalprobe.arms import BASELINE, POOLED
 from causalprobe.inference.estimates import Estimate
+from causalprobe.inference.reasons import Reason
 from causalprobe.study import contrasts
 from causalprobe.study.bayes.compat import diagnostics
 from causalprobe.study.bayes.observations import Observations, Statistic
-from causalprobe.study.evidence import Evidence, Missing
+from causalprobe.study.bayes.reasons import Fitted
+from causalprobe.study.evidence import Evidence
+from causalprobe.study.verdicts import (
+    Lacks,
+    Missing,
+)
 
 COLUMNS = (
     *("dataset", "parameter", "intervention", "radius", "delta", "mean", "ci_low", "ci_high"),
@@ -30,12 +36,7 @@ COLUMNS = (
 )
 LEVELS = ("alpha", "epsilon", "ceiling", "gamma")
 MOSTLY_PRIOR = 0.7  # a posterior this wide, against its prior, owes half its precision to the prior
-NEEDS = {
-    "alpha": "the paper's arms cannot separate α from ε; swap-subspace, swapped, would",
-    "epsilon": "the paper's arms cannot separate ε from α; swap-subspace, swapped, would",
-    "gamma": "the paper's arms cannot separate γ from α_a; swap-subspace and swapped rows would",
-    "alpha_ratio": "the paper's arms cannot separate α_a from γ; swapped rows and controls would",
-}
+NEED_SWAPS = ("alpha", "epsilon", "gamma", "alpha_ratio")
 
 
 def _statistic(observed: Observations, row: int) -> Statistic:
@@ -44,8 +45,10 @@ def _statistic(observed: Observations, row: int) -> Statistic:
         return observed.statistics[row]
     shape = observed.shape
     name = LEVELS[row] if row < 4 else "alpha_ratio" if row < 4 + shape.arms else "Delta"
-    if name in NEEDS or not shape.radii:
-        return Statistic.absent(shape.datasets, NEEDS.get(name, "the table has no baseline arm"))
+    if name in NEED_SWAPS:
+        return Statistic.absent(shape.datasets, Reason(Fitted.INSEPARABLE, name=name))
+    if not shape.radii:
+        return Statistic.absent(shape.datasets, Reason(Lacks.ARM, arm=BASELINE))
     return observed.statistics[shape.radii if name == "ceiling" else row - 3 - shape.arms]
 
 
@@ -106,12 +109,12 @@ def _entries(observed: Observations) -> Iterator[tuple[str, dict[str, Any], list
         yield "Delta", {"radius": radius}, [row]
 
 
-def _obstacle(e: Evidence, observed: Observations, rows: list[int]) -> str | None:
+def _obstacle(e: Evidence, observed: Observations, rows: list[int]) -> Reason | None:
     for statistic in (_statistic(observed, row) for row in rows):
         if statistic.problem:
             return statistic.problem
         if e.dataset != POOLED and not statistic.used[observed.datasets.index(e.dataset)]:
-            return "this dataset lacks the rows that measure it"
+            return Reason(Fitted.DATASET_LACKS_ROWS)
     return e.clusters.problem
 
 
@@ -156,12 +159,15 @@ def parameter_table(
                 }
                 row["ci_low"], row["ci_high"] = np.quantile(draws, [0.025, 0.975])
                 if np.ptp(draws) <= 1e-12:
-                    reason = "fixed by the model"
+                    reason = Reason(Fitted.FIXED)
                 elif not reason and row["sd"] > MOSTLY_PRIOR * row["prior_sd"]:
-                    reason = "the posterior is little narrower than the prior"
+                    reason = Reason(Fitted.MOSTLY_PRIOR)
             if name == "alpha_arm":
-                reason = reason or rows[-1]["reason"]
-            row |= {"identified": posterior is not None and not reason, "reason": reason or ""}
+                reason = reason or next(iter(rows[-1]["reason"]), None)
+            row |= {
+                "identified": posterior is not None and not reason,
+                "reason": (reason,) if reason else (),
+            }
             try:
                 plain = _plain(e, observed, name, key)
             except Missing:

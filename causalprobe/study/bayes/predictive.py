@@ -9,7 +9,8 @@ import xarray as xr
 
 from causalprobe.arms import BASELINE, IDENTITY, POOLED, SWAP_SUBSPACE
 from causalprobe.study import contrasts
-from causalprobe.study.evidence import Evidence, Missing
+from causalprobe.study.evidence import Evidence, by_dataset
+from causalprobe.study.verdicts import Missing
 
 COLUMNS = (
     "dataset",
@@ -59,8 +60,8 @@ def _statistics(
 def predictive_table(evidence: dict[str, Evidence], draws: xr.Dataset, seed: int) -> pd.DataFrame:
     """95% intervals for each mean in a repeat of the run, from prior or posterior `draws`."""
     rng, rows = np.random.default_rng(seed), []
-    by_dataset = draws.drop_sel(dataset=POOLED)
-    for name, held_out, values, predicted in _statistics(list(evidence.values())[1:], by_dataset):
+    own_draws = draws.drop_sel(dataset=POOLED)
+    for name, held_out, values, predicted in _statistics(by_dataset(evidence), own_draws):
         for e in evidence.values():
             try:
                 observed = e.mean(values(e))

@@ -1,23 +1,25 @@
 """What an assumption is, and how its checks become a verdict."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
 from causalprobe.errors import InputError
-from causalprobe.inference.clusters import NO_ITEMS
 from causalprobe.inference.estimates import LEVEL, Estimate
 from causalprobe.inference.multiplicity import holm
-from causalprobe.study.evidence import Evidence, Missing
-
-SUPPORTED, VIOLATED, INCONCLUSIVE, UNTESTABLE = (
-    "supported",
-    "violated",
-    "inconclusive",
-    "untestable",
+from causalprobe.inference.reasons import Reason, Untestable, is_cause
+from causalprobe.study.evidence import Evidence
+from causalprobe.study.verdicts import (
+    Checked,
+    Lacks,
+    Missing,
+    Reasons,
+    Support,
 )
+
 OVERALL = "overall"
 
 
@@ -61,35 +63,33 @@ class Result:
     ci_low: float = math.nan
     ci_high: float = math.nan
     p_value: float = math.nan
-    verdict: str = UNTESTABLE
-    reason: str = ""
+    verdict: Support = Support.UNTESTABLE
+    reason: Reasons = ()
     p_adjusted: float = math.nan
     bound_low: float = math.nan
     bound_high: float = math.nan
     decides: bool = True
+    part: str | None = None  # the arm or radius, for a check that has several
 
-
-def _bounds(check: Check) -> str:
-    if math.isinf(check.high):
-        return f"at least {check.low:g}"
-    return (
-        f"at most {check.high:g}" if math.isinf(check.low) else f"{check.low:g} to {check.high:g}"
-    )
+    def row(self) -> dict[str, Any]:
+        name = self.check if self.part is None else f"{self.check}: {self.part}"
+        return {key: x for key, x in vars(self).items() if key != "part"} | {"check": name}
 
 
 def _judge(blank: Result, check: Check, estimate: Estimate) -> Result:
     if estimate.problem:
-        verdict = UNTESTABLE if estimate.problem == NO_ITEMS else INCONCLUSIVE
-        return replace(blank, estimate=estimate.value, verdict=verdict, reason=estimate.problem)
+        absent = is_cause(estimate.problem, Untestable.NO_ITEMS)
+        verdict = Support.UNTESTABLE if absent else Support.INCONCLUSIVE
+        return replace(blank, estimate=estimate.value, verdict=verdict, reason=(estimate.problem,))
     low, high = estimate.interval()
     below = estimate.p_less(check.low) if math.isfinite(check.low) else 1.0
     above = estimate.p_greater(check.high) if math.isfinite(check.high) else 1.0
     if high < check.low or low > check.high:
-        verdict, where = VIOLATED, "lies wholly outside"
+        verdict = Support.VIOLATED
     elif check.low < low and high < check.high:
-        verdict, where = SUPPORTED, "lies inside"
+        verdict = Support.SUPPORTED
     else:
-        verdict, where = INCONCLUSIVE, "crosses the edge of"
+        verdict = Support.INCONCLUSIVE
     return replace(
         blank,
         estimate=estimate.value,
@@ -97,48 +97,38 @@ def _judge(blank: Result, check: Check, estimate: Estimate) -> Result:
         ci_high=high,
         p_value=min(1.0, 2 * min(below, above)),
         verdict=verdict,
-        reason=f"the interval {where} what is allowed ({_bounds(check)})",
+        reason=(Reason(Checked.INTERVAL, verdict=verdict, low=check.low, high=check.high),),
     )
 
 
-def _results(check: Check, e: Evidence) -> Iterator[Result]:
+def _results(check: Check, e: Evidence) -> list[Result]:
     blank = Result(check.name, bound_low=check.low, bound_high=check.high, decides=check.decides)
     try:
-        found = check.estimate(e)
-        if not found:
-            raise Missing("the table has none of the arms that this needs")
+        estimates = check.estimate(e)
     except Missing as missing:
-        yield replace(blank, reason=str(missing))
-        return
-    if isinstance(found, Estimate):
-        yield _judge(blank, check, found)
-        return
-    for label, estimate in found.items():
-        yield _judge(replace(blank, check=f"{check.name}: {label}"), check, estimate)
+        return [replace(blank, reason=(missing.reason,))]
+    if not estimates:
+        return [replace(blank, reason=(Reason(Lacks.ANY_ARM),))]
+    if isinstance(estimates, Estimate):
+        return [_judge(blank, check, estimates)]
+    return [_judge(replace(blank, part=label), check, x) for label, x in estimates.items()]
 
 
 def _overall(results: list[Result]) -> Result:
-    def names(rows: list[Result]) -> str:
-        return ", ".join(dict.fromkeys(f"“{row.check.split(': ')[0]}”" for row in rows))
-
-    tested = [r.p_adjusted for r in results if not math.isnan(r.p_adjusted)]
-    p = min(tested, default=math.nan)
-    if failed := [r for r in results if r.verdict == VIOLATED and r.p_adjusted < LEVEL]:
-        verdict, reason = VIOLATED, f"the data reject {names(failed)}"
-    elif all(r.verdict == UNTESTABLE for r in results):
-        verdict, reason = (
-            UNTESTABLE,
-            results[0].reason if results else "it has no check that decides",
-        )
-    elif unsettled := [r for r in results if r.verdict != SUPPORTED]:
-        causes = dict.fromkeys(r.reason for r in unsettled if math.isnan(r.p_value))
-        verdict = INCONCLUSIVE
-        reason = f"the data do not settle {names(unsettled)}" + "".join(
-            f" ({cause})" for cause in causes
-        )
+    p = min((r.p_adjusted for r in results if not math.isnan(r.p_adjusted)), default=math.nan)
+    if failed := [r for r in results if r.verdict == Support.VIOLATED and r.p_adjusted < LEVEL]:
+        verdict = Support.VIOLATED
+        reason = Reason(Checked.REJECTED, checks=[r.check for r in failed])
+    elif all(r.verdict == Support.UNTESTABLE for r in results):
+        verdict = Support.UNTESTABLE
+        reason = results[0].reason[0] if results else Reason(Checked.NO_CHECK)
+    elif unsettled := [r for r in results if r.verdict != Support.SUPPORTED]:
+        verdict = Support.INCONCLUSIVE
+        causes = [cause for r in unsettled if math.isnan(r.p_value) for cause in r.reason]
+        reason = Reason(Checked.UNSETTLED, checks=[r.check for r in unsettled], causes=causes)
     else:
-        verdict, reason = SUPPORTED, "every interval lies inside what is allowed"
-    return Result(OVERALL, p_value=p, p_adjusted=p, verdict=verdict, reason=reason)
+        verdict, reason = Support.SUPPORTED, Reason(Checked.ALL_INSIDE)
+    return Result(OVERALL, p_value=p, p_adjusted=p, verdict=verdict, reason=(reason,))
 
 
 def judge(assumption: Assumption, e: Evidence) -> list[Result]:
@@ -156,7 +146,7 @@ def assumption_table(
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two assumptions are named {twice[0]}.")
     return pd.DataFrame(
-        {"dataset": e.dataset, "assumption": assumption.name} | asdict(result)
+        {"dataset": e.dataset, "assumption": assumption.name} | result.row()
         for e in evidence
         for assumption in assumptions
         for result in judge(assumption, e)

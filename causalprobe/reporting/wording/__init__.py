@@ -1,0 +1,46 @@
+"""The one place where results become sentences. Numerics hand it enums and numbers."""
+
+from collections.abc import Iterable
+from enum import Enum
+
+import pandas as pd
+
+from causalprobe.inference.reasons import Reason
+from causalprobe.reporting.wording import answers, reasons
+from causalprobe.reporting.wording.phrases import fill
+
+_PHRASES = reasons.PHRASES | answers.PHRASES
+
+
+def say(reason: Reason | None) -> str:
+    if reason is None:
+        return ""
+    # A reason may hold others among its facts.
+    facts = {name: _said(fact) for name, fact in reason.facts.items()}
+    return fill(_PHRASES[reason.cause], facts)
+
+
+def _said(fact: object) -> object:
+    if isinstance(fact, list):
+        return [_said(part) for part in fact]
+    return say(fact) if isinstance(fact, Reason) else fact
+
+
+def say_all(reasons: Iterable[Reason], between: str = "; ") -> str:
+    return between.join(map(say, reasons))
+
+
+def worded(table: pd.DataFrame) -> pd.DataFrame:
+    """The table as it is stored and shown: its reasons as text and its verdicts as their values."""
+    columns = {"reason": [say_all(cell) for cell in table["reason"]]} if "reason" in table else {}
+    for name in table.filter(like="verdict"):
+        columns[name] = [cell.value if isinstance(cell, Enum) else cell for cell in table[name]]
+    return table.assign(**columns)
+
+
+def worded_answers(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns=["verdict", "reason"]).assign(
+        question=table["part"].map(answers.QUESTIONS),
+        answer=[str(answer) for answer in table["verdict"]],
+        sentence=[say_all(evidence, " ") for evidence in table["reason"]],
+    )
