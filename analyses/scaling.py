@@ -1,6 +1,6 @@
 """Time and peak memory as tables and runs grow, and float16's error against float32.
 
-python analyses/scaling.py [analysis] [sampling] [float16]
+python analyses/scaling.py [analysis] [any_table] [sampling] [float16]
 """
 
 import os
@@ -43,6 +43,23 @@ def analysis(scratch):
             yield {"rows": cp.Run(folder).manifest["rows"]} | measured(command, folder)
 
 
+def any_table(scratch):
+    """144 heads, as CSV, with one reference row a prompt."""
+    rng = np.random.default_rng(0)
+    for count in (1000, 10_000):
+        prompts = pd.DataFrame({"prompt": range(count)})
+        prompts = prompts.assign(name=rng.integers(100, size=count), template=prompts.index % 30)
+        sites = [prompts.assign(run="patched", layer=a, head=b) for a, b in np.ndindex(12, 12)]
+        table = pd.concat([prompts.assign(run="corrupt"), *sites])
+        table.assign(y=rng.normal(size=len(table))).to_csv(scratch / "heads.csv", index=False)
+        flags = "--outcome y --condition run --reference corrupt --unit prompt"
+        flags += " --clusters name,template --by layer,head"
+        out = scratch / str(count)
+        yield {"rows": len(table)} | measured(
+            "test", scratch / "heads.csv", *flags.split(), "--out", out
+        )
+
+
 def sampling(scratch):
     """Layer 11 is quick; what could grow with the run is the same at any layer."""
     np.save(scratch / "B.npy", np.random.default_rng(0).standard_normal((128, 768)))
@@ -70,7 +87,7 @@ def float16(scratch):
     }
 
 
-parts = {part.__name__: part for part in (analysis, sampling, float16)}
+parts = {part.__name__: part for part in (analysis, any_table, sampling, float16)}
 for name in sys.argv[1:] or parts:
     with tempfile.TemporaryDirectory() as folder:
         table = pd.DataFrame(parts[name](Path(folder)))

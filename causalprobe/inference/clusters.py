@@ -54,6 +54,7 @@ class Moments:
     n: int
     crossing: Crossing
     resolution: Resolution
+    size: float  # the unit of the sums below, in which their cubes neither overflow nor vanish
     of_items: Sums
     of_cells: Sums
     of_factors: dict[str, Sums]
@@ -81,12 +82,13 @@ class Moments:
         independent = self.of_items.variance(w)
         # The second bound is what cancellation leaves of a contrast that is exactly constant.
         cancelled = 1e-13 * float(w**2 @ np.diag(self.of_items.second))
-        if independent <= max(self.resolution.rounding**2 / self.n, cancelled):
+        spread = math.sqrt(max(independent, 0) * self.n) * self.size
+        if independent <= cancelled or spread <= self.resolution.rounding:
             return constant(Untestable.NO_VARIANCE)
         J_0 = self.of_cells.variance(w)
         J = {name: sums.variance(w) for name, sums in self.of_factors.items()}
         V = J_0 + sum(max(J_f - J_0, 0) for J_f in J.values())
-        floor = 2 * (self.resolution.step * largest / self.n) ** 2
+        floor = 2 * (self.resolution.step * largest / self.size / self.n) ** 2
         if V + floor <= 1e-12 * independent:
             return constant(Untestable.NO_VARIANCE_BETWEEN_LEVELS)
         # Each factor's skew counts by its share of V, so that no p-value jumps as the shares move.
@@ -95,7 +97,7 @@ class Moments:
         factor_skew = sum(share * self.of_factors[name].skew(w) for name, share in shares.items())
         return Mean(
             value,
-            math.sqrt(V + floor),
+            self.size * math.sqrt(V + floor),
             self._df(V, {name: max(J_f, J_0) for name, J_f in J.items()}),
             self.of_items.skew(w),
             self.n,
@@ -168,6 +170,8 @@ class Clusters:
         if problem := crossing.problem or self.problem:
             return NoMoments(y @ crossing.weights, n, problem)
         u = crossing.weights * np.stack([self.centred(x) for x in y])
+        size = float(np.abs(u).max()) or 1.0
+        u /= size
         of_cells, *of_factors = (
             Sums.of(np.stack([np.bincount(grouping.codes, x) for x in u]) * grouping.scale)
             for grouping in (crossing.cells, *crossing.factors.values())
@@ -178,6 +182,7 @@ class Clusters:
             n,
             crossing,
             resolution or Resolution(FLOAT64_ROUNDING * float(np.abs(y[0]).max())),
+            size,
             Sums.of(u),
             of_cells,
             dict(zip(crossing.factors, of_factors, strict=True)),

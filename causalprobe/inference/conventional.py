@@ -32,9 +32,9 @@ def conventional(
     p_mcnemar = math.nan
     if resolution.step and len(np.unique([a, b])) == 2 and np.ptp([a, b]) == resolution.step:
         p_mcnemar = mcnemar([[0, (a > b).sum()], [(a < b).sum(), 0]], exact=True).pvalue
-    if len(a) < 2 or np.std(a - b) <= resolution.rounding:
+    size = np.abs([a, b]).max(initial=0) or 1.0
+    if len(a) < 2 or np.std((a - b) / size) <= resolution.rounding / size:
         return Conventional(p_mcnemar=p_mcnemar)
-    size = np.abs([a, b]).max()
     t = stats.ttest_1samp((a - b) / size, 0)
     y = np.round((a - b) / size, 12)  # so that rounding neither makes nor breaks ties
     exact = len(y) <= 50 and len(np.unique(np.abs(y[y != 0]))) == len(y)

@@ -41,6 +41,7 @@ def imported_by(*arguments):
 def test_help_and_compare_import_only_what_they_need(run):
     assert not imported_by("run", "--help") & {"numpy", "pandas", "torch"}
     modules = imported_by("compare", run)
+    modules |= imported_by("test", run, "--outcome", "prob", "--out", run.parent / "test")
     assert "pandas" in modules and not modules & {"torch", "transformers", "pymc"}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any
 
-from causalprobe.inference.estimates import Estimate
+from causalprobe.inference.estimates import Estimate, Mean
 
 Phrase = str | Callable[..., str]  # a format, or a function, of a reason's facts
 Phrases = dict[Enum, Phrase]
@@ -27,3 +27,14 @@ def counted(count: int, one: str, many: str | None = None) -> str:
 def with_interval(estimate: Estimate, form: str, most: float = math.inf) -> str:
     low, high = (min(end, most) for end in estimate.interval())
     return f"{estimate.value:{form}} (95% interval {low:{form}} to {high:{form}})".replace("-", "−")
+
+
+def coverage(mean: Mean, factors: Iterable[str], otherwise: str) -> dict[str, str]:
+    """The columns that say which of `factors` an interval covers, and which it holds fixed."""
+    if not mean.df > 0:
+        return {"covers": "", "held_fixed": ""}
+    levels = mean.levels or {otherwise: mean.n}
+    return {
+        "covers": ", ".join(f"{name} ({count})" for name, count in levels.items()),
+        "held_fixed": ", ".join(name for name in factors if name not in mean.levels),
+    }

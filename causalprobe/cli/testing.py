@@ -1,0 +1,59 @@
+"""`causalprobe test`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import causalprobe as cp
+from causalprobe.cli import options as o
+
+
+def _column(help: str) -> Any:
+    return Option(help=help, metavar="COLUMN")
+
+
+def _columns(help: str) -> Any:
+    return Option(help=help, metavar="A,B")
+
+
+def test(
+    files: Annotated[
+        list[Path],
+        Argument(help="Tables or runs; several are stacked, with their names as `source`."),
+    ],
+    outcome: Annotated[str, _column("Any real-valued or 0/1 column.")],
+    condition: Annotated[
+        str | None, _column("Each other level of it is compared with --reference.")
+    ] = None,
+    reference: Annotated[
+        str | None, Option(help="The level of --condition to subtract.", metavar="LEVEL")
+    ] = None,
+    minus: Annotated[str | None, _column("For a wide table: the column to subtract.")] = None,
+    unit: Annotated[list[str] | None, _columns("What names one item. [default: a row]")] = None,
+    clusters: Annotated[
+        list[str] | None, _columns("Crossed factors to generalise over. [default: the unit]")
+    ] = None,
+    strata: Annotated[str | None, _column("Its levels count equally, as datasets do.")] = None,
+    by: Annotated[
+        list[str] | None, _columns("One test for each combination, corrected as a family.")
+    ] = None,
+    margin: Annotated[float | None, Option(help="An effect within ± this is equivalent.")] = None,
+    out: o.Out = None,
+) -> None:
+    """Test paired differences in any table, allowing for crossed factors."""
+    out = out or Path("runs", "test")
+    result = cp.paired_test(
+        files,
+        out,
+        outcome=outcome,
+        condition=condition,
+        reference=reference,
+        minus=minus,
+        unit=",".join(unit or ()),
+        clusters=",".join(clusters or ()),
+        strata=strata,
+        by=",".join(by or ()),
+        margin=margin,
+    )
+    print(f"{result}\nWritten to {out}.")

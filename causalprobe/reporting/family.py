@@ -1,0 +1,140 @@
+"""A family of tests on a user's table, in words and as a table."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from causalprobe.files.cells import near_duplicates
+from causalprobe.inference.estimates import Mean
+from causalprobe.inference.families import FEW_LEVELS, Direction, Judged, at_risk_from_skew
+from causalprobe.inference.paired import Difference
+from causalprobe.inference.reasons import Untestable
+from causalprobe.reporting.blocks import Block, Table, Text, intervals, number, p_values
+from causalprobe.reporting.wording import say
+from causalprobe.reporting.wording.phrases import counted, coverage, listed
+from causalprobe.store.question import SOURCE, Coded, Question
+from causalprobe.store.units import Units
+
+SHOWN = 15
+_BANDS = {
+    Direction.HIGHER: "the band lies above 0",
+    Direction.LOWER: "the band lies below 0",
+    Direction.EQUIVALENT: "the band lies within the margin",
+    Direction.INCONCLUSIVE: "the band includes 0",
+}
+
+
+def reason(question: Question, difference: Difference, judged: Judged, margin: float | None) -> str:
+    estimate, problem = difference.estimate, difference.estimate.problem
+    if problem and problem.cause in (Untestable.ONE_ITEM, Untestable.ONE_LEVEL):
+        where = f"a level of {question.strata} has" if problem.facts["stratified"] else "there is"
+        return f"{where} only one {problem.facts.get('factor', 'unit')}"
+    if problem:
+        return say(problem)
+    clause = _BANDS[judged.verdict]
+    if judged.verdict == Direction.INCONCLUSIVE:
+        low, high = estimate.interval()
+        if low > 0 or high < 0:
+            clause += ", although this test's own interval does not"
+        elif margin is not None:
+            clause += " and passes the margin"
+    elif judged.within_margin and judged.verdict != Direction.EQUIVALENT:
+        clause += ", but the effect is small: it is within the margin"
+    if estimate is not difference.mean:
+        clause += "; every unit gave the same value, so the bound is the exact binomial one"
+    return clause
+
+
+def _of_rows(question: Question, table: Coded, units: Units) -> Iterator[str]:
+    if table.own_source and SOURCE in question.labels:
+        yield "The files have a column source of their own; their names are used in its place."
+    for name in question.labels:
+        yield from near_duplicates(table.levels[name].labels, name)[:3]
+    if units.without_outcome:
+        yield f"{units.without_outcome:,} of {units.rows:,} rows have no outcome and are left out."
+    if units.without_partner:
+        yield f"{units.without_partner:,} of {units.rows:,} rows have no partner and are left out."
+    if units.averaged_over:
+        yield (
+            f"{units.averaged:,} rows repeat a unit and are averaged, although they differ in "
+            f"{listed(units.averaged_over)}. If that is not meant, add it to --by or --unit."
+        )
+
+
+def _of_factors(means: Sequence[Mean]) -> Iterator[str]:
+    tested = [mean for mean in means if not mean.problem]
+    fewest: dict[str, int] = {}
+    for mean in tested:
+        for name, levels in mean.levels.items():
+            fewest[name] = min(levels, fewest.get(name, levels))
+    for name, levels in fewest.items():
+        if levels < FEW_LEVELS:
+            yield (
+                f"{name} has only {levels} levels, too few to generalise over with confidence: if "
+                f"they differ much, the intervals are too narrow. At least {FEW_LEVELS} are needed."
+            )
+    at_risk = Counter(mean.dominant for mean in tested if at_risk_from_skew(mean))
+    for factor, count in at_risk.items():
+        if factor is None or fewest[factor] >= FEW_LEVELS:
+            clusters = f"levels of {factor}" if factor else "units"
+            yield (
+                f"In {counted(count, 'test')}, few {clusters}, or a few extreme ones, decide the "
+                "variance. If their effects are heavily skewed, the intervals are too narrow."
+            )
+
+
+def warnings(question: Question, table: Coded, units: Units, means: Sequence[Mean]) -> list[str]:
+    return [*_of_rows(question, table, units), *_of_factors(means)]
+
+
+def covers(question: Question, mean: Mean) -> dict[str, str]:
+    unit = " × ".join(question.unit) or "row"
+    return coverage(mean, question.clusters, otherwise=unit)
+
+
+def effect_label(question: Question, reference: str | None) -> str:
+    other = question.minus or (reference and f"that under {reference}")
+    return f"{question.outcome}, less {other}" if other else question.outcome
+
+
+def largest_first(tests: pd.DataFrame) -> pd.DataFrame:
+    return tests.sort_values("estimate", key=abs, ascending=False, kind="stable")
+
+
+def row_labels(tests: pd.DataFrame, by: Sequence[str]) -> dict[str, list[str]]:
+    names = [*by, "condition"] if not by or tests["condition"].nunique() > 1 else by
+    return {name: ["" if pd.isna(x) else str(x) for x in tests[name]] for name in names}
+
+
+def blocks(tests: pd.DataFrame, by: Sequence[str], effect: str) -> Iterator[Block]:
+    rows = largest_first(tests).head(SHOWN)
+    columns = {
+        name: labels[:SHOWN] for name, labels in row_labels(largest_first(tests), by).items()
+    }
+    columns["Estimate [95%]"] = intervals(rows, "estimate")
+    if len(tests) > 1:
+        bands = rows[["band_low", "band_high"]].to_numpy(float)
+        columns["Band"] = [f"[{number(low)}, {number(high)}]" for low, high in bands]
+    columns |= {"Adjusted p": p_values(rows["p_adjusted"]), "Verdict": list(rows["verdict"])}
+    for title, name in (
+        ("t test's p*", "t"),
+        ("Wilcoxon's p*", "wilcoxon"),
+        ("McNemar's p*", "mcnemar"),
+    ):
+        if (p := rows[f"p_{name}_ignoring_clusters"]).notna().any():
+            columns[title] = p_values(p)
+    caption = effect if len(tests) <= SHOWN else f"{effect}: the {SHOWN} largest of {len(tests):,}"
+    yield Table(caption, pd.DataFrame(columns))
+    if any(title.endswith("*") for title in columns):
+        yield Text("* Conventional tests, which ignore clusters and the family and decide nothing.")
+    counts = (f"{count:,} {verdict}" for verdict, count in tests["verdict"].value_counts().items())
+    together = " The band covers all effects at once." if len(tests) > 1 else ""
+    yield Text(f"Verdicts: {', '.join(counts)}.{together}")
+    for why, count in tests.loc[tests["p_value"].isna(), "reason"].value_counts().items():
+        yield Text(f"{counted(count, 'test')} could not be made: {why}.")
+    tested = tests[tests["covers"] != ""]
+    for (factors, fixed), count in tested.value_counts(["covers", "held_fixed"]).head(3).items():
+        which = "The intervals" if count == len(tested) else f"{count:,} of the intervals"
+        held = f"{fixed}, and all else, is" if fixed else "All else is"
+        yield Text(f"{which} generalise over {factors}. {held} held fixed.")
