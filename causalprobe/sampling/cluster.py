@@ -133,7 +133,8 @@ def compute_shards(
     from distributed import KilledWorker, as_completed
     from distributed.comm import CommClosedError
 
-    waiting, running, finished = iter(shards), {}, as_completed(loop=client.loop)
+    waiting, finished = iter(shards), as_completed(loop=client.loop)
+    running: dict[Any, int] = {}
     told: set[str] = set()
 
     def submit(count: int) -> None:
