@@ -39,10 +39,10 @@ torch.set_grad_enabled(False)
 model = load_model("bert-base-cased", device=options.device)
 on_gpu = model.device.type == "cuda"
 design = Design(preset="paper", items=64 if on_gpu else 8).resolved()
-probe = find_probes(model, [LAYER], None)[LAYER]
-plan = Plan.of(design, make_grid(design, ()), candidate_frames(design), model, probe)
-decoders, scale, _ = plan.calibrate()
-job = plan.job(decoders.weights, scale)
+probes = find_probes(model, {LAYER: None}, None)[LAYER]
+plan = Plan.of(design, make_grid(design, ()), candidate_frames(design), model, probes)
+calibration = plan.calibrate()
+job = plan.job(calibration.weights, calibration.scales)
 fitting = (item for item in plan.items if len(item.sentence.ids) == PIECES)
 items = list(islice(fitting, 64 if on_gpu else model.threads))
 full = load_model("bert-base-cased", device=options.device).encoder.model.to(
@@ -88,14 +88,14 @@ def traced(ids, position, vectors):
 
 def rival(method, batch, rows):
     """`prob` for each item's `rows`. The vectors are handed over ready, which favours the rival."""
-    found = []
+    probs = []
     for item, vectors in zip(items, all_vectors, strict=True):
         ids = torch.tensor([item.sentence.ids], device=model.device)
         for part in vectors[rows].split(batch):
             logits = method(ids.expand(len(part), -1), item.sentence.distractor, part)
             chosen = logits[:, item.sentence.verb, job.scorer.tokens].float()
-            found.append(job.scorer(chosen, item.plural, item.verb_ids)["prob"])
-    return torch.cat(found).cpu().numpy()
+            probs.append(job.scorer(chosen, item.plural, item.verb_ids)["prob"])
+    return torch.cat(probs).cpu().numpy()
 
 
 def product_rate():
@@ -120,9 +120,9 @@ def flops_per_sample():
 
 all_vectors = []
 for item, (_, clean) in zip(items, clean_pass(model, items, LAYER), strict=True):
-    *moves, _subject = job.grid.moves((item.dataset, item.name), clean, job.space.to(model.device))
-    pairs = [torch.stack([clean.d + m.shift, clean.d + m.shift + m.swap], 1) for m in moves]
-    all_vectors.append(torch.cat(pairs).flatten(0, 1).to(full.dtype))
+    moves = Sampler(model, job).moves(item, clean)
+    vectors = [m.vectors(clean.d) for m in moves if not m.swaps_subject]
+    all_vectors.append(torch.cat(vectors).to(full.dtype))
 
 peak = product_rate()
 small = replace(job, grid=replace(job.grid, radii=16 if on_gpu else 4, draws=16 if on_gpu else 4))
@@ -134,7 +134,7 @@ model.batch_pieces = min(trials, key=trials.get)
 seconds, table = ours(job)
 rate = len(table) / seconds
 rows = [("causalprobe", model.batch_pieces // PIECES, len(table), rate, 0.0)]
-expected = table["prob"].to_numpy().reshape(len(items), -1)[:, :-2]  # without swap-subject
+expected = table.query("intervention != 'swap-subject'")["prob"].to_numpy().reshape(len(items), -1)
 
 sizes = (256, 1024, 4096) if on_gpu else (16, 32, 64, 128, 256)
 for name, method in (("forward hook", hook), ("nnsight", traced)):

@@ -10,7 +10,7 @@ from causalprobe.files.results import write_csv
 
 model = cp.load_model("bert-base-cased")
 for kind in ("distance", "depth"):
-    found = cp.evaluate_probe(
+    result = cp.evaluate_probe(
         ewt("dev"),
         RUNS / "probe-scores" / kind,
         probe=probe_file(7, kind),
@@ -18,5 +18,5 @@ for kind in ("distance", "depth"):
         train=ewt("train"),
         vectors=VECTORS,
     )
-    print(found)
-    write_csv(REPORTS / "probes" / f"{kind}.csv", found.scores)
+    print(result)
+    write_csv(REPORTS / "probes" / f"{kind}.csv", result.scores)

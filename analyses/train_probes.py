@@ -1,34 +1,35 @@
 """Train on EWT the probes that the other analyses use.
 
-`--ship` also replaces the package's own. Another processor may give other bits, and a run that was
-started with the old probe cannot be resumed with the new one.
+`--ship` also writes those of the package's own five that it lacks. It replaces none: another
+processor may give other bits, and a run cannot be resumed with another probe than it began with.
 """
 
 import sys
 
-from inputs import VECTORS, ewt, probe_file
+from inputs import RUNS, VECTORS, ewt, probe_file
 
 from causalprobe.models.loading import load_model
-from causalprobe.subspaces.probes.catalog import SHIPPED
+from causalprobe.settings import DEFAULT_PROBES
+from causalprobe.subspaces.probes.catalog import shipped_path
 from causalprobe.subspaces.probes.training import train_probes
 
 model = load_model("bert-base-cased")
-for kind, seed, layers in (
-    ("distance", 0, [7, 2, 4, 6, 8, 10, 0]),
-    ("distance", 1, [7]),
-    ("distance", 2, [7]),
-    ("depth", 0, [7]),
-):
+
+
+def trained(seeds, **options):
     for probe in train_probes(
-        ewt("train"),
-        dev=ewt("dev"),
-        model=model,
-        kind=kind,
-        seed=seed,
-        layers=layers,
-        vectors=VECTORS,
+        ewt("train"), seeds=seeds, dev=ewt("dev"), model=model, vectors=VECTORS, **options
     ):
         print(probe, flush=True)
-        probe.save(probe_file(probe.layer, kind, seed))
-        if "--ship" in sys.argv and (kind, seed, probe.layer) == ("distance", 0, 7):
-            probe.save(SHIPPED)
+        yield probe
+
+
+for probe in trained({7: range(DEFAULT_PROBES)} | {layer: [0] for layer in (2, 4, 6, 8, 10, 0)}):
+    seed = probe.training["seed"]
+    probe.save(probe_file(probe.layer, "distance", seed))
+    if "--ship" in sys.argv and probe.layer == 7 and not shipped_path(seed).exists():
+        probe.save(shipped_path(seed))
+for probe in trained({7: [0]}, kind="depth"):
+    probe.save(probe_file(7, "depth"))
+for probe in trained({7: [0]}, control=True):
+    probe.save(RUNS / "probes" / "control-layer7.safetensors")

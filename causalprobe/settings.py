@@ -8,15 +8,30 @@ from causalprobe.errors import InputError
 RESOURCES = Path(__file__).parent / "resources"
 DEFAULT_MODEL = "google-bert/bert-base-cased"
 DEFAULT_LAYER = 7
+DEFAULT_PROBES = 5
 EQUIVALENCE = (0.8, 1.25)  # α_a/α within these is `equivalent`
 POSTERIOR_DRAWS = 1500  # per chain
 LOW_MASS = 0.3  # a frame whose median `mass` is below this does not call for a verb of the list
 MAX_RADII = 128
 MAX_DRAWS = 256
 MAX_ITEMS = 100_000  # per dataset
+MAX_PROBES = 64
+TEMPLATES = ("varied", "paper")
 
-# lexicon, items per dataset (None: all), radii, draws
-PRESETS = {"quick": ("wide", 60, 3, 2), "paper": ("marvin-linzen", None, 16, 16)}
+
+@dataclass(frozen=True)
+class Preset:
+    lexicon: str
+    templates: str
+    items: int | None  # per dataset; None is all of them
+    radii: int
+    draws: int
+
+
+PRESETS = {
+    "quick": Preset("wide", "varied", items=60, radii=3, draws=2),
+    "paper": Preset("marvin-linzen", "paper", items=None, radii=16, draws=16),
+}
 
 
 def one_of(name: str, value: str, choices: tuple[str, ...]) -> None:
@@ -35,6 +50,7 @@ class Design:
 
     preset: str = "quick"
     lexicon: str | Path | None = None
+    templates: str | None = None  # the built-in frames that a lexicon fills
     stimuli: str | Path | None = None
     verbs: str | Path | None = None
     items: int | None = None  # per dataset; with `stimuli`, None means all of them
@@ -47,6 +63,8 @@ class Design:
     def __post_init__(self) -> None:
         one_of("preset", self.preset, tuple(PRESETS))
         one_of("space to match in", self.match, ("subspace", "hidden"))
+        if self.templates is not None:
+            one_of("set of templates", self.templates, TEMPLATES)
         in_range("items", self.items, 1, MAX_ITEMS)
         in_range("radii", self.radii, 1, MAX_RADII)
         in_range("draws", self.draws, 1, MAX_DRAWS)
@@ -54,11 +72,18 @@ class Design:
         in_range("cone-rate", self.cone_rate, 0.001, 1000)
         if self.stimuli is not None and self.lexicon is not None:
             raise InputError("Give stimuli or a lexicon, not both: stimuli hold their own nouns.")
+        if self.stimuli is not None and self.templates is not None:
+            raise InputError("Give stimuli or templates, not both: stimuli hold their own frames.")
 
     def resolved(self) -> "Design":
         """The same design with the preset's values filled in."""
-        lexicon, items, radii, draws = PRESETS[self.preset]
-        design = replace(self, radii=self.radii or radii, draws=self.draws or draws)
+        preset = PRESETS[self.preset]
+        design = replace(self, radii=self.radii or preset.radii, draws=self.draws or preset.draws)
         if self.stimuli is not None:
             return design
-        return replace(design, lexicon=self.lexicon or lexicon, items=self.items or items)
+        return replace(
+            design,
+            lexicon=self.lexicon or preset.lexicon,
+            templates=self.templates or preset.templates,
+            items=self.items or preset.items,
+        )

@@ -21,6 +21,7 @@ Out = Annotated[
 ]
 Seed = Annotated[int, _flag("The seed of every random choice.")]
 Model = Annotated[str, _flag("A masked language model, by hub name or folder.", "NAME")]
+Revision = Annotated[str | None, _flag("The model's branch, tag or commit on the hub.")]
 Device = Annotated[str, _flag("auto, cpu, cuda or cuda:N.")]
 Precision = Annotated[str, _flag("auto (float16 on a GPU), float32 or float16.")]
 Scheduler = Annotated[
@@ -32,6 +33,9 @@ Items = Annotated[int | None, _flag("Items per dataset.")]
 Radii = Annotated[int | None, _flag("Radii per arm, besides baseline's four far ones.")]
 Draws = Annotated[int | None, _flag("Draws per radius; two make a mirrored pair.")]
 Lexicon = Annotated[str | None, _flag("wide, marvin-linzen, or a table of nouns.", "NAME|FILE")]
+Templates = Annotated[
+    str | None, _flag("The built-in frames: varied or paper. [default: the preset's]", "NAME")
+]
 Stimuli = Annotated[Path | None, _flag("A table of your own templates and words.", "FILE")]
 Verbs = Annotated[Path | None, _flag("A table of singular and plural verb forms.", "FILE")]
 Match = Annotated[str, _flag("Where controls match δ: subspace or hidden.")]
@@ -39,6 +43,13 @@ ConeRate = Annotated[float, _flag("The rate λ of the cones' exponential distrib
 
 ProbeFile = Annotated[
     Path | None, _flag("Our safetensors, a .npy matrix or predictor.params.", "FILE")
+]
+ProbeFiles = Annotated[
+    list[Path] | None,
+    _flag("Our safetensors, a .npy matrix or predictor.params. Repeatable.", "FILE"),
+]
+Probes = Annotated[
+    int | None, _flag("How many probes the items take in turn. [default: 5, or those cached]", "N")
 ]
 Layer = Annotated[int | None, _flag("The output of this block. [default: the probe's, or 7 of 12]")]
 HewittLayer = Annotated[int | None, _flag("The layer as structural-probes counts it, from 0.")]
@@ -64,22 +75,24 @@ Sensitivity = Annotated[bool, Option("--sensitivity", help="Refit with wider and
 
 
 def pairs(given: list[str] | None, flag: str, example: str) -> dict[str, str]:
-    found = {}
+    named = {}
     for text in given or ():
         key, equals, value = (part.strip() for part in text.partition("="))
-        if not (key and equals and value) or key in found:
+        if not (key and equals and value) or key in named:
             raise InputError(f"{flag} takes each name once, as in {example}, not {text!r}.")
-        found[key] = value
-    return found
+        named[key] = value
+    return named
 
 
-def open_probe(
-    path: Path | None, layer: int | None, hewitt_layer: int | None, tree_distances: bool | None
-) -> "Probe | None":
-    if path is not None:
-        return cp.load_probe(
-            path, layer=layer, hewitt_layer=hewitt_layer, tree_distances=tree_distances
-        )
-    if hewitt_layer is not None or tree_distances is not None:
+def open_probes(
+    paths: list[Path] | None,
+    layer: int | None,
+    hewitt_layer: int | None,
+    tree_distances: bool | None,
+) -> "list[Probe]":
+    if not paths and (hewitt_layer is not None or tree_distances is not None):
         raise InputError("--hewitt-layer and --tree-distances describe a file given with --probe.")
-    return None
+    return [
+        cp.load_probe(path, layer=layer, hewitt_layer=hewitt_layer, tree_distances=tree_distances)
+        for path in paths or ()
+    ]

@@ -27,6 +27,7 @@ def train(
         Path | None, Option(help="CoNLL-U to score on. [default: every tenth sentence]")
     ] = None,
     model: o.Model = DEFAULT_MODEL,
+    revision: o.Revision = None,
     layer: Annotated[
         int, Option(help="The output of this block; 0 is the embeddings.")
     ] = DEFAULT_LAYER,
@@ -34,6 +35,9 @@ def train(
     rank: Annotated[int, Option(help="The rows of B.")] = 128,
     epochs: Annotated[int | None, Option(help="[default: enough for 2,500 steps]")] = None,
     seed: o.Seed = 0,
+    control: Annotated[
+        bool, Option("--control", help="Learn meaningless trees, to serve as a placebo.")
+    ] = False,
     vectors: Vectors = None,
     device: o.Device = "auto",
 ) -> None:
@@ -43,12 +47,14 @@ def train(
     probe = cp.train_probe(
         treebank,
         model=model,
+        revision=revision,
         layer=layer,
         dev=dev,
         kind=kind,
         rank=rank,
         epochs=epochs,
         seed=seed,
+        control=control,
         vectors=vectors,
         device=device,
     )
@@ -64,19 +70,28 @@ def evaluate(
     layer: o.Layer = None,
     hewitt_layer: o.HewittLayer = None,
     model: Annotated[str | None, Option(help="[default: the probe's]", metavar="NAME")] = None,
+    revision: o.Revision = None,
     train: Annotated[
-        Path | None, Option(help="CoNLL-U for the layer-0 baseline. [default: cross-fit]")
+        Path | None, Option(help="CoNLL-U for the layer-0 and control probes. [default: cross-fit]")
     ] = None,
     vectors: Vectors = None,
     device: o.Device = "auto",
 ) -> None:
-    """Score a probe, by default the shipped one, against two baselines."""
+    """Score a probe, by default the shipped one, against two baselines and its control."""
     if probe is None and layer is not None:
         raise InputError("--layer describes a file given with --probe.")
-    out, opened = out or Path("runs", "probe"), o.open_probe(probe, layer, hewitt_layer, None)
+    out = out or Path("runs", "probe")
+    opened = o.open_probes([probe] if probe else None, layer, hewitt_layer, None)
     print(
         cp.evaluate_probe(
-            treebank, out, probe=opened, model=model, train=train, vectors=vectors, device=device
+            treebank,
+            out,
+            probe=opened[0] if opened else None,
+            model=model,
+            revision=revision,
+            train=train,
+            vectors=vectors,
+            device=device,
         )
     )
     print(f"Written to {out}.")

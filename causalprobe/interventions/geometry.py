@@ -16,10 +16,10 @@ def distances(s: Tensor, v: Tensor, d: Tensor, moved: Tensor) -> dict[str, Tenso
         "dp_v": moved - v,
         "dp_d": moved - d,
     }
-    found = {name: x.square().sum(-1).expand(len(moved)) for name, x in pairs.items()}
+    squared = {name: x.square().sum(-1).expand(len(moved)) for name, x in pairs.items()}
     for p, toward in (("ps", s), ("pd", d)):
         axis = unit(toward - v)
         along = (moved - v) @ axis
-        found[f"dp_{p}"] = (moved - v - torch.outer(along, axis)).square().sum(-1)
-        found[f"{p}_v"] = along.sign() * along.square()
-    return {f"dist_{name}": x for name, x in found.items()}
+        squared[f"dp_{p}"] = (moved - v - torch.outer(along, axis)).square().sum(-1)
+        squared[f"{p}_v"] = along.sign() * along.square()
+    return {f"dist_{name}": x for name, x in squared.items()}

@@ -1,7 +1,7 @@
 """Every arm of one item: the hidden vectors that replace its distractor."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,8 +11,6 @@ from causalprobe import arms
 from causalprobe.interventions.definitions import RANDOM_MOVE, Intervention, Points, unit
 from causalprobe.interventions.draws import generator, mirrored_draws
 from causalprobe.subspaces.subspace import Subspace, inside_random_subspace
-
-_FIXED_ARMS = 5  # identity, the three swaps and match-random: one draw each
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,11 @@ class Moves:
     draw: np.ndarray  # (n,)
     shift: Tensor  # (n, W)
     swap: Tensor  # (W,): the twin's complement less the distractor's
+    swaps_subject: bool = False  # whether the subject's vector is its twin's meanwhile
+
+    def vectors(self, d: Tensor) -> Tensor:
+        """(2n, W): each draw as the paper runs it, then swapped."""
+        return torch.stack([d + self.shift, d + self.shift + self.swap], dim=1).flatten(0, 1)
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,10 @@ class Grid:
 
     @property
     def rows_per_item(self) -> int:
-        targeted = sum(len(self.radii_of(arm)) for arm in self.targeted)
-        return 2 * (_FIXED_ARMS + self.draws * (len(self.radii_of(RANDOM_MOVE)) + 2 * targeted))
+        targeted = controls = sum(len(self.radii_of(arm)) for arm in self.targeted)
+        drawn = self.draws * (len(self.radii_of(RANDOM_MOVE)) + targeted + controls)
+        undrawn = len(set(arms.UNTARGETED) - {RANDOM_MOVE.name})
+        return 2 * (drawn + undrawn)  # each also swapped
 
     def moves(self, item: tuple[str, str], clean: Clean, space: Subspace) -> Iterator[Moves]:
         """`item` is its dataset and name, which with the seed decide every draw."""
@@ -69,8 +74,8 @@ class Grid:
 
         def draws(arm: Intervention, control: bool) -> list[Tensor]:
             key = (self.seed, *item, arm.name, control)
-            found = mirrored_draws(key, self.radii_of(arm), self.draws, space.rank, self.cone_rate)
-            return [torch.from_numpy(x).to(d) for x in found]
+            arrays = mirrored_draws(key, self.radii_of(arm), self.draws, space.rank, self.cone_rate)
+            return [torch.from_numpy(x).to(d) for x in arrays]
 
         yield fixed(arms.IDENTITY, torch.zeros_like(swap))
         for arm in (RANDOM_MOVE, *self.targeted):
@@ -100,4 +105,4 @@ class Grid:
         outside = clean.twin - clean.d - to_twin
         yield fixed(arms.SWAP_RANDOM, to_twin, outside)
         yield fixed(arms.MATCH_RANDOM, unit(to_subject) * space.lift(s - d).norm(), outside)
-        yield fixed(arms.SWAP_SUBJECT, torch.zeros_like(swap))  # last: it alone alters the subject
+        yield replace(fixed(arms.SWAP_SUBJECT, torch.zeros_like(swap)), swaps_subject=True)

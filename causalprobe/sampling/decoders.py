@@ -1,6 +1,6 @@
 """Logistic decoders of a noun's number (A1, A4), cross-fitted by lemma."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from causalprobe.interventions.draws import generator
 from causalprobe.models.compute import map_threads
+from causalprobe.progress import progress
 from causalprobe.stimuli.items import Item
 from causalprobe.subspaces.subspace import Subspace
 
@@ -56,41 +57,74 @@ def _logistic(x: np.ndarray, plural: np.ndarray, view: np.ndarray | None) -> np.
     return np.append(w if view is None else w @ view, fitted.intercept_[0] - w @ scaler.mean_)
 
 
+def _views(space: Subspace) -> dict[str, np.ndarray]:
+    """The matrices through which a probe's own two decoders see a vector."""
+    outside = space.complement(torch.eye(space.read.shape[1], dtype=torch.float64)).numpy()
+    # A standardised decoder would blow rounding noise up where the subspace holds a whole axis.
+    outside[np.linalg.norm(outside, axis=1) < 1e-6] = 0
+    return {"subspace": space.read.numpy(), "complement": outside}
+
+
 def fit_decoders(
-    items: Sequence[Item], nouns: Tensor, folds: dict[str, int], space: Subspace, seed: int
-) -> Decoders:
-    """`nouns` (items, 4, W) are each item's subject, its twin, the distractor and its twin."""
+    items: Sequence[Item],
+    nouns: Tensor,
+    folds: dict[str, int],
+    spaces: Sequence[Subspace],
+    seed: int,
+) -> list[Decoders]:
+    """Decoders for each of `spaces`, which share the fits that do not depend on the subspace.
+
+    `nouns` (items, 4, W) are each item's subject, its twin, the distractor and its twin.
+    """
     x = nouns.flatten(0, 1).numpy()
     plural = np.array([[i.plural, not i.plural, not i.plural, i.plural] for i in items]).ravel()
     fold = np.repeat([[folds[i.subject], folds[i.distractor]] for i in items], 2)
     width = x.shape[1]
-    outside = space.complement(torch.eye(width, dtype=torch.float64)).numpy()
-    random = generator(seed, "decoder subspace").standard_normal((space.rank, width))
-    # A standardised decoder would blow rounding noise up where the subspace holds a whole axis.
-    outside[np.linalg.norm(outside, axis=1) < 1e-6] = 0
+    own_views = [_views(space) for space in spaces]
+    random_views = {
+        rank: generator(seed, "decoder subspace").standard_normal((rank, width))
+        for rank in {space.rank for space in spaces}
+    }
 
     def fit(pair: tuple[int, ...]) -> np.ndarray:
         seen = ~np.isin(fold, pair)
         if not seen.any():
-            return np.full((len(SPACES), width + 1), np.nan)
-        labels = plural[seen]
-        views = (space.B.numpy(), outside, None, random)
-        shuffled = _logistic(x[seen], generator(seed, "shuffle", *pair).permutation(labels), None)
-        return np.stack([*(_logistic(x[seen], labels, view) for view in views), shuffled])
+            return np.full((len(spaces), len(SPACES), width + 1), np.nan)
+        known, labels = x[seen], plural[seen]
+        shuffled = generator(seed, "shuffle", *pair).permutation(labels)
+        shared = {
+            "hidden": _logistic(known, labels, None),
+            "shuffled": _logistic(known, shuffled, None),
+        }
+        random = {rank: _logistic(known, labels, view) for rank, view in random_views.items()}
+        by_space = []
+        for space, views in zip(spaces, own_views, strict=True):
+            own = {name: _logistic(known, labels, view) for name, view in views.items()}
+            fitted = shared | own | {"random": random[space.rank]}
+            by_space.append([fitted[name] for name in SPACES])
+        return np.array(by_space)
 
-    weights = np.empty((FOLDS, FOLDS, len(SPACES), width + 1))
+    weights = np.empty((len(spaces), FOLDS, FOLDS, len(SPACES), width + 1))
     pairs = list(combinations_with_replacement(range(FOLDS), 2))
-    for (a, b), fitted in zip(pairs, map_threads(fit, pairs, torch.get_num_threads()), strict=True):
-        weights[a, b] = weights[b, a] = fitted
-    return Decoders(weights, folds)
+    with progress("Fitting number decoders (folds)", len(pairs)) as advance:
+        fits = map_threads(fit, pairs, torch.get_num_threads())
+        for (a, b), fitted in zip(pairs, fits, strict=True):
+            weights[:, a, b] = weights[:, b, a] = fitted
+            advance(1)
+    return [Decoders(of_space, folds) for of_space in weights]
 
 
-def held_out_accuracy(decoders: Decoders, items: Sequence[Item], nouns: Tensor) -> dict[str, float]:
-    """The share of clean nouns that each decoder gets right, for spaces that have one."""
+def held_out_accuracy(
+    decoders: Mapping[str, Decoders], items: Sequence[Item], nouns: Tensor
+) -> dict[str, float]:
+    """The share of clean nouns that each decoder gets right, for spaces that have one.
+
+    `decoders` are by probe, and an item is read by those of its own.
+    """
     truth = torch.tensor([0.0, 1.0, 1.0, 0.0])
     errors = torch.stack(
         [
-            (torch.stack(list(decoders(item, x).values())) - truth).abs()
+            (torch.stack(list(decoders[item.probe](item, x).values())) - truth).abs()
             for item, x in zip(items, nouns, strict=True)
         ]
     )

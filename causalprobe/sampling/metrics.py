@@ -13,6 +13,7 @@ class Scorer:
 
     def __init__(self, verbs: Verbs, own: Iterable[tuple[int, int]]) -> None:
         singular, plural = zip(*verbs.ids, strict=True)
+        self.verbs = verbs
         self.pairs = len(singular)
         self.tokens = [*singular, *plural, *sorted({token for pair in own for token in pair})]
         self._column = {token: column for column, token in enumerate(self.tokens)}

@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,17 +20,19 @@ from causalprobe.models.masked_lm import MaskedLM
 from causalprobe.progress import progress
 from causalprobe.sampling.decoders import Decoders, assign_folds, fit_decoders, held_out_accuracy
 from causalprobe.sampling.metrics import Scorer
-from causalprobe.sampling.sampler import Job, clean_pass
+from causalprobe.sampling.sampler import Calibrated, Job, clean_pass
+from causalprobe.sampling.turns import take_turns
 from causalprobe.settings import Design
 from causalprobe.stimuli.frames import Frame
 from causalprobe.stimuli.items import Item, select_items
 from causalprobe.stimuli.verbs import Verbs, verb_list
-from causalprobe.store.layout import MAX_CELLS
+from causalprobe.store.layout import MAX_CELLS, RUN_VERSION, shard_schema
+from causalprobe.subspaces.probes.cautions import caution
 from causalprobe.subspaces.probes.probe import Probe
 from causalprobe.subspaces.subspace import Subspace
 
 Custom = Intervention | Callable[[Points], Tensor]
-DECODER_ITEMS = 1200  # more would not sharpen a decoder of one bit
+CALIBRATION_ITEMS = 1200  # more would not sharpen a decoder of one bit, or a median
 SHARD_ROWS = (1000, 100_000)  # small enough that a kill loses little, large enough for a GPU
 SHARDS = 1000
 
@@ -66,12 +68,41 @@ def check_layer(model: MaskedLM, layer: int) -> None:
         )
 
 
+def _checked(probes: Sequence[Probe], model: MaskedLM) -> dict[str, Probe]:
+    """By label, once each fits the model and all can stand in one run."""
+    probes = [probe.checked(model) for probe in probes]
+    for probe in probes:
+        check_layer(model, probe.layer)
+    if len(layers := sorted({probe.layer for probe in probes})) > 1:
+        raise InputError(f"The probes are for layers {layers}; a run has one, and `sweep` several.")
+    if len({probe.placebo for probe in probes}) > 1:
+        raise InputError("Some of the probes are placebos and some are not; give each kind a run.")
+    if len({(probe.kind, probe.tree_distances) for probe in probes}) > 1:
+        raise InputError(
+            "The probes differ in kind, or in whether they give tree distances, so their radii "
+            "would not mean the same; give each kind a run."
+        )
+    by_label = {probe.label: probe for probe in probes}
+    if len(by_label) < len(probes):
+        raise InputError("The same probe is given twice.")
+    return by_label
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What the run's clean nouns give, by probe."""
+
+    weights: np.ndarray  # the decoders', with a first axis for the probes
+    scales: dict[str, float]
+    accuracy: dict[str, float]  # held out, by the space that is decoded
+
+
 @dataclass(frozen=True)
 class Plan:
     design: Design
     model: MaskedLM
-    probe: Probe
-    space: Subspace
+    probes: dict[str, Probe]  # by label, as are the spaces
+    spaces: dict[str, Subspace]
     grid: Grid
     items: list[Item]
     dropped: pd.DataFrame
@@ -84,33 +115,47 @@ class Plan:
         grid: Grid,
         frames: list[Iterable[Frame]],
         model: MaskedLM,
-        probe: Probe,
+        probes: Sequence[Probe],
     ) -> "Plan":
-        probe = probe.checked(model)
-        check_layer(model, probe.layer)
-        space = Subspace.of(probe.B)
+        by_label = _checked(probes, model)
+        spaces = {label: Subspace.of(probe.B) for label, probe in by_label.items()}
         items, dropped = select_items(frames, design.items, model.tokenizer, model.max_pieces)
         if (cells := len(items) * replace(grid, draws=1).rows_per_item) > MAX_CELLS:
             raise InputError(
                 f"Items × arms come to {cells:,}, over the limit of {MAX_CELLS:,}; "
                 "use fewer items or radii."
             )
+        items = take_turns(items, list(by_label), design.seed)
         verbs = verb_list(model.tokenizer, design.verbs, [item.verb for item in items])
-        return cls(design, model, probe, space, grid, items, dropped, verbs)
+        return cls(design, model, by_label, spaces, grid, items, dropped, verbs)
+
+    @property
+    def first_probe(self) -> Probe:
+        """It shares its layer, its kind and whether it is a placebo with the others."""
+        return next(iter(self.probes.values()))
+
+    @property
+    def layer(self) -> int:
+        return self.first_probe.layer
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for probe in self.probes.values() if (warning := caution(probe))]
 
     @property
     def items_per_shard(self) -> int:
         rows = np.clip(len(self.items) * self.grid.rows_per_item // SHARDS, *SHARD_ROWS)
         return max(1, int(rows) // self.grid.rows_per_item)
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, version: int) -> dict[str, Any]:
         """What must be equal for two commands to be the same run. Files count by their content."""
         design = asdict(self.design)
-        return {
+        hashes = [probe.sha256 for probe in self.probes.values()]
+        identity = {
             "model": self.model.fingerprint,
-            "layer": self.probe.layer,
-            "probe": self.probe.sha256,
-            "tree_distances": self.probe.tree_distances,
+            "layer": self.layer,
+            "probe": self.first_probe.sha256,
+            "tree_distances": self.first_probe.tree_distances,
             "precision": self.model.precision,
             **{key: design[key] for key in ("radii", "draws", "seed", "match", "cone_rate")},
             "interventions": [_describe(arm) for arm in self.grid.targeted[len(TARGETED) :]],
@@ -118,15 +163,29 @@ class Plan:
             "sentences": _digest([(i.dataset, i.name, i.twin.ids, i.verb_ids) for i in self.items]),
             "verbs": _digest(self.verbs.ids),
         }
+        if version == 1 and len(hashes) == 1:  # that format had one probe and no template column
+            return identity
+        labels = _digest([(item.template, item.probe) for item in self.items])
+        return identity | {"probes": hashes, "labels": labels}
 
-    def description(self, device: str) -> dict[str, Any]:
+    def _probe_record(self, probe: Probe) -> dict[str, Any]:
+        return {
+            "sha256": probe.sha256,
+            "kind": probe.kind,
+            "rank": self.spaces[probe.label].rank,
+            "tree_distances": probe.tree_distances,
+            "training": probe.training,
+            "scores": {name: x for name, x in probe.scores.items() if np.isfinite(x)},
+        }
+
+    def description(self, device: str, calibration: Calibration) -> dict[str, Any]:
         """The manifest's account of the run, for people and for the report."""
         settings = asdict(self.design)
         for key in ("lexicon", "stimuli", "verbs"):
             settings[key] = settings[key] and Path(settings[key]).name
-        model, probe = self.model, self.probe
+        model = self.model
         return {
-            "settings": settings | {"layer": probe.layer},
+            "settings": settings | {"layer": self.layer},
             "model": {
                 "name": model.name,
                 "revision": model.revision,
@@ -134,38 +193,51 @@ class Plan:
                 "device": device,
                 "precision": model.precision,
             },
-            "probe": {
-                "sha256": probe.sha256,
-                "kind": probe.kind,
-                "rank": self.space.rank,
-                "tree_distances": probe.tree_distances,
-                "training": probe.training,
-                "scores": {name: x for name, x in probe.scores.items() if np.isfinite(x)},
-            },
+            "probe": self._probe_record(self.first_probe),
+            "probes": [
+                {"label": label} | self._probe_record(probe) for label, probe in self.probes.items()
+            ],
+            "placebo": self.first_probe.placebo,
+            "warnings": self.warnings,
             "verbs": {"source": self.verbs.source, "count": len(self.verbs.ids)},
             "items": len(self.items),
             "dropped": len(self.dropped),
+            "radius_scale": calibration.scales[self.first_probe.label],
+            "radius_scales": calibration.scales,
+            "decoder_accuracy": calibration.accuracy,
         }
 
-    def calibrate(self) -> tuple[Decoders, float, dict[str, float]]:
-        """From the run's clean nouns: the decoders, the radii's scale and held-out accuracies."""
-        items, vectors = self.items[:DECODER_ITEMS], []
+    def _clean_nouns(self, items: Sequence[Item]) -> Tensor:
+        """(items, 4, W): the subject, its twin, the distractor and its twin."""
+        vectors = []
         with progress("Reading clean nouns (items)", len(items)) as advance:
             for start in range(0, len(items), 200):
-                part = clean_pass(self.model, items[start : start + 200], self.probe.layer)
+                part = clean_pass(self.model, items[start : start + 200], self.layer)
                 vectors += [torch.stack([c.s, c.subject_twin, c.d, c.twin]).cpu() for _, c in part]
                 advance(len(part))
-        nouns, seed = torch.stack(vectors), self.design.seed
-        decoders = fit_decoders(items, nouns, assign_folds(self.items, seed), self.space, seed)
-        s_to_d = self.space.project(nouns[:, 0] - nouns[:, 2]).square().sum(1)
-        scale = 1.0 if self.probe.tree_distances else float(np.median(s_to_d.numpy()))
-        return decoders, scale, held_out_accuracy(decoders, items, nouns)
+        return torch.stack(vectors)
 
-    def job(self, weights: np.ndarray, scale: float) -> Job:
-        return Job(
-            self.probe.layer,
-            replace(self.grid, scale=scale),
-            self.space,
-            Decoders(weights, assign_folds(self.items, self.design.seed)),
-            Scorer(self.verbs, (item.verb_ids for item in self.items)),
-        )
+    def calibrate(self) -> Calibration:
+        """Every probe is calibrated on all the nouns, not only on those of its own items."""
+        items, seed = self.items[:CALIBRATION_ITEMS], self.design.seed
+        nouns = self._clean_nouns(items)
+        folds = assign_folds(self.items, seed)
+        decoders = fit_decoders(items, nouns, folds, list(self.spaces.values()), seed)
+        s, _, d, _ = nouns.unbind(1)
+        scales = dict.fromkeys(self.spaces, 1.0)
+        if not self.first_probe.tree_distances:
+            for label, space in self.spaces.items():
+                scales[label] = float(np.median(space.project(s - d).square().sum(1).numpy()))
+        accuracy = held_out_accuracy(dict(zip(self.spaces, decoders, strict=True)), items, nouns)
+        return Calibration(np.stack([each.weights for each in decoders]), scales, accuracy)
+
+    def job(
+        self, weights: np.ndarray, scales: Mapping[str, float], version: int = RUN_VERSION
+    ) -> Job:
+        folds = assign_folds(self.items, self.design.seed)
+        probes = {
+            label: Calibrated(space, scales[label], Decoders(of_probe, folds))
+            for (label, space), of_probe in zip(self.spaces.items(), weights, strict=True)
+        }
+        scorer = Scorer(self.verbs, (item.verb_ids for item in self.items))
+        return Job(self.layer, self.grid, probes, scorer, shard_schema(version))

@@ -13,33 +13,64 @@ from causalprobe.models.loading import load_model
 from causalprobe.models.masked_lm import MaskedLM
 from causalprobe.progress import duration, note, progress
 from causalprobe.sampling import cluster, local
-from causalprobe.sampling.plan import Custom, Plan, check_layer, make_grid
+from causalprobe.sampling.mass import clean_masses, low_mass_warning
+from causalprobe.sampling.plan import CALIBRATION_ITEMS, Custom, Plan, check_layer, make_grid
 from causalprobe.sampling.sampler import Job, Sampler
-from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL, Design
+from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL, MAX_PROBES, Design, in_range
 from causalprobe.stimuli.items import candidate_frames
 from causalprobe.stimuli.verbs import read_verbs
-from causalprobe.store.layout import Run, RunWriter, exclusive, versions
+from causalprobe.store.layout import (
+    Run,
+    RunWriter,
+    exclusive,
+    stored_manifest,
+    stored_version,
+    versions,
+)
 from causalprobe.subspaces.probes.catalog import find_probes
 from causalprobe.subspaces.probes.probe import Probe, load_probe
 
+Probes = str | Path | Probe | Sequence[str | Path | Probe]
+
 
 def _prepare(plan: Plan, writer: RunWriter, device: str) -> Job:
-    """Decoders and scale are stored, so that a resumed run uses the very same ones."""
+    """Decoders and scales are stored, so that a resumed run uses the very same ones."""
     weights = writer.read_decoders() if writer.started else None
     if weights is None:
-        decoders, scale, accuracy = plan.calibrate()
-        weights = decoders.weights
+        calibration = plan.calibrate()
+        weights = calibration.weights
         writer.write_decoders(weights)
         if not writer.started:
             write_csv(writer.run.path / "dropped.csv", plan.dropped)
-            measured = {"radius_scale": scale, "decoder_accuracy": accuracy}
             libraries = versions("torch", "transformers", "scikit-learn")
             writer.start(
-                plan.description(device) | measured | {"versions": libraries},
+                plan.description(device, calibration) | {"versions": libraries},
                 rows=len(plan.items) * plan.grid.rows_per_item,
                 shard_rows=plan.items_per_shard * plan.grid.rows_per_item,
             )
-    return plan.job(weights, writer.run.manifest["radius_scale"])
+    manifest = writer.run.manifest
+    if writer.version == 1:
+        return plan.job(weights, {plan.first_probe.label: manifest["radius_scale"]}, version=1)
+    return plan.job(weights, manifest["radius_scales"])
+
+
+def _announce(plan: Plan) -> None:
+    per_item = plan.grid.rows_per_item
+    probes = "one probe" if len(plan.probes) == 1 else f"{len(plan.probes)} probes in turn"
+    note(
+        f"{len(plan.items):,} items × {per_item:,} arms and draws = {len(plan.items) * per_item:,} "
+        f"samples at layer {plan.layer} of {plan.model.name}, with {probes}."
+    )
+    if len(plan.dropped):
+        note(f"Dropped {len(plan.dropped):,} items; dropped.csv gives the reasons.")
+    for warning in plan.warnings:
+        note(f"Warning: {warning}")
+
+
+def _warn_of_low_mass(plan: Plan) -> None:
+    items = plan.items[:CALIBRATION_ITEMS]
+    if warning := low_mass_warning(items, clean_masses(plan.model, items, plan.verbs)):
+        note(warning)
 
 
 def _expected_seconds(plan: Plan, job: Job, rows: int) -> float:
@@ -54,17 +85,15 @@ def _expected_seconds(plan: Plan, job: Job, rows: int) -> float:
 
 def _fill(plan: Plan, writer: RunWriter, client: Any, device: str) -> None:
     per_item = plan.grid.rows_per_item
-    note(
-        f"{len(plan.items):,} items × {per_item:,} arms and draws = "
-        f"{len(plan.items) * per_item:,} samples at layer {plan.probe.layer} of {plan.model.name}."
-    )
-    if len(plan.dropped):
-        note(f"Dropped {len(plan.dropped):,} items; dropped.csv gives the reasons.")
+    _announce(plan)
+    if not writer.started:
+        _warn_of_low_mass(plan)
     job = _prepare(
         plan, writer, str(plan.model.device) if client is None else f"cluster ({device})"
     )
-    if not plan.probe.tree_distances:
-        note(f"The probe gives no tree distances, so radii are scaled by {job.grid.scale:.3g}.")
+    if not plan.first_probe.tree_distances:
+        scales = ", ".join(f"{probe.scale:.3g}" for probe in job.probes.values())
+        note(f"The probe gives no tree distances, so radii are scaled by {scales}.")
     size = writer.run.manifest["shard_rows"] // per_item
     shards = {index: plan.items[index * size : (index + 1) * size] for index in writer.missing()}
     rows = per_item * sum(map(len, shards.values()))
@@ -81,20 +110,56 @@ def _fill(plan: Plan, writer: RunWriter, client: Any, device: str) -> None:
             computed = local.compute_shards(Sampler(model, job), shards, advance)
         else:
             name = str(Path(model.name).resolve()) if Path(model.name).is_dir() else model.name
-            spec = cluster.ModelSpec(name, model.fingerprint, device, model.precision)
+            spec = cluster.ModelSpec(
+                name, model.fingerprint, device, model.precision, model.revision
+            )
             computed = cluster.compute_shards(client, spec, job, shards, advance)
         with closing(computed):
             for index, content in computed:
                 writer.write_shard(index, content)
 
 
-def open_model(model: str | Path | MaskedLM, device: str, precision: str, remote: bool) -> MaskedLM:
+def open_model(
+    model: str | Path | MaskedLM, device: str, precision: str, revision: str | None, remote: bool
+) -> MaskedLM:
     """With a cluster, `device` is the workers'; the client may have no GPU and needs none."""
     if isinstance(model, MaskedLM):
         return model
     if remote and precision == "auto":
         precision = "float16" if device.startswith("cuda") else "float32"
-    return load_model(model, device="cpu" if remote else device, precision=precision)
+    return load_model(
+        model, device="cpu" if remote else device, precision=precision, revision=revision
+    )
+
+
+def open_probes(probe: Probes | None, layer: int | None = None) -> list[Probe]:
+    """One probe or several, as files or not. If `layer` is given, each must be for it."""
+    given = [probe] if isinstance(probe, str | Path | Probe) else list(probe or ())
+    probes = [each if isinstance(each, Probe) else load_probe(each, layer=layer) for each in given]
+    for each in probes:
+        if layer not in (None, each.layer):
+            raise InputError(f"The probe is for layer {each.layer}, not layer {layer}.")
+    return probes
+
+
+def probes_in(out: Path) -> int | None:
+    """How many probes the run in `out` began with, which it keeps though more are now at hand."""
+    manifest = stored_manifest(out)
+    if manifest is None or "simulation" in manifest:
+        return None
+    return 1 if manifest["format_version"] == 1 else len(manifest["probes"])
+
+
+def _with_stored_frames(design: Design, out: Path) -> Design:
+    """A run in the first format has the paper's frames, whatever the preset now says."""
+    if stored_version(out) > 1 or design.templates or design.stimuli:
+        return design
+    if design.resolved().templates != "paper":
+        note(
+            f"{out} holds a run from an earlier release, so it keeps the paper's frames and one "
+            "probe; another --out gets the varied frames."
+        )
+    return replace(design, templates="paper")
 
 
 def sample(
@@ -102,7 +167,9 @@ def sample(
     design: Design | None = None,
     *,
     model: str | Path | MaskedLM = DEFAULT_MODEL,
-    probe: str | Path | Probe | None = None,
+    revision: str | None = None,
+    probe: Probes | None = None,
+    probes: int | None = None,
     layer: int | None = None,
     treebank: str | Path | None = None,
     interventions: Sequence[Custom] = (),
@@ -112,28 +179,32 @@ def sample(
 ) -> Run:
     """Run every arm on every item and write the samples to the folder `out`. Calling again resumes.
 
-    Without `probe`, the shipped or cached one for the model and `layer` is used, or one is trained
-    on `treebank`. `interventions` are targeted arms to run beside the paper's. `scheduler` is the
-    address of a dask scheduler, or a `distributed.Client`.
+    Items take turns among the probes: `probe`, which may be a sequence, or else a number of
+    `probes` (five) for the model and `layer`, shipped, cached or trained on `treebank`.
+    `interventions` are targeted arms to run beside the paper's. `scheduler` is the address of a
+    dask scheduler, or a `distributed.Client`.
     """
-    design = (design or Design()).resolved()
+    out = Path(out)
+    design = _with_stored_frames(design or Design(), out).resolved()
     grid = make_grid(design, interventions)
     frames = candidate_frames(design)
     if design.verbs is not None:
         read_verbs(design.verbs)  # a faulty file is named before the model loads
-    if isinstance(probe, str | Path):
-        probe = load_probe(probe, layer=layer)
-    if probe is not None and layer not in (None, probe.layer):
-        raise InputError(f"The probe is for layer {probe.layer}, not layer {layer}.")
+    in_range("probes", probes, 1, MAX_PROBES)
+    chosen = open_probes(probe, layer)
+    if chosen and probes not in (None, len(chosen)):
+        raise InputError(
+            "Give the probes themselves (--probe) or their number (--probes), not both."
+        )
     with cluster.connect(scheduler) as client:
-        lm = open_model(model, device, precision, remote=client is not None)
-        if probe is None:
+        lm = open_model(model, device, precision, revision, remote=client is not None)
+        if not chosen:
             if layer is None:
                 layer = round(DEFAULT_LAYER / 12 * lm.layers)  # the paper's depth
             check_layer(lm, layer)
-            probe = find_probes(lm, [layer], treebank)[layer]
-        plan = Plan.of(design, grid, frames, lm, probe)
-        with exclusive(Path(out)):
-            writer = RunWriter(Path(out), plan.identity())
+            chosen = find_probes(lm, {layer: probes or probes_in(out)}, treebank)[layer]
+        plan = Plan.of(design, grid, frames, lm, chosen)
+        with exclusive(out):
+            writer = RunWriter(out, plan.identity(stored_version(out)))
             _fill(plan, writer, client, device)
     return writer.run

@@ -10,13 +10,23 @@ from torch import Tensor
 
 from causalprobe.errors import InputError
 from causalprobe.interventions.geometry import distances
-from causalprobe.interventions.moves import Clean, Grid
-from causalprobe.models.encoder import Paused
+from causalprobe.interventions.moves import Clean, Grid, Moves
 from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.models.patch import Paused
 from causalprobe.sampling.decoders import Decoders
+from causalprobe.sampling.mass import mass, vocabulary
 from causalprobe.sampling.metrics import Scorer
 from causalprobe.stimuli.items import Item
 from causalprobe.subspaces.subspace import Subspace
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """A probe's subspace, with what the run's clean nouns say about it."""
+
+    space: Subspace
+    scale: float  # what one unit of radius is, as a squared distance in the subspace
+    decoders: Decoders
 
 
 @dataclass(frozen=True)
@@ -25,9 +35,9 @@ class Job:
 
     layer: int
     grid: Grid
-    space: Subspace
-    decoders: Decoders
+    probes: dict[str, Calibrated]  # by label
     scorer: Scorer
+    schema: pa.Schema  # the columns to write
 
 
 def clean_pass(
@@ -36,7 +46,7 @@ def clean_pass(
     """Each item's sentence at `layer`, (T, W), and its clean vectors."""
     sentences = [m.ids for item in items for m in (item.sentence, item.twin, item.subject_twin)]
     states = {i: x for i, (x,) in model.hidden_states(sentences, [layer], threads=threads)}
-    found = []
+    passes = []
     for index, item in enumerate(items):
         hidden, twin, subject_twin = (states[3 * index + offset] for offset in range(3))
         at = item.sentence
@@ -45,81 +55,122 @@ def clean_pass(
             twin[item.twin.distractor],
             subject_twin[item.subject_twin.subject],
         )
-        found.append((hidden, Clean(*(x.double() for x in vectors))))
-    return found
+        passes.append((hidden, Clean(*(x.double() for x in vectors))))
+    return passes
 
 
-def _repeated(texts: Sequence[str], counts: Sequence[int]) -> pa.Array:
-    return pa.array(texts, pa.string()).take(np.repeat(np.arange(len(texts)), counts))
+def _arm_columns(moves: Sequence[Moves]) -> dict[str, np.ndarray]:
+    counts = [2 * len(m.draw) for m in moves]
+    return {
+        "intervention": np.repeat([m.intervention for m in moves], counts),
+        "control": np.repeat([m.control for m in moves], counts),
+        "radius": np.concatenate([m.radius for m in moves]).repeat(2),
+        "draw": np.concatenate([m.draw for m in moves]).repeat(2),
+        "swapped": np.tile([False, True], sum(counts) // 2),
+    }
+
+
+def _item_columns(item: Item) -> dict[str, str]:
+    return {
+        "dataset": item.dataset,
+        "item": item.name,
+        "subject": item.subject,
+        "distractor": item.distractor,
+        "text": item.text,
+        "verb": item.verb[item.plural],
+        "template": item.template,
+        "probe": item.probe,
+    }
+
+
+def _geometry(moves: Sequence[Moves], clean: Clean, space: Subspace) -> dict[str, Tensor]:
+    """Each move's length and distances, which its swapped row shares."""
+    shift = torch.cat([m.shift for m in moves])
+    step = space.project(shift)
+    s, v, d = space.project(torch.stack([clean.s, clean.v, clean.d]))
+    lengths = {"delta": step.norm(dim=1), "delta_hidden": shift.norm(dim=1)}
+    return {
+        name: x.repeat_interleave(2) for name, x in (lengths | distances(s, v, d, d + step)).items()
+    }
+
+
+def _decoded(
+    decoders: Decoders, item: Item, clean: Clean, vectors: Tensor, swaps_subject: Tensor
+) -> dict[str, Tensor]:
+    distractor = {f"n_{name}": n for name, n in decoders(item, vectors).items()}
+    own, swapped = decoders(item, torch.stack([clean.s, clean.subject_twin]))["hidden"]
+    return distractor | {"n_subject": torch.where(swaps_subject, swapped, own)}
+
+
+def _to_host(columns: dict[str, Tensor]) -> dict[str, np.ndarray]:
+    """One copy from the device, where each column's own would wait for it again."""
+    block = torch.stack([x.double() for x in columns.values()]).cpu().numpy()
+    return dict(zip(columns, block, strict=True))
 
 
 class Sampler:
     def __init__(self, model: MaskedLM, job: Job) -> None:
         self.model = model
         self.job = job
-        self.space = job.space.to(model.device)
+        self.spaces = {label: probe.space.to(model.device) for label, probe in job.probes.items()}
         self.read = model.reader(job.scorer.tokens)
+        self.read_all = model.reader(vocabulary(model))
 
     @torch.no_grad()
     def __call__(self, item: Item) -> pa.Table:
         """Rows come in pairs: each move as the paper runs it, then swapped."""
-        job, space, at = self.job, self.space, item.sentence
-        ((hidden, clean),) = clean_pass(self.model, [item], job.layer, threads=1)
-        moves = list(job.grid.moves((item.dataset, item.name), clean, space))
-        shift = torch.cat([m.shift for m in moves])
-        swap = torch.cat([m.swap.expand_as(m.shift) for m in moves])
-        vectors = torch.stack([clean.d + shift, clean.d + shift + swap], dim=1).flatten(0, 1)
-
-        paused = Paused(torch.tensor(at.ids, device=hidden.device), hidden, job.layer, at.verb)
-        other_subject = replace(paused, hidden=hidden.clone())
-        other_subject.hidden[at.subject] = clean.subject_twin
-        logits = torch.cat(
-            [
-                self.model.resume(paused, at.distractor, vectors[:-2], self.read),
-                self.model.resume(other_subject, at.distractor, vectors[-2:], self.read),
-            ]
+        paused, clean = self._pause(item)
+        moves = self.moves(item, clean)
+        vectors = torch.cat([m.vectors(clean.d) for m in moves])
+        swaps_subject = torch.tensor(
+            np.repeat([m.swaps_subject for m in moves], [2 * len(m.draw) for m in moves]),
+            device=vectors.device,
         )
-
-        measured = job.scorer(logits, item.plural, item.verb_ids)
-        step = space.project(shift)
-        s, v, d = space.project(torch.stack([clean.s, clean.v, clean.d]))
-        of_move = {"delta": step.norm(dim=1), "delta_hidden": shift.norm(dim=1)}
-        of_move |= distances(s, v, d, d + step)
-        subjects = job.decoders(item, torch.stack([clean.s, clean.subject_twin]))["hidden"]
-        measured |= {f"n_{name}": n for name, n in job.decoders(item, vectors).items()}
-        measured["n_subject"] = torch.cat([subjects[:1].expand(len(vectors) - 2), subjects[[1, 1]]])
-        measured |= {name: x.repeat_interleave(2) for name, x in of_move.items()}
-        # One copy from the device, where each column's own would wait for it again.
-        values = dict(
-            zip(
-                measured,
-                torch.stack([x.double() for x in measured.values()]).cpu().numpy(),
-                strict=True,
-            )
-        )
-
-        n, counts = len(vectors), [2 * len(m.draw) for m in moves]
-        names = _repeated([m.intervention for m in moves], counts)
-        if (broken := np.isnan(values["prob"])).any():
-            raise InputError(
-                f"The model's output is not finite under {names[broken.argmax()].as_py()} for "
-                f"{item.text!r} in {self.model.precision}."
-            )
-        labels = ("dataset", item.dataset), ("item", item.name), ("subject", item.subject)
-        columns = {name: _repeated([text], [n]) for name, text in labels}
-        columns |= {
-            "distractor": _repeated([item.distractor], [n]),
-            "intervention": names,
-            "radius": np.concatenate([m.radius for m in moves]).repeat(2),
-            "control": np.repeat([m.control for m in moves], counts),
-            "swapped": np.arange(n) % 2 == 1,
-            "delta": values.pop("delta"),
-            "prob": values.pop("prob"),
-            **{name: values.pop(name).astype(np.int8) for name in ("sd", "pmv", "evv")},
-            "draw": np.concatenate([m.draw for m in moves]).repeat(2).astype(np.int16),
-            "text": _repeated([item.text], [n]),
-            "verb": _repeated([item.verb[item.plural]], [n]),
-            "delta_hidden": values.pop("delta_hidden"),
-            **{name: x.astype(np.float32) for name, x in values.items()},
+        logits = self._resume(item, paused, clean, vectors, swaps_subject)
+        measured = {
+            **self.job.scorer(logits, item.plural, item.verb_ids),
+            **_geometry(moves, clean, self.spaces[item.probe]),
+            **_decoded(self.job.probes[item.probe].decoders, item, clean, vectors, swaps_subject),
+            "mass": self._clean_mass(item, paused, clean).expand(len(vectors)),
         }
-        return pa.table(columns)
+        columns = _arm_columns(moves) | _to_host(measured)
+        self._refuse_broken(item, columns)
+        return self._table(item, columns, len(vectors))
+
+    def moves(self, item: Item, clean: Clean) -> list[Moves]:
+        grid = replace(self.job.grid, scale=self.job.probes[item.probe].scale)
+        return list(grid.moves((item.dataset, item.name), clean, self.spaces[item.probe]))
+
+    def _pause(self, item: Item) -> tuple[Paused, Clean]:
+        ((hidden, clean),) = clean_pass(self.model, [item], self.job.layer, threads=1)
+        ids = torch.tensor(item.sentence.ids, device=hidden.device)
+        return Paused(ids, hidden, self.job.layer, item.sentence.verb), clean
+
+    def _resume(
+        self, item: Item, paused: Paused, clean: Clean, vectors: Tensor, swaps_subject: Tensor
+    ) -> Tensor:
+        """The scorer's logits with each of `vectors` as the distractor's."""
+        at = item.sentence
+        other_subject = replace(paused, hidden=paused.hidden.clone())
+        other_subject.hidden[at.subject] = clean.subject_twin
+        logits = torch.empty(len(vectors), len(self.job.scorer.tokens), device=vectors.device)
+        for sentence, rows in ((paused, ~swaps_subject), (other_subject, swaps_subject)):
+            logits[rows] = self.model.resume(sentence, at.distractor, vectors[rows], self.read)
+        return logits
+
+    def _clean_mass(self, item: Item, paused: Paused, clean: Clean) -> Tensor:
+        """Once an item, since it needs the whole vocabulary's logits."""
+        logits = self.model.resume(paused, item.sentence.distractor, clean.d[None], self.read_all)
+        return mass(logits, self.job.scorer.verbs)
+
+    def _refuse_broken(self, item: Item, columns: dict[str, np.ndarray]) -> None:
+        if (broken := np.isnan(columns["prob"])).any():
+            raise InputError(
+                f"The model's output is not finite under {columns['intervention'][broken.argmax()]} "
+                f"for {item.text!r} in {self.model.precision}."
+            )
+
+    def _table(self, item: Item, columns: dict[str, np.ndarray], rows: int) -> pa.Table:
+        labels = {name: pa.repeat(text, rows) for name, text in _item_columns(item).items()}
+        every, schema = labels | columns, self.job.schema
+        return pa.table({name: every[name] for name in schema.names}).cast(schema)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from causalprobe.errors import InputError
@@ -13,6 +13,7 @@ ROLES = ("subject", "distractor", "verb")
 NUMBERS = ("singular", "plural")
 MAX_TEMPLATE = 5000  # characters
 MAX_FRAMES = 1_000_000
+BETWEEN = " … "  # in a template's label, for what stands between the two nouns
 _SLOT = re.compile(r"\{([^{}]*)\}")
 
 
@@ -53,6 +54,19 @@ class Frame:
     subject: Forms
     distractor: Forms
     verb: Forms
+    # Not in the repr, by which a file's rows are ordered: stored runs rest on that order.
+    name: str = field(default="", repr=False)
+
+    @property
+    def label(self) -> str:
+        """For the `template` column: the name, or the template less what is between its nouns."""
+        if self.name:
+            return self.name
+        slots = {_slot(m[1])[0]: m for m in _SLOT.finditer(self.template) if not _slot(m[1])[1]}
+        first, second = sorted(slots[role].span() for role in ("subject", "distractor"))
+        verb_between = first < slots["verb"].span() < second
+        between = f"{BETWEEN}{{verb}}{BETWEEN}" if verb_between else BETWEEN
+        return self.template[: first[1]] + between + self.template[second[0] :]
 
     def write(self, subject_plural: bool, distractor_plural: bool, verb_plural: bool) -> Sentence:
         plural = dict(zip(ROLES, (subject_plural, distractor_plural, verb_plural), strict=True))
@@ -73,14 +87,15 @@ def read_stimuli(path: str | Path) -> Iterator[Frame]:
     """The rows of a stimuli file."""
     words = [f"{role}_{number}" for role in ROLES for number in NUMBERS]
     count = 0
-    for rows in read_table(path, ["construction", "template", *words]):
+    for rows in read_table(path, ["construction", "template", *words], ["frame"]):
         if (count := count + len(rows)) > MAX_FRAMES:
             raise InputError(f"{path} has more than {MAX_FRAMES:,} rows.")
         columns = [rows.texts(name) for name in ("construction", "template", *words)]
+        names = rows.texts("frame", required=False) if "frame" in rows.columns else [""] * len(rows)
         for row, (construction, template, *forms) in enumerate(zip(*columns, strict=True)):
             if fault := template_fault(template):
                 raise rows.fault(row, "template", fault)
             subject, distractor, verb = zip(forms[::2], forms[1::2], strict=True)
             if verb[0] == verb[1]:
                 raise rows.fault(row, "verb_plural", f"{verb[1]!r} is also the singular form")
-            yield Frame(construction, template, subject, distractor, verb)
+            yield Frame(construction, template, subject, distractor, verb, names[row])

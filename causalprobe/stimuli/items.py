@@ -10,8 +10,14 @@ import pandas as pd
 
 from causalprobe.errors import InputError
 from causalprobe.settings import MAX_ITEMS, Design
+from causalprobe.stimuli.constructions import (
+    CONSTRUCTIONS,
+    crossed_frames,
+    paper_frames,
+    varied_templates,
+)
 from causalprobe.stimuli.frames import NUMBERS, Forms, Frame, read_stimuli
-from causalprobe.stimuli.lexicon import CONSTRUCTIONS, read_lexicon
+from causalprobe.stimuli.lexicon import read_lexicon
 from causalprobe.stimuli.pieces import Unusable, mask, other_form, split
 
 
@@ -30,6 +36,7 @@ class Item:
     dataset: str
     name: str  # the sentence with its right verb
     text: str  # the sentence with the mask
+    template: str  # its frame's label
     subject: str  # lemmas
     distractor: str
     plural: bool  # the subject's number; the distractor has the other
@@ -38,6 +45,7 @@ class Item:
     sentence: Masked
     twin: Masked  # with the distractor in the other number
     subject_twin: Masked  # with the subject in the other number
+    probe: str = ""  # the label of the probe whose turn it is, once a run has given it one
 
 
 def _dataset(frame: Frame, plural: bool) -> str:
@@ -70,6 +78,7 @@ def encode(frame: Frame, plural: bool, tokenizer: Any, max_pieces: int) -> Item:
         dataset=_dataset(frame, plural),
         name=right.text,
         text=right.text[:start] + tokenizer.mask_token + right.text[end:],
+        template=frame.label,
         subject=frame.subject[0],
         distractor=frame.distractor[0],
         plural=plural,
@@ -83,14 +92,18 @@ def encode(frame: Frame, plural: bool, tokenizer: Any, max_pieces: int) -> Item:
 
 def candidate_frames(design: Design) -> list[Iterable[Frame]]:
     """For each construction, its frames in the order in which a run takes them."""
+    design = design.resolved()
     if design.stimuli is None:
         lexicon = read_lexicon(design.lexicon or "wide")
+        if design.templates == "paper":
+            return [paper_frames(c, lexicon, design.seed) for c in CONSTRUCTIONS]
         return [
-            lexicon.frames(construction, np.random.default_rng([design.seed, index]))
-            for index, construction in enumerate(CONSTRUCTIONS)
+            crossed_frames(c, lexicon, varied_templates(c.subjects), design.seed)
+            for c in CONSTRUCTIONS
         ]
     groups: dict[str, list[Frame]] = {}
-    for frame in sorted(read_stimuli(design.stimuli), key=repr):  # row order must not matter
+    # Row order must not matter.
+    for frame in sorted(read_stimuli(design.stimuli), key=lambda frame: (repr(frame), frame.name)):
         groups.setdefault(frame.construction, []).append(frame)
     rng = np.random.default_rng(design.seed)
     return [[group[i] for i in rng.permutation(len(group))] for group in groups.values()]
@@ -102,7 +115,7 @@ def _take(
     """Up to `count` items of each number, and (dataset, item, reason) for those passed over."""
     names: tuple[set[str], set[str]] = (set(), set())
     for tried, frame in enumerate(frames):
-        if all(len(taken) == count for taken in names):
+        if all(len(of_number) == count for of_number in names):
             return
         if tried >= MAX_ITEMS * (1 if count is None else 3):
             raise InputError(f"{frame.construction} has over {MAX_ITEMS:,} items; give --items.")
@@ -128,11 +141,11 @@ def select_items(
     datasets: dict[str, list[Item]] = {}
     dropped = []
     for frames in candidates:
-        for found in _take(frames, count, tokenizer, max_pieces):
-            if isinstance(found, Item):
-                datasets.setdefault(found.dataset, []).append(found)
+        for taken in _take(frames, count, tokenizer, max_pieces):
+            if isinstance(taken, Item):
+                datasets.setdefault(taken.dataset, []).append(taken)
             else:
-                dropped.append(found)
+                dropped.append(taken)
     if not datasets:
         example = f": in {dropped[0][1][:80]!r}, {dropped[0][2]}" if dropped else ""
         raise InputError(f"No item can be used with this model{example}.")

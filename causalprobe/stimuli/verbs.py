@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,11 @@ MAX_VERBS = 20_000
 class Verbs:
     source: str
     ids: tuple[tuple[int, int], ...]  # singular, plural
+
+    @cached_property
+    def tokens(self) -> list[int]:
+        """Each form once."""
+        return sorted({token for pair in self.ids for token in pair})
 
 
 def read_verbs(path: str | Path) -> list[Forms]:
@@ -49,8 +55,8 @@ def verb_list(tokenizer: Any, path: str | Path | None, in_use: Collection[Forms]
             "Most of the sentences' verbs are not on the English list, so their own forms serve "
             "as the verb list; --verbs FILE gives a fuller one."
         )
-    found = [(word_id(tokenizer, one), word_id(tokenizer, many)) for one, many in pairs]
-    usable = [(a, b) for a, b in found if a is not None and b is not None and a != b]
+    ids = [(word_id(tokenizer, one), word_id(tokenizer, many)) for one, many in pairs]
+    usable = [(a, b) for a, b in ids if a is not None and b is not None and a != b]
     if not usable:
         raise InputError(f"No verb in the verb list ({source}) has two single-piece forms.")
     if path is not None and len(usable) < len(pairs):

@@ -1,7 +1,7 @@
 """The layout and version of a run's folder."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
@@ -16,20 +16,33 @@ import pyarrow.parquet as pq
 
 from causalprobe.errors import InputError
 from causalprobe.files.writing import PARTIAL, atomic, write_json
+from causalprobe.progress import note
+from causalprobe.store.schema import TYPES, TYPES_V1
 
-RUN_VERSION = 1
+RUN_VERSION = 2  # 2 added the columns template, probe and mass, and several probes
 MAX_CELLS = 30_000_000  # items × arms, which analysis holds in memory
 TAG = b"causalprobe.format_version"
 
+# The keys that a manifest must have, because resuming or reporting reads them.
+_EVERY_RUN = ["rows", "shard_rows", "identity", "versions"]
+_SETTINGS = ("layer", "lexicon", "stimuli", "radii", "draws", "seed", "match", "cone_rate")
+_SAMPLED = [
+    *(f"settings.{key}" for key in _SETTINGS),
+    *(f"model.{key}" for key in ("name", "revision", "precision")),
+    *(f"probe.{key}" for key in ("rank", "tree_distances", "training", "scores")),
+    *("verbs.count", "dropped", "radius_scale"),
+]
+_SAMPLED_SINCE_V2 = ["settings.templates", "probes", "placebo", "warnings", "radius_scales"]
+
 
 def versions(*libraries: str) -> dict[str, str]:
-    found = {}
+    installed = {}
     for name in ("causalprobe", "numpy", "pandas", "pyarrow", "scipy", *libraries):
         try:
-            found[name] = metadata.version(name)
+            installed[name] = metadata.version(name)
         except metadata.PackageNotFoundError:
-            found[name] = "unknown"
-    return found
+            installed[name] = "unknown"
+    return installed
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
@@ -41,6 +54,43 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     if version > newest:
         raise InputError(f"{path} was written by a newer causalprobe; upgrade to open it.")
     return content
+
+
+def _lacking(record: Any, keys: Sequence[str]) -> Iterator[str]:
+    """Those of `keys` that the record lacks. A dot goes one level down."""
+    for key in keys:
+        inner = record
+        for part in key.split("."):
+            if not isinstance(inner, dict) or part not in inner:
+                yield key
+                break
+            inner = inner[part]
+
+
+def _read_manifest(path: Path) -> dict[str, Any]:
+    manifest = read_versioned(path, RUN_VERSION)
+    keys = list(_EVERY_RUN)
+    if "simulation" not in manifest:
+        keys += _SAMPLED if manifest["format_version"] == 1 else _SAMPLED + _SAMPLED_SINCE_V2
+    if key := next(_lacking(manifest, keys), None):
+        raise InputError(f"{path} is damaged: it lacks the key {key}.")
+    for key in ("rows", "shard_rows"):
+        if not isinstance(manifest[key], int) or manifest[key] < 1:
+            raise InputError(f"{path} is damaged: {key} is not a positive whole number.")
+    return manifest
+
+
+def _read_shard(path: Path) -> pa.Table:
+    return pq.read_table(path, page_checksum_verification=True)
+
+
+def _is_intact(shard: Path) -> bool:
+    """Whether every page reads and matches its checksum, which its footer alone cannot tell."""
+    try:
+        _read_shard(shard)
+    except (OSError, ValueError, pa.ArrowException):
+        return False
+    return True
 
 
 @contextmanager
@@ -65,9 +115,16 @@ def exclusive(folder: Path, part: str = "samples") -> Iterator[None]:
         lock.release()
 
 
+def shard_schema(version: int) -> pa.Schema:
+    """The columns of a sampled run in that format."""
+    types = TYPES_V1 if version == 1 else TYPES
+    return pa.schema(types.items(), metadata={TAG: str(version)})
+
+
 def shard_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    table = table.replace_schema_metadata({TAG: str(RUN_VERSION)})
+    version = (table.schema.metadata or {}).get(TAG, str(RUN_VERSION))
+    table = table.replace_schema_metadata({TAG: version})
     floats = [field.name for field in table.schema if pa.types.is_floating(field.type)]
     pq.write_table(
         table,
@@ -101,7 +158,7 @@ class Run:
     def manifest(self) -> dict[str, Any]:
         if not self._exists():
             raise InputError(f"{self.path} holds no run: it has no manifest.json.")
-        return read_versioned(self.path / "manifest.json", RUN_VERSION)
+        return _read_manifest(self.path / "manifest.json")
 
     @property
     def finished(self) -> bool:
@@ -109,7 +166,14 @@ class Run:
 
     def samples(self) -> pd.DataFrame:
         """Every row written so far, in memory."""
-        tables = [pq.read_table(path) for path in self._whole_shards().values()]
+        tables = []
+        for shard in self._whole_shards().values():
+            try:
+                tables.append(_read_shard(shard))
+            except (OSError, ValueError, pa.ArrowException) as error:
+                raise InputError(
+                    f"{shard} is damaged; the command that started the run samples it again."
+                ) from error
         return pa.concat_tables(tables).to_pandas() if tables else pd.DataFrame()
 
     def _exists(self) -> bool:
@@ -125,13 +189,24 @@ class Run:
             try:
                 if pq.read_metadata(self._shard(index)).num_rows == min(size, rows - start):
                     whole[index] = self._shard(index)
-            except (OSError, pa.ArrowException):
+            except (OSError, ValueError, pa.ArrowException):
                 continue  # absent or cut short, so still to be written
         return whole
 
     def _missing(self) -> list[int]:
         manifest, whole = self.manifest, self._whole_shards()
         return [i for i in range(-(-manifest["rows"] // manifest["shard_rows"])) if i not in whole]
+
+
+def stored_manifest(folder: Path) -> dict[str, Any] | None:
+    run = Run(folder)
+    return run.manifest if run._exists() else None
+
+
+def stored_version(folder: Path) -> int:
+    """The format of the folder's run, which it keeps when resumed; for a new run, the newest."""
+    manifest = stored_manifest(folder)
+    return RUN_VERSION if manifest is None else int(manifest["format_version"])
 
 
 class RunWriter:
@@ -141,16 +216,19 @@ class RunWriter:
         self.run = Run(path)
         self.identity = json.loads(json.dumps(identity))
         self.started = self.run._exists()
+        self.version = stored_version(path)
         if self.started:
             self._refuse_other_settings()
         elif any((path / "samples").glob("*.parquet")) or (path / "analysis.json").exists():
             raise InputError(f"{path} holds samples or results from elsewhere; give another --out.")
 
     def _refuse_other_settings(self) -> None:
-        stored = self.run.manifest.get("identity", {})
+        stored = self.run.manifest["identity"]
         for key, value in self.identity.items():
             if stored.get(key) != value:
-                hashed = key in ("model", "probe", "sentences", "verbs") or key not in stored
+                hashed = (
+                    key in ("model", "probe", "sentences", "verbs", "labels") or key not in stored
+                )
                 shown = not hashed and not isinstance(value, list | dict)
                 detail = f"{key} is {stored[key]} there and {value} here" if shown else key
                 raise InputError(
@@ -164,21 +242,27 @@ class RunWriter:
         write_json(self.run.path / "manifest.json", manifest)
 
     def missing(self) -> list[int]:
-        return self.run._missing()
+        """The shards still to write: absent, cut short, or damaged inside."""
+        damaged = [i for i, shard in self.run._whole_shards().items() if not _is_intact(shard)]
+        for index in damaged:
+            note(f"{self.run._shard(index)} is damaged, and will be sampled again.")
+        return sorted([*self.run._missing(), *damaged])
 
     def write_shard(self, index: int, content: bytes) -> None:
         with atomic(self.run._shard(index)) as scratch:
             scratch.write_bytes(content)
 
     def write_decoders(self, weights: np.ndarray) -> None:
+        """`weights` have a first axis for the probes, which the first format does not store."""
         with atomic(self.run.path / "decoders.npy") as scratch, scratch.open("wb") as file:
-            np.save(file, weights)
+            np.save(file, weights.squeeze(0) if self.version == 1 else weights)
 
     def read_decoders(self) -> np.ndarray | None:
         try:
-            return np.load(self.run.path / "decoders.npy", allow_pickle=False)
+            weights = np.load(self.run.path / "decoders.npy", allow_pickle=False)
         except (OSError, ValueError, EOFError):
             return None
+        return weights[None] if self.version == 1 else weights
 
 
 def whole_shards(run: Run) -> list[Path]:

@@ -13,10 +13,15 @@ RANK_TOLERANCE = 1e-5  # singular values below this share of the largest are flo
 
 @dataclass(frozen=True)
 class Subspace:
-    """Held in float64, so that a control's δ ties with its targeted draw's."""
+    """`read` gives a vector's coordinates in the subspace, and `write` a vector that has them.
 
-    B: Tensor  # (rank, W), of full row rank
-    B_plus: Tensor  # the pseudo-inverse, (W, rank)
+    So read·write is the identity, and write·read a projection, which may be oblique. For a probe
+    they are B and its pseudo-inverse B⁺. Both are float64, so that a control's δ ties with its
+    targeted draw's.
+    """
+
+    read: Tensor  # (rank, W), of full row rank
+    write: Tensor  # (W, rank)
 
     @classmethod
     def of(cls, matrix: np.ndarray) -> "Subspace":
@@ -40,18 +45,18 @@ class Subspace:
 
     @property
     def rank(self) -> int:
-        return len(self.B)
+        return len(self.read)
 
     def to(self, device: torch.device) -> "Subspace":
-        return Subspace(self.B.to(device), self.B_plus.to(device))
+        return Subspace(self.read.to(device), self.write.to(device))
 
     def project(self, x: Tensor) -> Tensor:
         """Bx: (..., W) -> (..., rank)."""
-        return x @ self.B.T
+        return x @ self.read.T
 
     def lift(self, y: Tensor) -> Tensor:
         """B⁺y: (..., rank) -> (..., W)."""
-        return y @ self.B_plus.T
+        return y @ self.write.T
 
     def complement(self, x: Tensor) -> Tensor:
         """x⊥ = x − B⁺Bx."""

@@ -54,6 +54,7 @@ def evaluate(
     *,
     design: Design | None = None,
     model: str | Path | MaskedLM = DEFAULT_MODEL,
+    revision: str | None = None,
     as_is: bool = False,
     device: str = "auto",
 ) -> Evaluation:
@@ -65,8 +66,10 @@ def evaluate(
     """
     design = design or Design()
     paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
-    if paths and (design.lexicon or design.stimuli or design.items):
-        raise InputError("Give files of pairs, or a lexicon, stimuli and items, not both.")
+    if paths and (design.lexicon or design.templates or design.stimuli or design.items):
+        raise InputError(
+            "Give files of pairs, or a lexicon, templates, stimuli and items, not both."
+        )
     pairs = (
         [pair for path in paths for pair in read_pairs(path)]
         if paths
@@ -76,7 +79,7 @@ def evaluate(
         raise InputError("There are no pairs to score.")
     if paths and not as_is:
         pairs = [replace(p, good=_as_sentence(p.good), bad=_as_sentence(p.bad)) for p in pairs]
-    scored = score_pairs(as_model(model, device), pairs, design.verbs)
+    scored = score_pairs(as_model(model, device, revision), pairs, design.verbs)
     errors = error_rates(scored)
     if out is not None:
         write_csv(Path(out, "evaluation.csv"), errors)

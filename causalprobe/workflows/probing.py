@@ -1,6 +1,8 @@
 """`probe eval`: a probe's scores beside the baselines that give them meaning."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,14 +18,24 @@ from causalprobe.reporting.blocks import Block, Picture, Table, Text, number
 from causalprobe.reporting.render import Printable, save_picture
 from causalprobe.settings import DEFAULT_MODEL
 from causalprobe.subspaces.probes.catalog import SHIPPED
+from causalprobe.subspaces.probes.cautions import caution
+from causalprobe.subspaces.probes.control import control_trees
 from causalprobe.subspaces.probes.probe import Probe, load_probe
-from causalprobe.subspaces.probes.scores import chain, predict, score, spanning_edges
+from causalprobe.subspaces.probes.scores import (
+    MAIN_SCORE,
+    SCORE_NAMES,
+    chain,
+    predict,
+    score,
+    spanning_edges,
+)
 from causalprobe.subspaces.probes.training import default_epochs, fit_matrix, vector_folder
 from causalprobe.subspaces.probes.treebank import Tree, read_treebank
 from causalprobe.subspaces.probes.vectors import WordVectors, word_vectors
 
 EXAMPLES = 4
 EXAMPLE_WORDS = 13
+FEW_SENTENCES = 500  # on fewer, a baseline probe gets under 1,000 of the recipe's 2,500 steps
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,18 +43,34 @@ class ProbeScores(Printable):
     scores: pd.DataFrame  # the probe, then the baselines
     sentences: int
     skipped: int
+    # The probe's UUAS or root accuracy, less its control's on the control's own trees. NaN for a
+    # placebo, and where the control had too few sentences to learn from.
+    selectivity: float = math.nan
+    warnings: tuple[str, ...] = ()
 
     def _blocks(self) -> list[Block]:
         cells = self.scores.map(lambda cell: cell if isinstance(cell, str) else number(cell))
-        skipped = [
-            Text(f"{self.skipped:,} sentences were too long or had a word with no piece.")
-        ] * bool(self.skipped)
-        return [Table(f"Scores on {self.sentences:,} sentences", cells), *skipped]
+        blocks: list[Block] = [Table(f"Scores on {self.sentences:,} sentences", cells)]
+        if not math.isnan(self.selectivity):
+            (measure,) = (name for score, name in SCORE_NAMES.items() if score in self.scores)
+            blocks.append(
+                Text(
+                    f"Selectivity: {number(self.selectivity)}. That is the probe's {measure} less "
+                    "that of its control on the meaningless trees which the control was taught."
+                )
+            )
+        if self.skipped:
+            blocks.append(
+                Text(f"{self.skipped:,} sentences were too long or had a word with no piece.")
+            )
+        return [*blocks, *(Text(warning, "warning") for warning in self.warnings)]
 
 
-def _layer_0(probe: Probe, test: WordVectors, train: WordVectors | None) -> list[np.ndarray]:
-    """Predictions of a probe on the embeddings; with no training set, each half learns from the other."""
-    words = test.layer(0)
+def _retrained(
+    probe: Probe, layer: int, test: WordVectors, train: WordVectors | None
+) -> list[np.ndarray]:
+    """Predictions of a new probe of this kind and rank; without `train`, each half learns from the other."""
+    words = test.layer(layer)
 
     def fitted(x: list, trees: list[Tree]) -> np.ndarray:
         return fit_matrix(
@@ -50,10 +78,26 @@ def _layer_0(probe: Probe, test: WordVectors, train: WordVectors | None) -> list
         )
 
     if train is not None:
-        matrices = [fitted(train.layer(0), train.trees)] * 2
+        matrices = [fitted(train.layer(layer), train.trees)] * 2
     else:
         matrices = [fitted(words[other::2], test.trees[other::2]) for other in (1, 0)]
     return [predict(probe.kind, matrices[index % 2], x) for index, x in enumerate(words)]
+
+
+def _with_control_trees(vectors: WordVectors, seed: int) -> WordVectors:
+    return replace(vectors, trees=control_trees(vectors.trees, seed))
+
+
+def _warnings(probe: Probe, own: float, of_chain: float, learned_from: int) -> Iterator[str]:
+    main = MAIN_SCORE[probe.kind]
+    if warning := caution(replace(probe, scores={main: own, f"chain_{main}": of_chain})):
+        yield warning
+    if learned_from < FEW_SENTENCES:
+        yield (
+            f"The layer-0 and control probes had too few sentences to learn from ({learned_from:,}), "
+            "so their scores are no baseline and no selectivity is given; give --train with at "
+            f"least {FEW_SENTENCES} sentences."
+        )
 
 
 def _picture(kind: str, predicted: list[np.ndarray], trees: list[Tree]) -> Picture:
@@ -77,39 +121,58 @@ def evaluate_probe(
     *,
     probe: str | Path | Probe | None = None,
     model: str | Path | MaskedLM | None = None,
+    revision: str | None = None,
     train: str | Path | None = None,
     vectors: str | Path | None = None,
     device: str = "auto",
 ) -> ProbeScores:
-    """Score a probe (the shipped one by default), a left-to-right chain, and a probe on layer 0.
+    """Score a probe (the shipped one by default), a probe on layer 0, a chain and a control probe.
 
-    The layer-0 probe learns from `train`, or else by cross-fitting on `treebank`. With `out`,
-    writes probe-scores.csv and trees.png or depths.png there.
+    The layer-0 and control probes learn from `train`, or else by cross-fitting on `treebank`. With
+    `out`, writes probe-scores.csv and trees.png or depths.png there.
     """
     probe = probe if isinstance(probe, Probe) else load_probe(probe or SHIPPED)
-    trees, training = read_treebank(treebank), train and read_treebank(train)
-    lm = as_model(model or probe.model or DEFAULT_MODEL, device)
+    trees, training_trees = read_treebank(treebank), train and read_treebank(train)
+    lm = as_model(model or probe.model or DEFAULT_MODEL, device, revision)
     probe = probe.checked(lm)
+    kind, layers = probe.kind, sorted({0, probe.layer})
     with vector_folder(vectors) as folder:
-        test = word_vectors(lm, trees, sorted({0, probe.layer}), folder)
-        if not training and len(test.trees) < 2:
+        test = word_vectors(lm, trees, layers, folder)
+        if not training_trees and len(test.trees) < 2:
             raise InputError(
                 f"{treebank} has one sentence, too few for the layer-0 baseline; give --train."
             )
-        predicted = [predict(probe.kind, probe.B, words) for words in test.layer(probe.layer)]
-        embeddings = _layer_0(
-            probe, test, word_vectors(lm, training, [0], folder) if training else None
-        )
-    predictors = {
-        f"{probe.kind} probe, layer {probe.layer}": predicted,
-        "layer 0" if train else "layer 0, cross-fitted on these sentences": embeddings,
-        "left-to-right chain": [chain(probe.kind, tree) for tree in test.trees],
+        training = word_vectors(lm, training_trees, layers, folder) if training_trees else None
+        predicted = [predict(kind, probe.B, words) for words in test.layer(probe.layer)]
+        embeddings = _retrained(probe, 0, test, training)
+        control_task = _with_control_trees(test, probe.training["seed"] if probe.placebo else 0)
+        if probe.placebo:
+            control = predicted
+        else:
+            lessons = training and _with_control_trees(training, 0)
+            control = _retrained(probe, probe.layer, control_task, lessons)
+    own = score(kind, predicted, test.trees)
+    of_chain = score(kind, [chain(kind, tree) for tree in test.trees], test.trees)
+    of_control = score(kind, control, control_task.trees)
+    layer_0 = "layer 0" if train else "layer 0, cross-fitted on these sentences"
+    rows = {
+        f"{kind} probe, layer {probe.layer}": own,
+        layer_0: score(kind, embeddings, test.trees),
+        "left-to-right chain": of_chain,
+        "control probe": score(kind, control, test.trees),
+        "control probe, on its own meaningless trees": of_control,
     }
-    scores = pd.DataFrame(
-        {"predictor": name} | score(probe.kind, x, test.trees) for name, x in predictors.items()
-    )
+    scores = pd.DataFrame({"predictor": name} | row for name, row in rows.items())
     if out is not None:
         write_csv(Path(out, "probe-scores.csv"), scores)
-        picture = _picture(probe.kind, predicted, test.trees)
+        picture = _picture(kind, predicted, test.trees)
         save_picture(picture, Path(out, f"{picture.name}.png"))
-    return ProbeScores(scores, len(test.trees), test.skipped)
+    main, learned_from = MAIN_SCORE[kind], len(training.trees) if training else len(test.trees) // 2
+    comparable = learned_from >= FEW_SENTENCES and not probe.placebo
+    return ProbeScores(
+        scores,
+        len(test.trees),
+        test.skipped,
+        selectivity=own[main] - of_control[main] if comparable else math.nan,
+        warnings=tuple(_warnings(probe, own[main], of_chain[main], learned_from)),
+    )

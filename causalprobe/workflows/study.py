@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalprobe.errors import InputError
 from causalprobe.files.results import write_csv
 from causalprobe.inference.estimates import Estimate
 from causalprobe.models.masked_lm import MaskedLM
@@ -19,8 +18,8 @@ from causalprobe.reporting.render import Printable, save_picture, write_document
 from causalprobe.reporting.wording import say
 from causalprobe.sampling.cluster import connect
 from causalprobe.sampling.plan import Custom, check_layer
-from causalprobe.sampling.runner import open_model, sample
-from causalprobe.settings import DEFAULT_MODEL, Design, one_of
+from causalprobe.sampling.runner import Probes, open_model, open_probes, probes_in, sample
+from causalprobe.settings import DEFAULT_MODEL, MAX_PROBES, Design, in_range, one_of
 from causalprobe.stimuli.items import candidate_frames
 from causalprobe.store.source import Samples, item_means
 from causalprobe.study import contrasts
@@ -29,7 +28,8 @@ from causalprobe.study.bayes.priors import Priors
 from causalprobe.study.evidence import Evidence, headline, scopes
 from causalprobe.study.rules import Margins
 from causalprobe.subspaces.probes.catalog import find_probes
-from causalprobe.subspaces.probes.probe import Probe, load_probe
+from causalprobe.subspaces.probes.cautions import caution
+from causalprobe.subspaces.probes.probe import Probe
 from causalprobe.workflows.analysis import VARIANTS, Analysis, analyze
 
 SWEEP_LAYERS = (2, 4, 6, 7, 8, 10)
@@ -40,7 +40,9 @@ def run(
     design: Design | None = None,
     *,
     model: str | Path | MaskedLM = DEFAULT_MODEL,
-    probe: str | Path | Probe | None = None,
+    revision: str | None = None,
+    probe: Probes | None = None,
+    probes: int | None = None,
     layer: int | None = None,
     treebank: str | Path | None = None,
     interventions: Sequence[Custom] = (),
@@ -55,14 +57,16 @@ def run(
     sensitivity: bool = False,
 ) -> Analysis:
     """The whole study: `sample` into `out`, then `analyze`."""
-    # Checked first, so that a slip is not found after hours of sampling.
+    # Checked first, so that a slip is not noticed only after hours of sampling.
     samples = Samples(out, metric)
     one_of("variant", variant, VARIANTS)
     sample(
         out,
         design,
         model=model,
+        revision=revision,
         probe=probe,
+        probes=probes,
         layer=layer,
         treebank=treebank,
         interventions=interventions,
@@ -84,9 +88,11 @@ def run(
 class Sweep(Printable):
     table: pd.DataFrame
     report: Path
+    warnings: tuple[str, ...] = ()  # about the probes
 
     def _blocks(self) -> list[Block]:
-        return [_by_layer(self.table), Text(f"Report: {self.report}")]
+        warnings = [Text(warning, "warning") for warning in self.warnings]
+        return [*warnings, _by_layer(self.table), Text(f"Report: {self.report}")]
 
 
 def _by_layer(table: pd.DataFrame) -> Table:
@@ -110,7 +116,7 @@ def _estimates(e: Evidence) -> Iterator[tuple[str, str, Estimate]]:
         yield "alpha_ratio", arm, contrasts.alpha_ratio(e, arm)
 
 
-def _sweep_report(table: pd.DataFrame, name: str, out: Path) -> Path:
+def _sweep_report(table: pd.DataFrame, warnings: Sequence[str], name: str, out: Path) -> Path:
     draw: Callable[[], Any] = partial(study_figures.sweep, table)
     picture = Picture(
         "sweep", "Each quantity by layer, with 95% intervals that count lemmas.", draw
@@ -120,8 +126,9 @@ def _sweep_report(table: pd.DataFrame, name: str, out: Path) -> Path:
         estimate=intervals(rows, "estimate"), note=rows["reason"]
     )
     blocks: list[Block] = [
+        *(Text(warning, "warning") for warning in warnings),
         Text(
-            "UUAS is the share of parse-tree edges that the layer's probe recovers. β_s and α are the "
+            "UUAS is the share of parse-tree edges that the layer's probes recover. β_s and α are the "
             "rises in agreement error when the subject's or the distractor's vector at that layer takes "
             "the wrong number, and γ is the share of α inside the probe's subspace. The gap is the "
             "effect of the distractor's number outside the subspace; each targeted arm's is set against "
@@ -143,7 +150,8 @@ def sweep(
     *,
     layers: Sequence[int] | None = None,
     model: str | Path | MaskedLM = DEFAULT_MODEL,
-    probes: Sequence[str | Path | Probe] = (),
+    revision: str | None = None,
+    probes: int | Sequence[str | Path | Probe] = (),
     treebank: str | Path | None = None,
     interventions: Sequence[Custom] = (),
     device: str = "auto",
@@ -153,43 +161,53 @@ def sweep(
 ) -> Sweep:
     """Sample at each layer into `out`/layer-N, and write sweep.csv, sweep.png and report.html.
 
-    A layer uses its probe in `probes`, or a cached one, or one trained on `treebank`. `layers`
-    defaults to those of `probes`, or else to 2, 4, 6, 7, 8 and 10.
+    A layer uses its probes in `probes`, or else five, cached or trained on `treebank`; `probes`
+    may instead be their number. `layers` defaults to those of `probes`, or else to 2, 4, 6, 7, 8 and 10.
     """
     out = Path(out)
     Samples(out, metric)
     candidate_frames((design or Design()).resolved())  # a faulty file is named before any training
-    opened = [probe if isinstance(probe, Probe) else load_probe(probe) for probe in probes]
-    given = {probe.layer: probe for probe in opened}
-    if len(given) < len(opened):
-        raise InputError("Two of the probes are for the same layer.")
+    count, opened = (probes, []) if isinstance(probes, int) else (None, open_probes(probes))
+    in_range("probes", count, 1, MAX_PROBES)
+    given: dict[int, list[Probe]] = {}
+    for probe in opened:
+        given.setdefault(probe.layer, []).append(probe)
     rows: list[tuple[Any, ...]] = []
     with connect(scheduler) as client:
-        lm = open_model(model, device, precision, remote=client is not None)
+        lm = open_model(model, device, precision, revision, remote=client is not None)
         layers = sorted(set(layers or given or SWEEP_LAYERS))
         for layer in layers:
             check_layer(lm, layer)
-        given |= find_probes(lm, [layer for layer in layers if layer not in given], treebank)
-        for layer in layers:
-            folder, probe = out / f"layer-{layer}", given[layer]
+        folders = {layer: out / f"layer-{layer}" for layer in layers}
+        counts = {
+            layer: count or probes_in(folders[layer]) for layer in layers if layer not in given
+        }
+        given |= find_probes(lm, counts, treebank)
+        for layer, folder in folders.items():
             sample(
                 folder,
                 design,
                 model=lm,
-                probe=probe,
+                probe=given[layer],
                 interventions=interventions,
                 device=device,
                 scheduler=client,
             )
             means = item_means(Samples(folder, metric))
-            rows.append((layer, "uuas", "", probe.scores.get("uuas", np.nan), np.nan, np.nan, ""))
-            for quantity, arm, found in _estimates(headline(scopes(means, means.probability))):
-                rows.append(
-                    (layer, quantity, arm, found.value, *found.interval(), say(found.problem))
-                )
+            uuas = np.mean([probe.scores.get("uuas", np.nan) for probe in given[layer]])
+            rows.append((layer, "uuas", "", uuas, np.nan, np.nan, ""))
+            for quantity, arm, estimate in _estimates(headline(scopes(means, means.probability))):
+                reason = say(estimate.problem)
+                rows.append((layer, quantity, arm, estimate.value, *estimate.interval(), reason))
     table = pd.DataFrame(
         rows,
         columns=["layer", "quantity", "intervention", "estimate", "ci_low", "ci_high", "reason"],
     )
     write_csv(out / "sweep.csv", table)
-    return Sweep(table, _sweep_report(table, lm.name, out))
+    warnings = tuple(
+        f"Layer {layer}: {warning}"
+        for layer in layers
+        for probe in given[layer]
+        if (warning := caution(probe))
+    )
+    return Sweep(table, _sweep_report(table, warnings, lm.name, out), warnings)

@@ -1,7 +1,10 @@
 """The samples table against a forward hook on the unmodified model."""
 
+import json
+
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import tiny
 import torch
@@ -10,9 +13,11 @@ from positive_control import with_number_direction
 
 import causalprobe as cp
 from causalprobe.arms import FAR_RADII
+from causalprobe.sampling.decoders import fit_decoders
 from causalprobe.sampling.plan import Plan, make_grid
 from causalprobe.sampling.sampler import Sampler, clean_pass
 from causalprobe.stimuli.items import candidate_frames
+from causalprobe.store.schema import TYPES
 from causalprobe.store.source import item_means
 from causalprobe.study import contrasts
 from causalprobe.study.evidence import scopes
@@ -24,8 +29,9 @@ SMALL = cp.Design(items=2, radii=2)
 
 def planned(model, probe, design):
     design = design.resolved()
-    plan = Plan.of(design, make_grid(design, ()), candidate_frames(design), model, probe)
-    return plan, plan.job(plan.calibrate()[0].weights, 1.0)
+    plan = Plan.of(design, make_grid(design, ()), candidate_frames(design), model, [probe])
+    calibration = plan.calibrate()
+    return plan, plan.job(calibration.weights, calibration.scales)
 
 
 @pytest.mark.parametrize("which", ["model", "bert"])
@@ -41,7 +47,7 @@ def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
         assert table["intervention"].nunique() == 11
 
         ((_, clean),) = clean_pass(model, [item], job.layer)
-        moves = job.grid.moves((item.dataset, item.name), clean, job.space)
+        moves = sampler.moves(item, clean)
         vectors = torch.stack(
             [clean.d + shift + k * m.swap for m in moves for shift in m.shift for k in (0, 1)]
         )
@@ -61,6 +67,8 @@ def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
         forms = np.array(plan.verbs.ids).T
         right, wrong = p[:, forms[int(item.plural)]], p[:, forms[int(not item.plural)]]
         np.testing.assert_allclose(table["prob"], wrong.sum(1) / (right + wrong).sum(1), atol=2e-5)
+        clean_row = table.query("intervention == 'identity' and not swapped").index[0]
+        np.testing.assert_allclose(table["mass"], p[clean_row, np.unique(forms)].sum(), rtol=1e-3)
         assert list(table["pmv"]) == list(wrong.sum(1) > right.sum(1))
         assert list(table["evv"]) == list((wrong > right).mean(1) > 0.5)
         assert list(table["sd"]) == list(
@@ -78,7 +86,7 @@ def test_the_swaps_use_the_twin_sentences_own_vectors(bert, tmp_path):
     (tmp_path / "v.csv").write_text("singular,plural\nis,are\n")
     design = cp.Design(stimuli=tmp_path / "s.csv", verbs=tmp_path / "v.csv", radii=1, draws=1)
     table = (
-        cp.sample(tmp_path / "run", design, model=bert)
+        cp.sample(tmp_path / "run", design, model=bert, probes=1)
         .samples()
         .query("dataset == 'x-singular' and not control")
     )
@@ -161,8 +169,6 @@ def test_a_draw_does_not_depend_on_the_rest_of_the_run(tiny_folder, samples, tmp
 
 
 def test_a_decoder_never_saw_the_lemmas_it_decodes(model):
-    from causalprobe.sampling.decoders import fit_decoders
-
     plan, job = planned(model, tiny.random_probe(), cp.Design(items=4))
     nouns = torch.randn(
         len(plan.items),
@@ -173,8 +179,10 @@ def test_a_decoder_never_saw_the_lemmas_it_decodes(model):
     )
     changed = nouns.clone()
     changed[0] += 5
-    first, second = (
-        fit_decoders(plan.items, x, job.decoders.folds, job.space, 0) for x in (nouns, changed)
+    (probe,) = job.probes.values()
+    (first,), (second,) = (
+        fit_decoders(plan.items, x, probe.decoders.folds, [probe.space], 0)
+        for x in (nouns, changed)
     )
     assert torch.equal(
         first(plan.items[0], nouns[0])["hidden"], second(plan.items[0], nouns[0])["hidden"]
@@ -236,3 +244,94 @@ def test_float16_stays_close_and_is_recorded(tiny_folder, samples, tmp_path, dev
     assert run.manifest["model"]["precision"] == "float16"
     assert 0 < (run.samples()["prob"] - samples["prob"]).abs().max() < 0.005
     pd.testing.assert_series_equal(run.samples()["delta"], samples["delta"], atol=1e-4)
+
+
+def test_the_table_has_the_declared_columns(samples):
+    assert list(samples) == list(TYPES)
+    assert (samples.groupby("item")[["template", "probe", "mass"]].nunique() == 1).all(axis=None)
+
+
+def matrices(count, layer=1):
+    rng = np.random.default_rng(1)
+    return [cp.Probe(rng.normal(size=(6 + n, tiny.WIDTH)) * (n + 1), layer) for n in range(count)]
+
+
+def test_an_items_rows_are_those_of_a_run_with_its_probe_alone(model, tmp_path):
+    """With ranks and sizes that differ, so that a shared scale or decoder would show."""
+    probes, design = matrices(2), cp.Design(items=2, radii=1, draws=1)
+    run = cp.sample(tmp_path / "both", design, model=model, probe=probes)
+    assert [record["label"] for record in run.manifest["probes"]] == [p.label for p in probes]
+    assert run.manifest["probes"][0] == run.manifest["probe"] | {"label": probes[0].label}
+    assert (run.manifest["placebo"], run.manifest["warnings"]) == (False, [])
+    for probe in probes:
+        turns = run.samples().query("probe == @probe.label")
+        alone = cp.sample(tmp_path / probe.label, design, model=model, probe=probe).samples()
+        assert 2 * len(turns) == len(alone)
+        pd.testing.assert_frame_equal(turns, alone.loc[turns.index], atol=1e-6)
+    with pytest.raises(cp.InputError, match=r"other settings \(probes\)"):
+        cp.sample(run, design, model=model, probe=probes[:1])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"probe": matrices(1) * 2}, "given twice"),
+        ({"probe": [*matrices(1), *matrices(2, layer=2)[1:]]}, r"for layers \[1, 2\]"),
+        ({"probe": [*matrices(1), tiny.random_probe()]}, "tree distances"),
+        ({"probe": [*matrices(1), cp.Probe(np.eye(4, 64), 1, training={"control": 1})]}, "placebo"),
+        ({"probe": matrices(2), "probes": 3}, "not both"),
+        ({"probes": 0}, "between 1 and"),
+    ],
+)
+def test_probes_that_cannot_share_a_run_are_refused(options, message, model, tmp_path):
+    with pytest.raises(cp.InputError, match=message):
+        cp.sample(tmp_path, SMALL, model=model, **options)
+
+
+def test_frames_of_low_mass_are_named_before_sampling(bert, tmp_path, capsys):
+    ending = "pilot,pilots,guard,guards,is,are"
+    (tmp_path / "s.csv").write_text(
+        "construction,frame,template,subject_singular,subject_plural,distractor_singular,distractor_plural,verb_singular,verb_plural\n"
+        f"x,,The {{subject}} near the {{distractor}} {{verb}} tall.,{ending}\n"
+        f'x,present,"Nowadays, the {{subject}} near the {{distractor}} {{verb}} tall.",{ending}\n'
+    )
+    design = cp.Design(stimuli=tmp_path / "s.csv", radii=1, draws=1)
+    table = cp.sample(tmp_path / "run", design, model=bert).samples()
+    mass, printed = table.groupby("template")["mass"].median(), capsys.readouterr().err
+    low = "The {subject} … {distractor} {verb} tall."
+    assert mass[low] < 0.3 < mass["present"] and table["probe"].nunique() >= 2
+    assert "1 of 2 frames" in printed and "present" not in printed
+    assert printed.index(f"{mass[low]:.2f}  {low}") < printed.index("Expect about")
+
+
+@pytest.fixture
+def small_run(model, tmp_path):
+    design = cp.Design(items=1, radii=1, draws=1)
+    return lambda: cp.sample(tmp_path, design, model=model, probe=tiny.random_probe())
+
+
+def test_a_shard_with_bad_bytes_inside_is_named_and_sampled_again(small_run):
+    run = small_run()
+    whole, shard = run.samples(), run.path / "samples" / "part-00000.parquet"
+    column = pq.read_metadata(shard).row_group(0).column(list(TYPES).index("prob"))
+    content, at = bytearray(shard.read_bytes()), column.data_page_offset + 500
+    content[at : at + 8] = bytes(8)
+    shard.write_bytes(content)
+    for read in (run.samples, lambda: item_means(run)):
+        with pytest.raises(cp.InputError, match=r"part-00000\.parquet is (a )?damaged"):
+            read()
+    pd.testing.assert_frame_equal(small_run().samples(), whole, check_exact=True)
+
+
+def test_a_manifest_that_lacks_a_key_gets_one_message(small_run):
+    run = small_run()
+    whole = run.manifest
+    damaged = {key: {k: v for k, v in whole.items() if k != key} for key in ("rows", "probes")}
+    damaged["model.name"] = whole | {"model": {}}
+    for key, manifest in damaged.items():
+        (run.path / "manifest.json").write_text(json.dumps(manifest))
+        for use in (small_run, lambda: item_means(run)):
+            with pytest.raises(
+                cp.InputError, match=f"manifest.json is damaged: it lacks the key {key}"
+            ):
+                use()

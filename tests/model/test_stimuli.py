@@ -1,14 +1,26 @@
 from collections import Counter
-from itertools import product
+from dataclasses import replace
+from itertools import islice, product
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import EXAMPLES, public_data
+from inputs import REPORTS
+from scipy.stats import chi2_contingency
 
 import causalprobe as cp
-from causalprobe.stimuli.frames import read_stimuli
+from causalprobe.sampling.mass import clean_masses
+from causalprobe.sampling.turns import take_turns
+from causalprobe.stimuli.constructions import (
+    CONSTRUCTIONS,
+    crossed_frames,
+    paper_frames,
+    varied_templates,
+)
+from causalprobe.stimuli.frames import Frame, read_stimuli
 from causalprobe.stimuli.items import candidate_frames, select_items
-from causalprobe.stimuli.lexicon import CONSTRUCTIONS, read_lexicon
+from causalprobe.stimuli.lexicon import read_lexicon
 from causalprobe.stimuli.verbs import verb_list
 
 HEADER = (EXAMPLES / "stimuli.csv").read_text().splitlines()[0]
@@ -26,14 +38,14 @@ def test_the_marvin_linzen_expansion_is_theirs(index, name):
     theirs = pd.read_csv(public_data("marvin-linzen", f"{name}.tsv"), sep="\t")
     ours = [
         tuple(frame.write(s, d, v).text.lower().removesuffix(".") for v in (s, not s))
-        for frame in read_lexicon("marvin-linzen").frames(CONSTRUCTIONS[index])
+        for frame in paper_frames(CONSTRUCTIONS[index], read_lexicon("marvin-linzen"), 0)
         for s, d in product((False, True), repeat=2)
     ]
     assert sorted(ours) == sorted(zip(theirs["sentence_good"], theirs["sentence_bad"], strict=True))
 
 
 def test_dropped_items_are_listed_with_their_reasons(bert):
-    frames = read_lexicon("marvin-linzen").frames(CONSTRUCTIONS[2])
+    frames = paper_frames(CONSTRUCTIONS[2], read_lexicon("marvin-linzen"), 0)
     items, dropped = select_items([frames], None, bert.tokenizer, 512)
     assert len(items) + len(dropped) == 2520
     assert not {"skater", "taxi driver"} & {item.distractor for item in items}
@@ -120,3 +132,92 @@ def test_a_faulty_row_is_named(row, message, tmp_path):
     (tmp_path / "s.csv").write_text(f"{HEADER}\n\n{row}\n")
     with pytest.raises(cp.InputError, match=message):
         list(read_stimuli(tmp_path / "s.csv"))
+
+
+def test_the_varied_frames_are_the_candidates_of_highest_mass():
+    table = pd.read_csv(REPORTS / "frames.csv")
+    for kind, count in (("animate", 36), ("inanimate", 24)):
+        best = table[table["class"] == kind].nlargest(count, "median_mass")
+        assert sorted(best["template"]) == sorted(t.text for t in varied_templates(kind))
+        assert best["median_mass"].min() >= 0.5
+    texts = pd.Series([t.text for kind in ("animate", "inanimate") for t in varied_templates(kind)])
+    assert texts.str.partition("{verb}")[0].nunique() == 60
+    assert texts.str.contains("{distractor} {verb}", regex=False).sum() <= 30
+    assert texts.str.partition("{subject}")[0].value_counts().max() <= 12
+
+
+@pytest.fixture(scope="module")
+def default_items(bert):
+    items, dropped = selected(bert, cp.Design())
+    assert dropped.empty
+    return items
+
+
+def test_bert_wants_a_present_tense_verb_in_the_varied_frames_and_not_the_papers(
+    bert, default_items
+):
+    verbs = verb_list(bert.tokenizer, None, [("is", "are")])
+    papers, _ = selected(bert, cp.Design(templates="paper", items=3))
+    varied, paper = (np.median(clean_masses(bert, x[:18], verbs)) for x in (default_items, papers))
+    assert varied > 0.5 > paper
+
+
+def test_templates_and_links_are_used_evenly_and_meet_many_nouns(default_items):
+    uses = Counter(item.template for item in default_items if item.plural)
+    assert set(Counter(uses[t.text] for t in varied_templates("animate"))) == {3, 4}
+    assert set(Counter(uses[t.text] for t in varied_templates("inanimate"))) == {2, 3}
+    for construction, frames in zip(CONSTRUCTIONS, candidate_frames(cp.Design()), strict=True):
+        table = pd.DataFrame(
+            (f.label, f.template.split("{subject}")[1].split("{dis")[0], f.subject, f.distractor)
+            for f in islice(frames, 720)
+        ).set_axis(["template", "link", "subject", "distractor"], axis=1)
+        assert set(table["link"].value_counts()) == {720 // len(construction.links)}
+        met = table.groupby("template").nunique()
+        assert met[["subject", "distractor"]].min(axis=None) >= 14 and met["link"].min() >= 2
+
+
+def test_all_items_of_the_varied_frames_are_every_combination_once():
+    construction, templates = CONSTRUCTIONS[2], varied_templates("inanimate")
+    frames = list(crossed_frames(construction, read_lexicon("marvin-linzen"), templates, 0))
+    assert len(frames) == len(set(frames)) == 9 * 10 * 2 * 24
+
+
+@pytest.mark.parametrize(
+    ("template", "label"),
+    [
+        (
+            "A {subject} that {subject: is|are} by a {distractor} {verb}.",
+            "A {subject} … {distractor} {verb}.",
+        ),
+        ("By the {Distractor}, the {subject} {verb}.", "By the {Distractor} … {subject} {verb}."),
+        ("The {subject} {verb} the {distractor}.", "The {subject} … {verb} … {distractor}."),
+    ],
+)
+def test_a_template_is_the_frame_less_what_stands_between_its_nouns(template, label):
+    assert Frame("x", template, ("a", "b"), ("c", "d"), ("is", "are")).label == label
+
+
+def spread(items, factor, probes):
+    counts = pd.crosstab(
+        *(np.array([getattr(i, name) for i in items]) for name in (factor, "probe"))
+    )
+    counts = counts.reindex(columns=list(probes), fill_value=0)
+    return (counts.max(axis=1) - counts.min(axis=1)).max()
+
+
+@pytest.mark.parametrize("probes", ["a", "ab", "abcde", "abcdefg"])
+def test_probes_are_in_balance_within_any_templates_and_datasets(probes, default_items):
+    rng = np.random.default_rng(len(probes))
+    lopsided = [
+        replace(item, dataset=str(rng.geometric(0.4)), template=str(rng.geometric(0.1)))
+        for item in default_items
+    ]
+    for items in (default_items, lopsided):
+        turns = take_turns(items, probes, seed=0)
+        assert spread(turns, "dataset", probes) <= 1 and spread(turns, "template", probes) <= 1
+
+
+def test_no_lemma_is_tied_to_a_probe(default_items):
+    turns = pd.DataFrame(map(vars, take_turns(default_items, "abcde", seed=0)))
+    for role in ("subject", "distractor"):
+        assert chi2_contingency(pd.crosstab(turns[role], turns["probe"])).pvalue > 0.05

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -46,6 +47,7 @@ def test_run_trains_a_probe_and_leaves_every_file(tiny_folder, invoke, tmp_path)
         manifest["settings"]["layer"] == 2
         and manifest["probe"]["training"]["treebank"] == "t.conllu"
     )
+    assert len(manifest["probes"]) == 5 and manifest["settings"]["templates"] == "varied"
 
 
 def test_sweep(tiny_folder, invoke, tmp_path):
@@ -60,6 +62,8 @@ def test_sweep(tiny_folder, invoke, tmp_path):
         treebank,
         "--layers",
         "1,3",
+        "--probes",
+        2,
         "--items",
         4,
         "--radii",
@@ -69,9 +73,17 @@ def test_sweep(tiny_folder, invoke, tmp_path):
     samples = cp.Run(tmp_path / "layer-3").samples()
     M = samples.groupby(["intervention", "swapped"])["prob"].mean()
     assert list(table.index) == [1, 3] and (tmp_path / "sweep.png").exists()
+    assert samples["probe"].nunique() == 2
     assert table.loc[3, "estimate"] == pytest.approx(
         M["identity", False] - M["swap-subspace", True]
     )
+
+
+def test_a_sweep_repeats_its_probes_warnings(model, tmp_path):
+    weak = replace(tiny.random_probe(), scores={"uuas": 0.2, "chain_uuas": 0.4})
+    result = cp.sweep(tmp_path, cp.Design(items=2, radii=1, draws=1), model=model, probes=[weak])
+    for text in (str(result), result.report.read_text()):
+        assert f"Layer 1: The probe {weak.label} loses to a left-to-right chain" in text
 
 
 def test_evaluate_agrees_with_the_model_and_counts_what_it_cannot_score(model, tmp_path):
@@ -104,13 +116,19 @@ def test_evaluate_agrees_with_the_model_and_counts_what_it_cannot_score(model, t
 
 
 def test_evaluate_on_our_stimuli_matches_a_runs_identity(model, invoke, tmp_path):
-    invoke("evaluate", "--model", model.name, "--items", 3, "--out", tmp_path, "--device", "cpu")
+    flags = ("--model", model.name, "--items", 3, "--out", tmp_path, "--device", "cpu")
+    invoke("evaluate", *flags)
+    varied = pd.read_csv(tmp_path / "pairs.csv")["sentence_good"]
+    invoke("evaluate", *flags, "--templates", "paper")
     pairs = pd.read_csv(tmp_path / "pairs.csv").set_index("sentence_good")
     samples = cp.sample(
-        tmp_path / "run", cp.Design(items=3, radii=1), model=model, probe=tiny.random_probe()
+        tmp_path / "run",
+        cp.Design(templates="paper", items=3, radii=1),
+        model=model,
+        probe=tiny.random_probe(),
     ).samples()
     identity = samples.query("intervention == 'identity' and not swapped").set_index("item")["prob"]
-    assert pairs["condition"].nunique() == 12
+    assert pairs["condition"].nunique() == 12 and not varied.isin(pairs.index).any()
     assert list(pairs.loc[identity.index, "prob"]) == pytest.approx(list(identity), abs=1e-5)
 
 

@@ -1,8 +1,11 @@
-"""Finding the probe for a model and layer: shipped, cached, or trained now."""
+"""Finding the probes for a model and layer: shipped, cached, or trained now.
+
+A layer's probes share a treebank and a recipe, and have the seeds 0, 1, 2, …
+"""
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from causalprobe.errors import InputError
@@ -10,11 +13,17 @@ from causalprobe.files.text import existing_file
 from causalprobe.files.writing import sha256
 from causalprobe.models.masked_lm import MaskedLM
 from causalprobe.progress import note
-from causalprobe.settings import RESOURCES
+from causalprobe.settings import DEFAULT_PROBES, RESOURCES
 from causalprobe.subspaces.probes.probe import Probe, load_probe
 from causalprobe.subspaces.probes.training import train_probes
 
-SHIPPED = RESOURCES / "bert-base-cased-layer7.safetensors"
+
+def shipped_path(seed: int) -> Path:
+    suffix = f"-seed{seed}" if seed else ""
+    return RESOURCES / f"bert-base-cased-layer7{suffix}.safetensors"
+
+
+SHIPPED = shipped_path(0)
 
 
 def cache_folder() -> Path:
@@ -22,46 +31,84 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CAUSALPROBE_CACHE") or home / "causalprobe")
 
 
-def cache_path(model: MaskedLM, layer: int, treebank_hash: str) -> Path:
-    return cache_folder() / f"{model.fingerprint}-layer{layer}-{treebank_hash[:16]}.safetensors"
+def cache_path(model: MaskedLM, layer: int, treebank_hash: str, seed: int) -> Path:
+    folder = cache_folder() / f"seed-{seed}" if seed else cache_folder()
+    return folder / f"{model.fingerprint}-layer{layer}-{treebank_hash[:16]}.safetensors"
 
 
-def _stored(model: MaskedLM, layer: int, treebank_hash: str | None) -> Probe | None:
-    shipped = load_probe(SHIPPED)
-    same_data = treebank_hash in (None, shipped.training["sha256"])
-    if shipped.layer == layer and same_data and shipped.is_for(model):
-        return shipped
-    pattern = cache_path(model, layer, treebank_hash or "*")
-    found = sorted(pattern.parent.glob(pattern.name))
-    if len(found) > 1:
+def _stored(model: MaskedLM, layer: int, treebank_hash: str | None, seed: int) -> Probe | None:
+    if shipped_path(seed).exists():
+        shipped = load_probe(shipped_path(seed))
+        same_data = treebank_hash in (None, shipped.training["sha256"])
+        if shipped.layer == layer and same_data and shipped.is_for(model):
+            return shipped
+    pattern = cache_path(model, layer, treebank_hash or "*", seed)
+    cached = sorted(pattern.parent.glob(pattern.name))
+    if len(cached) > 1:
         raise InputError(
             f"{pattern.parent} holds probes for layer {layer} of {model.name} from "
-            f"{len(found)} treebanks; choose one with --treebank or --probe."
+            f"{len(cached)} treebanks; choose one with --treebank or --probe."
         )
-    return load_probe(found[0]) if found else None
+    return load_probe(cached[0]) if cached else None
+
+
+def _without_training(model: MaskedLM, layer: int, count: int | None) -> list[Probe]:
+    first = _stored(model, layer, None, 0)
+    if first is None:
+        raise InputError(
+            f"There is no probe for layer {layer} of {model.name}: add --treebank "
+            f"FILE.conllu to train one, as in `causalprobe run --model {shlex.quote(model.name)} "
+            f"--layer {layer} --treebank en_ewt-ud-train.conllu`."
+        )
+    probes, wanted = [first], count or DEFAULT_PROBES
+    while len(probes) < wanted:
+        probe = _stored(model, layer, first.training["sha256"], seed=len(probes))
+        if probe is None:
+            break
+        probes.append(probe)
+    if len(probes) < wanted:
+        there = "is only one probe" if len(probes) == 1 else f"are only {len(probes)} probes"
+        shortfall = (
+            f"There {there} for layer {layer} of {model.name}, not {wanted}; "
+            f"--treebank {shlex.quote(first.training['treebank'])} trains the others."
+        )
+        if count is not None:
+            raise InputError(shortfall)
+        note(shortfall)
+    return probes
 
 
 def find_probes(
-    model: MaskedLM, layers: Sequence[int], treebank: str | Path | None
-) -> dict[int, Probe]:
-    """A distance probe for each layer. Those missing are trained in one pass, and cached."""
-    treebank_hash = None if treebank is None else sha256(existing_file(treebank))
-    probes = {layer: probe for layer in layers if (probe := _stored(model, layer, treebank_hash))}
-    missing = [layer for layer in layers if layer not in probes]
-    if not missing:
-        return probes
+    model: MaskedLM, counts: Mapping[int, int | None], treebank: str | Path | None
+) -> dict[int, list[Probe]]:
+    """For each layer, its count of distance probes. Those missing are trained in one pass, and cached.
+
+    A count of None is five, or as many of the five as are at hand if there is no treebank.
+    """
     if treebank is None:
-        raise InputError(
-            f"There is no probe for layer {missing[0]} of {model.name}: add --treebank "
-            f"FILE.conllu to train one, as in `causalprobe run --model {shlex.quote(model.name)} "
-            f"--layer {missing[0]} --treebank en_ewt-ud-train.conllu`."
+        return {layer: _without_training(model, layer, count) for layer, count in counts.items()}
+    treebank_hash = sha256(existing_file(treebank))
+    seeds = {layer: range(count or DEFAULT_PROBES) for layer, count in counts.items()}
+    probes: dict[tuple[int, int], Probe] = {}
+    missing: dict[int, list[int]] = {}
+    for layer in seeds:
+        for seed in seeds[layer]:
+            if probe := _stored(model, layer, treebank_hash, seed):
+                probes[layer, seed] = probe
+            else:
+                missing.setdefault(layer, []).append(seed)
+    if missing:
+        note(
+            f"Training probes for layers {list(missing)} of {model.name} on {Path(treebank).name}."
         )
-    note(f"Training probes for layers {missing} of {model.name} on {Path(treebank).name}.")
-    for probe in train_probes(
-        treebank, layers=missing, model=model, rank=min(128, model.width // 2)
-    ):
-        path = cache_path(model, probe.layer, probe.training["sha256"])
-        probe.save(path)
-        note(f"Layer {probe.layer}: held-out UUAS {probe.scores['uuas']:.3f}; cached as {path}.")
-        probes[probe.layer] = probe
-    return probes
+        rank = min(128, model.width // 2)
+        for probe in train_probes(treebank, seeds=missing, model=model, rank=rank):
+            layer, seed = probe.layer, probe.training["seed"]
+            path = cache_path(model, layer, treebank_hash, seed)
+            probe.save(path)
+            note(
+                f"Layer {layer}, seed {seed}: held-out UUAS {probe.scores['uuas']:.3f}, against the "
+                f"chain's {probe.scores['chain_uuas']:.3f}; cached as {path}."
+            )
+            probes[layer, seed] = probe
+    return {layer: [probes[layer, seed] for seed in seeds[layer]] for layer in seeds}

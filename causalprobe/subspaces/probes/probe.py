@@ -49,25 +49,36 @@ class Probe:
 
     def __repr__(self) -> str:
         scores = "".join(f", {name}={value:.3f}" for name, value in self.scores.items())
-        return f"Probe({self.kind}, {self.model}, layer={self.layer}, B={self.B.shape}{scores})"
+        kind = f"{self.kind} placebo" if self.placebo else self.kind
+        return f"Probe({kind}, {self.model}, layer={self.layer}, B={self.B.shape}{scores})"
 
     @property
     def sha256(self) -> str:
         return hashlib.sha256(self.B.tobytes()).hexdigest()
 
+    @property
+    def label(self) -> str:
+        """For the samples' `probe` column. The prefix keeps spreadsheets from reading a number."""
+        return f"p-{self.sha256[:8]}"
+
+    @property
+    def placebo(self) -> bool:
+        """Whether it learned a control task's meaningless trees."""
+        return bool(self.training.get("control"))
+
     def is_for(self, model: MaskedLM) -> bool:
-        if self.model is None or self.fingerprint == model.fingerprint:
-            return True
-        # A folder can be retrained under one name, so there the weights decide.
-        by_name = model.revision is not None or self.fingerprint is None
-        return by_name and full_name(self.model) == model.name
+        """The weights decide where they are recorded, since one name can stand for several."""
+        if self.fingerprint is not None:
+            return self.fingerprint == model.fingerprint
+        return self.model is None or full_name(self.model) == model.name
 
     def checked(self, model: MaskedLM) -> "Probe":
         """This probe with its rows as long as the model is wide, or the reason it does not fit."""
         if not self.is_for(model):
             raise InputError(
                 f"The probe was trained for {self.model}, whose weights are not those of "
-                f"{model.name}; train one with `causalprobe probe train`."
+                f"{model.name} as loaded here; give the --model and --revision that it was trained "
+                "on, or train one with `causalprobe probe train`."
             )
         if model.width not in self.B.shape:
             raise InputError(

@@ -12,6 +12,8 @@ from torch import Tensor
 from causalprobe.subspaces.probes.treebank import Tree
 
 SPEARMAN_LENGTHS = range(5, 51)
+MAIN_SCORE = {"distance": "uuas", "depth": "root_accuracy"}  # for each kind of probe
+SCORE_NAMES = {"uuas": "UUAS", "root_accuracy": "root accuracy"}
 
 
 def predict(kind: str, B: np.ndarray, words: Tensor) -> np.ndarray:
@@ -57,10 +59,10 @@ def score(kind: str, predicted: Sequence[np.ndarray], trees: Sequence[Tree]) -> 
         ]
         spearman = _spearman(predicted, [tree.depths for tree in trees])
         return {"root_accuracy": float(np.mean(roots)), "spearman": spearman}
-    found = total = 0
+    recovered = total = 0
     for distances, tree in pairs:
         gold = spanning_edges(tree.distances, tree)
-        found += len(gold & spanning_edges(distances, tree))
+        recovered += len(gold & spanning_edges(distances, tree))
         total += len(gold)
     spearman = _spearman(predicted, [tree.distances for tree in trees])
-    return {"uuas": found / total if total else np.nan, "spearman": spearman}
+    return {"uuas": recovered / total if total else np.nan, "spearman": spearman}

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +16,12 @@ from causalprobe.errors import InputError
 from causalprobe.files.writing import sha256
 from causalprobe.models.loading import as_model
 from causalprobe.models.masked_lm import MaskedLM
-from causalprobe.progress import progress
+from causalprobe.progress import note, progress
 from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL
+from causalprobe.subspaces.probes.cautions import caution
+from causalprobe.subspaces.probes.control import control_trees
 from causalprobe.subspaces.probes.probe import Probe
-from causalprobe.subspaces.probes.scores import predict, score
+from causalprobe.subspaces.probes.scores import MAIN_SCORE, chain, predict, score
 from causalprobe.subspaces.probes.treebank import Tree, read_treebank
 from causalprobe.subspaces.probes.vectors import word_vectors
 
@@ -29,6 +31,9 @@ LEARNING_RATE = 1e-3
 # and with them the controls, go much further in hidden space (docs/probes.md).
 STEPS = 2500
 MAX_EPOCHS = 40
+# The starting matrix and the rate suit vectors of this size, that of bert-base-cased's at layer 7.
+STANDARD_SIZE = 18.84
+SIZE_SENTENCES = 1000
 
 
 def _loss(kind: str, B: Tensor, words: list[Tensor], trees: list[Tree]) -> Tensor:
@@ -49,6 +54,15 @@ def _loss(kind: str, B: Tensor, words: list[Tensor], trees: list[Tree]) -> Tenso
     return (errors * torch.from_numpy(weight)).sum() / len(trees)
 
 
+def _size(words: list[Tensor]) -> float:
+    """A typical word's distance from the centre.
+
+    Medians, because some models give a few words vectors hundreds of times as long as the rest.
+    """
+    x = torch.cat(words[:: math.ceil(len(words) / SIZE_SENTENCES)]).double()
+    return (x - x.median(0).values).norm(dim=1).median().item() or 1.0
+
+
 def default_epochs(sentences: int) -> int:
     return min(MAX_EPOCHS, math.ceil(STEPS * BATCH / sentences))
 
@@ -57,6 +71,7 @@ def fit_matrix(
     kind: str, words: list[Tensor], trees: list[Tree], *, rank: int, epochs: int, seed: int
 ) -> np.ndarray:
     """Adam with a rate that falls linearly to 0, so that no dev set steers the training."""
+    gain = STANDARD_SIZE / _size(words)
     rng = np.random.default_rng(seed)
     start = rng.uniform(-0.05, 0.05, (rank, words[0].shape[1]))
     B = torch.tensor(start, dtype=torch.float32, requires_grad=True)
@@ -68,11 +83,12 @@ def fit_matrix(
             order = rng.permutation(len(trees))
             for batch in np.split(order, range(BATCH, len(order), BATCH)):
                 optimizer.zero_grad()
-                _loss(kind, B, [words[i] for i in batch], [trees[i] for i in batch]).backward()
+                x, gold = [words[i] for i in batch], [trees[i] for i in batch]
+                _loss(kind, gain * B, x, gold).backward()
                 optimizer.step()
                 schedule.step()
                 advance(1)
-    return B.detach().numpy()
+    return (gain * B).detach().numpy()
 
 
 @contextmanager
@@ -81,23 +97,37 @@ def vector_folder(keep: str | Path | None) -> Iterator[Path]:
         yield Path(keep or scratch)
 
 
+def _held_out_scores(probe: Probe, words: list[Tensor], trees: list[Tree]) -> dict[str, float]:
+    """Against the real trees, beside the chain's; for a placebo, against its own trees too."""
+    kind, main = probe.kind, MAIN_SCORE[probe.kind]
+    predicted = [predict(kind, probe.B, x) for x in words]
+    scores = score(kind, predicted, trees)
+    scores[f"chain_{main}"] = score(kind, [chain(kind, tree) for tree in trees], trees)[main]
+    if probe.placebo:
+        own_trees = control_trees(trees, probe.training["seed"])
+        scores[f"control_task_{main}"] = score(kind, predicted, own_trees)[main]
+    return scores
+
+
 def train_probes(
     treebank: str | Path,
     *,
-    layers: Sequence[int],
+    seeds: Mapping[int, Sequence[int]],
     model: str | MaskedLM = DEFAULT_MODEL,
     dev: str | Path | None = None,
     kind: str = "distance",
     rank: int = 128,
     epochs: int | None = None,
-    seed: int = 0,
+    control: bool = False,
     vectors: str | Path | None = None,
     device: str = "auto",
+    revision: str | None = None,
 ) -> Iterator[Probe]:
-    """`train_probe` for each of `layers`, from one pass of the model over the treebank."""
+    """`train_probe` for each layer in `seeds` and each of its seeds, from one pass over the treebank."""
     if kind not in ("distance", "depth"):
         raise InputError(f"The kind of probe is {kind!r}; choose distance or depth.")
-    if not 1 <= rank <= 8192 or seed < 0 or (epochs is not None and epochs < 1):
+    negative_seed = any(seed < 0 for of_layer in seeds.values() for seed in of_layer)
+    if not 1 <= rank <= 8192 or negative_seed or (epochs is not None and epochs < 1):
         raise InputError("The rank must be 1 to 8192, the epochs positive, the seed not negative.")
     trees = read_treebank(treebank)
     if dev is not None:
@@ -107,26 +137,40 @@ def train_probes(
     else:
         held_out = trees[9::10]
         del trees[9::10]
-    lm = as_model(model, device)
+    lm = as_model(model, device, revision)
     with vector_folder(vectors) as folder:
-        train, test = (word_vectors(lm, part, layers, folder) for part in (trees, held_out))
+        train, test = (word_vectors(lm, part, list(seeds), folder) for part in (trees, held_out))
         epochs = epochs or default_epochs(len(train.trees))
-        for layer in layers:
-            B = fit_matrix(
-                kind, train.layer(layer), train.trees, rank=rank, epochs=epochs, seed=seed
-            )
-            training = {
-                "treebank": Path(treebank).name,
-                "sha256": sha256(Path(treebank)),
-                "sentences": len(train.trees),
-                "skipped": train.skipped,
-                "dev": "every tenth sentence" if dev is None else Path(dev).name,
-                "epochs": epochs,
-                "seed": seed,
-            }
-            probe = Probe(B, layer, lm.name, lm.fingerprint, kind, True, training)
-            predicted = [predict(kind, B, words) for words in test.layer(layer)]
-            yield replace(probe, scores=score(kind, predicted, test.trees))
+        recipe = {
+            "treebank": Path(treebank).name,
+            "sha256": sha256(Path(treebank)),
+            "sentences": len(train.trees),
+            "skipped": train.skipped,
+            "dev": "every tenth sentence" if dev is None else Path(dev).name,
+            "epochs": epochs,
+        }
+        if control:
+            recipe["control"] = True
+        for layer in seeds:
+            words = train.layer(layer)
+            for seed in seeds[layer]:
+                gold = control_trees(train.trees, seed) if control else train.trees
+                probe = Probe(
+                    fit_matrix(kind, words, gold, rank=rank, epochs=epochs, seed=seed),
+                    layer,
+                    lm.name,
+                    lm.fingerprint,
+                    kind,
+                    tree_distances=not control,
+                    training=recipe | {"seed": seed},
+                )
+                probe = replace(
+                    probe, scores=_held_out_scores(probe, test.layer(layer), test.trees)
+                )
+                if warning := caution(probe):
+                    note(f"Warning: {warning}")
+                yield probe
+            del words  # one layer in memory at a time
 
 
 def train_probe(
@@ -139,24 +183,28 @@ def train_probe(
     rank: int = 128,
     epochs: int | None = None,
     seed: int = 0,
+    control: bool = False,
     vectors: str | Path | None = None,
     device: str = "auto",
+    revision: str | None = None,
 ) -> Probe:
     """Train a distance or depth probe on a CoNLL-U file.
 
     It is scored on `dev`, or else on every tenth sentence, held out. `vectors` is a folder in
     which to keep the model's word vectors, so that a second probe needs no second pass.
+    With `control` it learns meaningless trees, fixed by word type and `seed`, and is a placebo.
     """
     (probe,) = train_probes(
         treebank,
-        layers=[layer],
+        seeds={layer: [seed]},
         model=model,
         dev=dev,
         kind=kind,
         rank=rank,
         epochs=epochs,
-        seed=seed,
+        control=control,
         vectors=vectors,
         device=device,
+        revision=revision,
     )
     return probe

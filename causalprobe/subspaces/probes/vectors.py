@@ -19,16 +19,31 @@ from causalprobe.subspaces.probes.treebank import Tree
 
 @dataclass(frozen=True)
 class WordVectors:
-    """Vectors on disk in float16, so that training holds one layer at a time."""
+    """Vectors on disk, so that training holds one layer at a time.
+
+    A `.npz` has each word's vector as float16 times a power of two, which suits vectors of any
+    size. A `.npy`, the first format, has the float16 alone.
+    """
 
     trees: list[Tree]
     skipped: int  # sentences too long for the model, or with a word that has no piece
     files: dict[int, Path]
 
     def layer(self, layer: int) -> list[Tensor]:
-        """One (words, W) float16 tensor for each tree."""
-        words = torch.from_numpy(np.load(self.files[layer]))
-        return list(words.split([len(tree) for tree in self.trees]))
+        """One (words, W) float32 tensor for each tree."""
+        file = self.files[layer]
+        if file.suffix == ".npy":
+            words = np.load(file).astype(np.float32)
+        else:
+            with np.load(file) as stored:
+                words = stored["mantissas"].astype(np.float32)
+                np.ldexp(words, stored["exponents"][:, None], out=words)
+        if not np.isfinite(words).all():
+            raise InputError(
+                f"Some word vectors at layer {layer} are not finite; if {file} was kept from an "
+                "earlier command, remove it."
+            )
+        return list(torch.from_numpy(words).split([len(tree) for tree in self.trees]))
 
 
 def _align(tree: Tree, tokenizer: Any) -> tuple[list[int], np.ndarray]:
@@ -42,6 +57,11 @@ def _align(tree: Tree, tokenizer: Any) -> tuple[list[int], np.ndarray]:
     ends = np.cumsum([len(word) + 1 for word in tree.words]) - 1
     owner = np.searchsorted(ends, [end for _, end in encoded["offset_mapping"]])
     return encoded["input_ids"], np.where(encoded["special_tokens_mask"], -1, owner)
+
+
+def _file(stem: Path) -> Path:
+    first_format = stem.with_suffix(".npy")
+    return first_format if first_format.exists() else stem.with_suffix(".npz")
 
 
 def word_vectors(
@@ -63,18 +83,21 @@ def word_vectors(
         note(f"Left out {skipped:,} sentences that are too long or have a word with no piece.")
 
     key = hashlib.sha256(repr((model.fingerprint, [t.words for t in kept])).encode()).hexdigest()
-    files = {layer: folder / f"{key[:16]}-layer{layer}.npy" for layer in layers}
+    files = {layer: _file(folder / f"{key[:16]}-layer{layer}") for layer in layers}
     missing = [layer for layer, file in files.items() if not file.exists()]
     if missing:
         starts = np.cumsum([0, *map(len, kept)])
-        words = np.empty((len(missing), starts[-1], model.width), np.float16)
+        mantissas = np.empty((len(missing), starts[-1], model.width), np.float16)
+        exponents = np.empty((len(missing), starts[-1]), np.int16)
         with progress("Reading the treebank (pieces)", sum(map(len, pieces))) as advance:
             for index, states in model.hidden_states(pieces, missing):
                 share = torch.from_numpy(owners[index] == np.arange(len(kept[index]))[:, None])
                 mean = (share / share.sum(1, keepdim=True)) @ torch.stack(states).cpu()
-                words[:, starts[index] : starts[index + 1]] = mean.numpy()
+                words = slice(starts[index], starts[index + 1])
+                _, exponents[:, words] = np.frexp(mean.abs().amax(2).numpy())
+                mantissas[:, words] = np.ldexp(mean.numpy(), -exponents[:, words, None])
                 advance(len(pieces[index]))
-        for layer, vectors in zip(missing, words, strict=True):
+        for row, layer in enumerate(missing):
             with atomic(files[layer]) as scratch, scratch.open("wb") as file:
-                np.save(file, vectors)
+                np.savez(file, mantissas=mantissas[row], exponents=exponents[row])
     return WordVectors(kept, skipped, files)

@@ -1,0 +1,53 @@
+"""Mass: the probability that a model puts on the whole verb list, with no intervention.
+
+`prob` is a share of this mass, so where it is low, `prob` is a ratio of leftovers.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.progress import progress
+from causalprobe.settings import LOW_MASS
+from causalprobe.stimuli.items import Item
+from causalprobe.stimuli.verbs import Verbs
+
+NAMED_FRAMES = 20
+
+
+def vocabulary(model: MaskedLM) -> range:
+    return range(model.encoder.model.config.vocab_size)
+
+
+def mass(logits: Tensor, verbs: Verbs) -> Tensor:
+    """logits (n, vocabulary) -> (n,)."""
+    return logits.softmax(1)[:, verbs.tokens].sum(1).clamp(max=1)
+
+
+def clean_masses(model: MaskedLM, items: Sequence[Item], verbs: Verbs) -> np.ndarray:
+    masses = np.empty(len(items))
+    sentences, positions = [i.sentence.ids for i in items], [i.sentence.verb for i in items]
+    with progress("Checking the frames (items)", len(items)) as advance:
+        for batch, logits in model.predict(sentences, positions, vocabulary(model)):
+            masses[batch] = mass(logits, verbs).cpu().numpy()
+            advance(len(batch))
+    return masses
+
+
+def low_mass_warning(items: Sequence[Item], masses: np.ndarray) -> str | None:
+    medians = pd.Series(masses).groupby([item.template for item in items]).median()
+    low = medians[medians < LOW_MASS].sort_values(kind="stable")
+    if low.empty:
+        return None
+    lines = [f"  {median:.2f}  {template}" for template, median in low.head(NAMED_FRAMES).items()]
+    if len(low) > NAMED_FRAMES:
+        lines.append(f"  and {len(low) - NAMED_FRAMES:,} more; see the samples' mass column")
+    heading = (
+        f"Warning: in {len(low):,} of {len(medians):,} frames the model mostly wants some other "
+        f"word than a verb of the list (median mass under {LOW_MASS}), so errors there are ratios "
+        "of leftovers:"
+    )
+    return "\n".join([heading, *lines])
