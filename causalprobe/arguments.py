@@ -42,7 +42,9 @@ def _fits(value: Any, hint: Any) -> bool:
     if kind is Path:
         return isinstance(value, str | os.PathLike)
     if kind in _MAPPINGS:
-        return hasattr(value, "items") and all(_fits(pair, tuple[parts]) for pair in value.items())
+        return hasattr(value, "items") and all(
+            all(map(_fits, pair, parts)) for pair in value.items()
+        )
     if kind in _SERIES:
         if isinstance(value, str | bytes) or not isinstance(value, abc.Iterable):
             return False

@@ -77,7 +77,8 @@ def _partition(relative: Path) -> dict[str, str | None]:
 
 def folder_rows(folder: Path, wanted: Wanted, max_bytes: int) -> Iterator[Rows]:
     """Every Parquet file at any depth, but for names that start with . or _, as in Spark."""
-    parts, others = [], []
+    parts: list[File] = []
+    others: list[File] = []
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         if not any(name.startswith((".", "_")) for name in path.relative_to(folder).parts):
             with open_file(path, max_bytes) as file:

@@ -149,7 +149,8 @@ def open_file(path: str | os.PathLike[str], max_bytes: int = MAX_TEXT_BYTES) -> 
         with pipe as stream, tempfile.TemporaryDirectory() as folder:
             with Path(folder, "copy").open("wb") as copy:
                 while block := stream.read(BLOCK):
-                    if copy.write(block) and copy.tell() > max_bytes:
+                    copy.write(block)
+                    if copy.tell() > max_bytes:
                         raise InputError(
                             f"{name} is larger than the limit of {max_bytes / 2**30:g} GiB."
                         )

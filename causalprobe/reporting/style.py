@@ -101,7 +101,7 @@ def legend(figure: Figure, axes: Any, columns: int = 4) -> None:
         key = figure.legend(
             list(artists.values()), labels, loc="outside lower center", ncols=across
         )
-        width, height = key.get_window_extent().size / figure.dpi
+        width, height = np.divide(key.get_window_extent().size, figure.dpi)
         if width <= figure.get_figwidth() or across == 1:
             break
         key.remove()
