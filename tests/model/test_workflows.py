@@ -162,3 +162,14 @@ def test_every_public_name_is_documented_and_importable():
     reference = (ROOT / "docs" / "python.md").read_text()
     for name in cp.__all__:
         assert getattr(cp, name).__name__ == name and f"`{name}" in reference
+
+
+@pytest.mark.parametrize(
+    "command", ["run", "sample", "sweep", "evaluate", "probe train", "probe eval"]
+)
+def test_a_revision_reaches_the_loader(command, tiny_folder, invoke, tmp_path):
+    words = command.split()
+    if command.startswith("probe"):
+        words.append(tiny.save_treebank(tmp_path / "t.conllu"))
+    flags = ("--model", tiny_folder, "--revision", "v1", "--out", tmp_path / "out")
+    assert "has revisions" in invoke(*words, *flags, fails=True)
