@@ -16,7 +16,7 @@ from causalprobe.models.patch import Paused
 from causalprobe.sampling.decoders import Decoders
 from causalprobe.sampling.mass import mass, vocabulary
 from causalprobe.sampling.metrics import Scorer
-from causalprobe.stimuli.items import Item
+from causalprobe.stimuli.items import Item, Masked
 from causalprobe.subspaces.subspace import Subspace
 
 
@@ -40,23 +40,36 @@ class Job:
     schema: pa.Schema  # the columns to write
 
 
+def _versions(item: Item) -> tuple[Masked, Masked, Masked]:
+    return item.sentence, item.twin, item.subject_twin
+
+
+def _clean(item: Item, hidden: Tensor, twin: Tensor, subject_twin: Tensor) -> Clean:
+    """From the (T, W) states of the item's three sentences."""
+    at = item.sentence
+    vectors = (
+        *hidden[[at.subject, at.verb, at.distractor]],
+        twin[item.twin.distractor],
+        subject_twin[item.subject_twin.subject],
+    )
+    return Clean(*(x.double() for x in vectors))
+
+
+def _states(
+    model: MaskedLM, items: Sequence[Item], layer: int, threads: int | None
+) -> list[list[Tensor]]:
+    """For each item, its three sentences at `layer`."""
+    sentences = [version.ids for item in items for version in _versions(item)]
+    states = {i: x for i, (x,) in model.hidden_states(sentences, [layer], threads=threads)}
+    return [[states[3 * index + offset] for offset in range(3)] for index in range(len(items))]
+
+
 def clean_pass(
     model: MaskedLM, items: Sequence[Item], layer: int, *, threads: int | None = None
 ) -> list[tuple[Tensor, Clean]]:
     """Each item's sentence at `layer`, (T, W), and its clean vectors."""
-    sentences = [m.ids for item in items for m in (item.sentence, item.twin, item.subject_twin)]
-    states = {i: x for i, (x,) in model.hidden_states(sentences, [layer], threads=threads)}
-    passes = []
-    for index, item in enumerate(items):
-        hidden, twin, subject_twin = (states[3 * index + offset] for offset in range(3))
-        at = item.sentence
-        vectors = (
-            *hidden[[at.subject, at.verb, at.distractor]],
-            twin[item.twin.distractor],
-            subject_twin[item.subject_twin.subject],
-        )
-        passes.append((hidden, Clean(*(x.double() for x in vectors))))
-    return passes
+    by_item = zip(items, _states(model, items, layer, threads), strict=True)
+    return [(states[0], _clean(item, *states)) for item, states in by_item]
 
 
 def _arm_columns(moves: Sequence[Moves]) -> dict[str, np.ndarray]:
@@ -119,7 +132,9 @@ class Sampler:
     @torch.no_grad()
     def __call__(self, item: Item) -> pa.Table:
         """Rows come in pairs: each move as the paper runs it, then swapped."""
-        paused, clean = self._pause(item)
+        (states,) = _states(self.model, [item], self.job.layer, threads=1)
+        clean = _clean(item, *states)
+        paused, twin = self._pause(item.sentence, states[0]), self._pause(item.twin, states[1])
         moves = self.moves(item, clean)
         vectors = torch.cat([m.vectors(clean.d) for m in moves])
         swaps_subject = torch.tensor(
@@ -132,6 +147,7 @@ class Sampler:
             **_geometry(moves, clean, self.spaces[item.probe]),
             **_decoded(self.job.probes[item.probe].decoders, item, clean, vectors, swaps_subject),
             "mass": self._clean_mass(item, paused, clean).expand(len(vectors)),
+            "prob_twin": self._twin_error(item, twin, clean).expand(len(vectors)),
         }
         columns = _arm_columns(moves) | _to_host(measured)
         self._refuse_broken(item, columns)
@@ -141,10 +157,9 @@ class Sampler:
         grid = replace(self.job.grid, scale=self.job.probes[item.probe].scale)
         return list(grid.moves((item.dataset, item.name), clean, self.spaces[item.probe]))
 
-    def _pause(self, item: Item) -> tuple[Paused, Clean]:
-        ((hidden, clean),) = clean_pass(self.model, [item], self.job.layer, threads=1)
-        ids = torch.tensor(item.sentence.ids, device=hidden.device)
-        return Paused(ids, hidden, self.job.layer, item.sentence.verb), clean
+    def _pause(self, sentence: Masked, hidden: Tensor) -> Paused:
+        ids = torch.tensor(sentence.ids, device=hidden.device)
+        return Paused(ids, hidden, self.job.layer, sentence.verb)
 
     def _resume(
         self, item: Item, paused: Paused, clean: Clean, vectors: Tensor, swaps_subject: Tensor
@@ -162,6 +177,11 @@ class Sampler:
         """Once an item, since it needs the whole vocabulary's logits."""
         logits = self.model.resume(paused, item.sentence.distractor, clean.d[None], self.read_all)
         return mass(logits, self.job.scorer.verbs)
+
+    def _twin_error(self, item: Item, twin: Paused, clean: Clean) -> Tensor:
+        """`prob` with the distractor's word itself in the other number."""
+        logits = self.model.resume(twin, item.twin.distractor, clean.twin[None], self.read)
+        return self.job.scorer(logits, item.plural, item.verb_ids)["prob"]
 
     def _refuse_broken(self, item: Item, columns: dict[str, np.ndarray]) -> None:
         if (broken := np.isnan(columns["prob"])).any():

@@ -19,7 +19,7 @@ from causalprobe.files.writing import PARTIAL, atomic, write_json
 from causalprobe.progress import note
 from causalprobe.store.schema import TYPES, TYPES_V1
 
-RUN_VERSION = 2  # 2 added the columns template, probe and mass, and several probes
+RUN_VERSION = 2  # 2 added the columns template, probe, mass and prob_twin, and several probes
 MAX_CELLS = 30_000_000  # items × arms, which analysis holds in memory
 TAG = b"causalprobe.format_version"
 

@@ -31,4 +31,9 @@ TYPES_V1 = {
     "delta_hidden": "float64",
     **dict.fromkeys((*DECODED, *CLEAN_DISTANCES, *MOVED_DISTANCES), "float32"),
 }
-TYPES = TYPES_V1 | {"template": "string", "probe": "string", "mass": "float32"}
+TYPES = TYPES_V1 | {
+    "template": "string",
+    "probe": "string",
+    "mass": "float32",
+    "prob_twin": "float32",
+}

@@ -58,7 +58,7 @@ def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
             at.subject: torch.where(flipped, clean.subject_twin, clean.s),
         }
         logits = hooked_logits(theirs, at.ids, job.layer, at.verb, replacements)
-        error = (torch.cat(seen) - logits[:, job.scorer.tokens]).abs().amax(1).numpy()
+        error = (torch.cat(seen)[: len(table)] - logits[:, job.scorer.tokens]).abs().amax(1).numpy()
         # The farthest vectors are 40 times the usual length, and there the unmodified model's own
         # float32 rounding passes 2e-4.
         np.testing.assert_array_less(error, np.where(table["radius"] == FAR_RADII[-1], 5e-4, 1e-4))
@@ -129,6 +129,9 @@ def test_the_swaps_use_the_twin_sentences_own_vectors(bert, tmp_path):
         ),
     }
     assert {key: prob[key] for key in expected} == pytest.approx(expected, rel=1e-3)
+    ids = encode(text.replace("children", "child"))
+    np.testing.assert_allclose(table["prob_twin"], error("child", twin), rtol=1e-3)
+    assert prob["identity", False] > 1.1 * error("child", twin)
 
 
 def test_on_bert_a_subspace_with_the_number_direction_has_a_large_gamma(bert, tmp_path):
@@ -248,7 +251,9 @@ def test_float16_stays_close_and_is_recorded(tiny_folder, samples, tmp_path, dev
 
 def test_the_table_has_the_declared_columns(samples):
     assert list(samples) == list(TYPES)
-    assert (samples.groupby("item")[["template", "probe", "mass"]].nunique() == 1).all(axis=None)
+    assert (samples.groupby("item")[["template", "probe", "mass", "prob_twin"]].nunique() == 1).all(
+        axis=None
+    )
 
 
 def matrices(count, layer=1):
