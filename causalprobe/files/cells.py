@@ -75,6 +75,7 @@ class Origin:
     unit: str = "row"
     delimiter: str | None = None
     decimal: str | None = None  # settled by the first number that can be read only one way
+    header: Sequence[str] = ()  # the columns' names as the file spells them
 
 
 @dataclass

@@ -31,6 +31,7 @@ class Wanted:
 
     def positions(self, source: Origin, header: Sequence[Any]) -> dict[str, int]:
         required, optional = self.required, self.optional
+        source.header = [clean(cell) for cell in header]
         names = [column_name(cell) for cell in header]
         if optional is EVERY_OTHER:
             optional = [name for name in names if name and names.count(name) == 1]

@@ -17,15 +17,13 @@ _BETWEEN = re.compile(r"\s*([\[,\]]?)\s*")
 def _rows(
     source: Origin, records: Iterator[tuple[int, dict[str, Any]]], wanted: Wanted
 ) -> Iterator[Rows]:
-    renamed = (
-        (number, {column_name(key): value for key, value in record.items()})
-        for number, record in records
-    )
     names = None
-    while part := list(islice(renamed, TEXT_CHUNK)):
-        header = list(dict.fromkeys(key for _, record in part for key in record))
-        names = names or wanted.positions(source, header)
-        columns = {name: as_array([record.get(name) for _, record in part]) for name in names}
+    while part := list(islice(records, TEXT_CHUNK)):
+        keys = {key: column_name(key) for key in dict.fromkeys(k for _, r in part for k in r)}
+        header = {name: key for key, name in keys.items()}
+        names = names or wanted.positions(source, list(header.values()))
+        renamed = [{keys[key]: value for key, value in record.items()} for _, record in part]
+        columns = {name: as_array([record.get(name) for record in renamed]) for name in names}
         yield Rows(source, columns, [number for number, _ in part])
 
 

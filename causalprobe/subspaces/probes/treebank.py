@@ -1,9 +1,11 @@
 """Dependency trees from CoNLL-U and CoNLL-U Plus."""
 
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import conllu
 import numpy as np
@@ -11,8 +13,9 @@ from conllu.exceptions import ParseException
 from scipy.sparse import csgraph
 
 from causalprobe.errors import InputError, first_line
-from causalprobe.files.text import PADDING, open_text
+from causalprobe.files.text import PADDING, File, open_file
 
+T = TypeVar("T")
 _COLUMNS = re.compile(r"#\s*global\.columns\s*=(.*)")
 
 
@@ -40,16 +43,17 @@ class Tree:
         return self.distances[self.heads.index(-1)]
 
 
-def _tree(block: list[str], columns: list[str] | None) -> Tree | None:
-    # Tabs alone separate fields: a form may hold spaces, on which the library would split.
-    rows = ["\t".join(" ".join(f.split()) or "_" for f in row.split("\t")) for row in block]
-    (sentence,) = conllu.parse("\n".join(rows) + "\n", fields=columns)
-    # Multiword rows (1-2) and empty nodes (8.1) have tuples for ids and no place in the tree.
+def words_of(sentence: conllu.TokenList) -> list[conllu.Token]:
+    """Multiword rows (1-2) and empty nodes (8.1) have tuples for ids and no place in the tree."""
     tokens = [token for token in sentence if isinstance(token["id"], int)]
-    if not tokens:
-        return None
     if [token["id"] for token in tokens] != list(range(1, len(tokens) + 1)):
         raise ParseException("its words are not numbered 1, 2, 3, …")
+    return tokens
+
+
+def _tree(sentence: conllu.TokenList) -> Tree | None:
+    if not (tokens := words_of(sentence)):
+        return None
     heads = [token.get("head") for token in tokens]
     if any(head is None or not 0 <= head <= len(tokens) for head in heads):
         raise ParseException("a word has no head in the sentence")
@@ -70,32 +74,42 @@ def _columns(path: str | Path, declared: str) -> list[str]:
     return columns
 
 
-def read_treebank(path: str | Path) -> list[Tree]:
-    """Every sentence of a CoNLL-U file, or of one that names its columns as CoNLL-U Plus does."""
-    trees: list[Tree] = []
+def _parse(comments: list[str], block: list[str], columns: list[str] | None) -> conllu.TokenList:
+    # Tabs alone separate fields: a form may hold spaces, on which the library would split.
+    rows = ["\t".join(" ".join(f.split()) or "_" for f in row.split("\t")) for row in block]
+    (sentence,) = conllu.parse("\n".join([*comments, *rows]) + "\n", fields=columns)
+    return sentence
+
+
+def read_sentences(file: File, convert: Callable[[conllu.TokenList], T]) -> Iterator[T]:
+    """`convert` of each sentence of CoNLL-U, or of a file that names its columns as Plus does."""
+    comments: list[str] = []
     block: list[str] = []
     start, columns = 0, None
-    with open_text(path) as file:
-        lines = [*file, ""]
+    with file.text() as text:
+        lines = [*text, ""]
     for number, line in enumerate(lines, start=1):
         line = line.strip(PADDING)
         if declared := _COLUMNS.match(line):
-            columns = _columns(path, declared[1])
-        if line.startswith("#"):
-            continue
-        if line:
+            columns = _columns(file.name, declared[1])
+        elif line.startswith("#"):
+            comments.append(line)
+        elif line:
             start = start if block else number
             block.append(line)
         elif block:
             try:
-                tree = _tree(block, columns)
+                yield convert(_parse(comments, block, columns))
             except (ParseException, ValueError) as error:
                 raise InputError(
-                    f"{path}, sentence at line {start}, is not CoNLL-U: {first_line(error)}."
+                    f"{file.name}, sentence at line {start}, is not CoNLL-U: {first_line(error)}."
                 ) from error
-            if tree is not None:
-                trees.append(tree)
-            block = []
+            comments, block = [], []
+
+
+def read_treebank(path: str | Path) -> list[Tree]:
+    with open_file(path) as file:
+        trees = [tree for tree in read_sentences(file, _tree) if tree is not None]
     if not trees:
         raise InputError(f"{path} holds no sentences.")
     return trees
