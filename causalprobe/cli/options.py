@@ -20,10 +20,15 @@ Out = Annotated[
     Path | None, _flag("The folder to write to. [default: under runs/, or a run's own]", "DIR")
 ]
 Seed = Annotated[int, _flag("The seed of every random choice.")]
-Model = Annotated[str, _flag("A masked language model, by hub name or folder.", "NAME")]
+Model = Annotated[
+    str, _flag("A masked or left-to-right language model, by hub name or folder.", "NAME")
+]
 Revision = Annotated[str | None, _flag("The model's branch, tag or commit on the hub.")]
 Device = Annotated[str, _flag("auto, cpu, cuda or cuda:N.")]
-Precision = Annotated[str, _flag("auto (float16 on a GPU), float32 or float16.")]
+Precision = Annotated[str, _flag("auto (float16 on a GPU), float32, float16 or bfloat16.")]
+StartToken = Annotated[
+    bool, _flag("Give a left-to-right model a start token where its tokenizer adds none.")
+]
 Scheduler = Annotated[
     str | None, _flag("A dask scheduler whose workers do the sampling.", "ADDRESS")
 ]

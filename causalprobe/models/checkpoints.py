@@ -8,6 +8,10 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+)
 
 from causalprobe.errors import InputError, first_line
 from causalprobe.progress import note
@@ -52,9 +56,19 @@ def _quiet(*, bars: bool) -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _check_tokenizer(name: str, tokenizer: Any, vocabulary_size: int) -> None:
-    if tokenizer.mask_token_id is None or not tokenizer.is_fast:
+def is_left_to_right(config: Any) -> bool:
+    """Some families, BERT's among them, have both heads; the saved class then decides."""
+    causal = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type)
+    masked = MODEL_FOR_MASKED_LM_MAPPING_NAMES.get(config.model_type)
+    return masked is None or (causal != masked and causal in (config.architectures or ()))
+
+
+def _check_tokenizer(name: str, tokenizer: Any, config: Any) -> None:
+    if not tokenizer.is_fast:
+        raise InputError(f"{name} needs a fast tokenizer.")
+    if tokenizer.mask_token_id is None and not is_left_to_right(config):
         raise InputError(f"{name} needs a fast tokenizer with a mask token.")
+    vocabulary_size = config.get_text_config().vocab_size
     # Without its files, transformers makes up a tokenizer of little but special tokens.
     pieces = tokenizer.vocab_size
     if pieces < vocabulary_size / 10:
@@ -69,8 +83,23 @@ def _check_tokenizer(name: str, tokenizer: Any, vocabulary_size: int) -> None:
         )
 
 
-def read_checkpoint(name: str, revision: str | None) -> tuple[Any, Any]:
-    """The transformers model, frozen and in float32, and its tokenizer."""
+def _read_network(name: str, source: dict[str, Any], widen: bool) -> tuple[Any, dict[str, Any]]:
+    config = transformers.AutoConfig.from_pretrained(name, **source)
+    if config.is_encoder_decoder:
+        raise InputError(
+            f"{name} is an encoder-decoder model, and only a single stack of layers can be studied."
+        )
+    options: dict[str, Any] = {"dtype": torch.float32 if widen else "auto"}
+    if getattr(config, "attn_logit_softcapping", None):
+        options["attn_implementation"] = "eager"  # the default leaves that cap out
+    auto = transformers.AutoModelForCausalLM
+    if not is_left_to_right(config):
+        auto = transformers.AutoModelForMaskedLM
+    return auto.from_pretrained(name, output_loading_info=True, **options, **source)
+
+
+def read_checkpoint(name: str, revision: str | None, *, widen: bool) -> tuple[Any, Any]:
+    """The transformers model, frozen, in float32 if `widen` and else as stored, and its tokenizer."""
     is_folder = Path(name).is_dir()
     if name.startswith((".", "/", "~")) and not is_folder:
         raise InputError(f"The model folder {name} does not exist.")
@@ -84,24 +113,21 @@ def read_checkpoint(name: str, revision: str | None) -> tuple[Any, Any]:
     }
     try:
         with _quiet(bars=not (is_cached or is_folder)):  # bars are for downloads
-            model, report = transformers.AutoModelForMaskedLM.from_pretrained(
-                name, dtype=torch.float32, output_loading_info=True, **source
-            )
+            model, report = _read_network(name, source, widen)
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
+    except InputError:
+        raise
     except Exception as error:  # the hub, the network and each weight format raise their own
         wanted = name if revision is None else f"{name} at revision {revision}"
         raise InputError(
-            f"Cannot load {wanted} as a masked language model from a folder or the Hugging Face "
+            f"Cannot load {wanted} as a language model from a folder or the Hugging Face "
             f"hub ({first_line(error)})."
         ) from error
-    if model.config.is_encoder_decoder:
-        raise InputError(
-            f"{name} is an encoder-decoder model, and only a single stack of layers can be studied."
-        )
     if report["missing_keys"]:
+        head = "language-model" if is_left_to_right(model.config) else "masked-language-model"
         raise InputError(
             f"{name} lacks weights such as {min(report['missing_keys'])}, which would be random: "
-            "it needs its masked-language-model head."
+            f"it needs its {head} head."
         )
-    _check_tokenizer(name, tokenizer, model.config.get_text_config().vocab_size)
+    _check_tokenizer(name, tokenizer, model.config)
     return model.eval().requires_grad_(False), tokenizer

@@ -9,13 +9,18 @@ from typing import Any
 
 from torch import Tensor
 
+from causalprobe.models.output import Output
 from causalprobe.models.patch import Patch, Paused
+
+Ids = Sequence[int]
 
 
 class Encoder(ABC):
     """A transformers model split at a layer. Layer n is `hidden_states[n]`."""
 
     fast = True
+    left_to_right = False
+    float32_stream = False  # whether a patch stays float32 when the weights are halves
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -32,8 +37,16 @@ class Encoder(ABC):
     def features(self, ids: Tensor, readout: Tensor) -> Tensor:
         """ids (n, T), readout (n,) -> what the output matrix is given there, (n, W)."""
 
-    def output_rows(self, tokens: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The float32 weights (V, W) and biases (V,) that turn features into logits."""
-        output = self.model.get_output_embeddings()
-        bias = None if output.bias is None else output.bias[tokens].float()
-        return output.weight[tokens].float(), bias
+    def pieces_run(self, paused: Paused, patch: Patch, readout: int) -> int:
+        """How many pieces `resume` runs for each sample."""
+        return len(paused.ids)
+
+    def log_probs(self, sentences: Sequence[Ids]) -> list[Tensor]:
+        """For each sentence, the log-probability of each piece after the first, (T − 1,)."""
+        raise TypeError("A masked model does not predict a piece from those before it.")
+
+    def output(self) -> Output:
+        """What turns features into logits."""
+        matrix = self.model.get_output_embeddings()
+        cap = getattr(self.model.config, "final_logit_softcapping", None)
+        return Output(matrix.weight, matrix.bias, cap)

@@ -1,5 +1,6 @@
-"""The slow path for any other masked language model: whole passes with a forward hook."""
+"""The slow path for any other language model: whole passes with a forward hook."""
 
+import inspect
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from causalprobe.errors import InputError
-from causalprobe.models.encoder import Encoder
+from causalprobe.models.encoder import Encoder, Ids
 from causalprobe.models.patch import Patch, Paused
 
 
@@ -30,6 +31,7 @@ class Site:
     module: torch.nn.Module
     call: int
     transposed: bool
+    as_input: bool = False  # no module puts the layer out, and this one is the first to take it
 
 
 class General(Encoder):
@@ -63,8 +65,13 @@ class General(Encoder):
             _stream(patched, len(paused.ids), site.transposed).copy_(x)
             return (patched, *output[1:]) if isinstance(output, tuple) else patched
 
-        with site.module.register_forward_hook(replace):
-            return self.model(input_ids=paused.ids.expand(len(x), -1)).logits[:, readout]
+        if site.as_input:
+            hook = site.module.register_forward_pre_hook(lambda m, inputs: replace(m, (), inputs))
+        else:
+            hook = site.module.register_forward_hook(replace)
+        with hook:
+            ids = paused.ids.expand(len(x), -1)
+            return self.features(ids, ids.new_full((len(x),), readout))
 
     def _find_sites(self, ids: Tensor) -> list[Site]:
         """The site of each layer that has a block after it.
@@ -73,6 +80,7 @@ class General(Encoder):
         """
         calls: list[str] = []
         outputs: dict[int, Tensor] = {}
+        inputs: dict[str, Tensor] = {}
 
         def watch(name: str, _module: Any, _inputs: Any, output: Any) -> None:
             x = _main(output)
@@ -80,11 +88,17 @@ class General(Encoder):
                 outputs[len(calls)] = x.clone()
             calls.append(name)
 
+        def watch_input(name: str, _module: Any, given: Any) -> None:
+            if isinstance(x := _main(given), Tensor) and x.ndim == 3:
+                inputs.setdefault(name, x.clone())
+
         modules = dict(self.model.base_model.named_modules())
         with ExitStack() as hooks:
             for name, module in modules.items():
                 hooks.enter_context(module.register_forward_hook(partial(watch, name)))
-            states = self.hidden_states(ids[None], range(self.model.config.num_hidden_layers))
+                hooks.enter_context(module.register_forward_pre_hook(partial(watch_input, name)))
+            layers = self.model.config.get_text_config().num_hidden_layers
+            states = self.hidden_states(ids[None], range(layers))
 
         def site(layer: int, state: Tensor) -> Site:
             if state.shape[1] != len(ids):
@@ -95,6 +109,9 @@ class General(Encoder):
                 for transposed in (True, False)
                 if torch.equal(_stream(x, len(ids), transposed), state)
             }
+            takers = [name for name, x in inputs.items() if torch.equal(x, state)]
+            if not hits and layer == 0 and takers:  # embeddings that are summed in no module
+                return Site(modules[takers[0]], 1, transposed=False, as_input=True)
             if not hits:
                 raise InputError(f"none of its modules puts out layer {layer} as it stands")
             # The outermost module around the first hit: a later hit may feed only one branch.
@@ -104,3 +121,33 @@ class General(Encoder):
             return Site(modules[name], calls[: outer + 1].count(name), hits[outer])
 
         return [site(layer, state) for layer, state in enumerate(states)]
+
+
+class GeneralDecoder(General):
+    """The same for a left-to-right model, which is asked for no cache and few logits."""
+
+    left_to_right = True
+
+    def _logits(self, ids: Tensor, last: int) -> Tensor:
+        """At the `last` positions, (n, last, vocabulary)."""
+        accepted = inspect.signature(self.model.forward).parameters
+        wanted = {"use_cache": False, "logits_to_keep": last}
+        options = {name: value for name, value in wanted.items() if name in accepted}
+        return self.model(input_ids=ids, **options).logits[:, -last:]
+
+    def features(self, ids: Tensor, readout: Tensor) -> Tensor:
+        first = int(readout.min())
+        return self._logits(ids, ids.shape[1] - first)[torch.arange(len(ids)), readout - first]
+
+    def log_probs(self, sentences: Sequence[Ids]) -> list[Tensor]:
+        """The sentences must be of one length."""
+        ids = torch.tensor(sentences, device=self.model.device)
+        logits = self._logits(ids, ids.shape[1])
+        return [
+            of_sentence[:-1].float().log_softmax(1).gather(1, following[:, None])[:, 0]
+            for of_sentence, following in zip(logits, ids[:, 1:], strict=True)
+        ]
+
+
+def general(model: Any, left_to_right: bool) -> General:
+    return GeneralDecoder(model) if left_to_right else General(model)

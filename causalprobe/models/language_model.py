@@ -1,29 +1,31 @@
 """A loaded model with its tokenizer, as the rest of the library sees it."""
 
-import copy
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from causalprobe.errors import InputError
+from causalprobe.models import batches
 from causalprobe.models.compute import map_threads
 from causalprobe.models.devices import is_out_of_memory
-from causalprobe.models.encoder import Encoder
+from causalprobe.models.encoder import Encoder, Ids
 from causalprobe.models.patch import Patch, Paused
-from causalprobe.models.products import affine
 
 R = TypeVar("R")
-Ids = Sequence[int]
 Reader = Callable[[Tensor], Tensor]
 BATCH_PIECES = {"cpu": 1536, "cuda": 2**16}
+
+
+class Encoded(NamedTuple):
+    ids: list[int]
+    offsets: list[tuple[int, int]]  # each piece's characters; (0, 0) for a token that was added
 
 
 @dataclass(repr=False)
@@ -34,7 +36,9 @@ class LanguageModel:
     tokenizer: Any
     encoder: Encoder
     device: torch.device
-    precision: str  # of the blocks after an intervention; clean passes are float32
+    precision: str  # of the weights and their products
+    start_token: bool = True  # whether `start` is wanted
+    precision_error: float = 0.0  # the most that it moved a log-probability in the trial
     batch_pieces: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -44,17 +48,29 @@ class LanguageModel:
         return f"LanguageModel({self.name!r}, device={str(self.device)!r}, {self.precision})"
 
     @property
+    def config(self) -> Any:
+        return self.encoder.model.config.get_text_config()
+
+    @property
+    def left_to_right(self) -> bool:
+        return self.encoder.left_to_right
+
+    @property
+    def vocabulary(self) -> range:
+        return range(self.config.vocab_size)
+
+    @property
     def width(self) -> int:
-        return int(self.encoder.model.config.hidden_size)
+        return int(self.config.hidden_size)
 
     @property
     def layers(self) -> int:
-        return int(self.encoder.model.config.num_hidden_layers)
+        return int(self.config.num_hidden_layers)
 
     @property
     def max_pieces(self) -> int:
         model = self.encoder.model
-        positions = getattr(model.config, "max_position_embeddings", 512)
+        positions = getattr(self.config, "max_position_embeddings", None) or 512
         # RoBERTa's positions start after its padding index.
         padding = getattr(getattr(model.base_model, "embeddings", None), "padding_idx", None)
         return int(min(512, positions - (0 if padding is None else padding + 1)))
@@ -67,43 +83,57 @@ class LanguageModel:
         # On a GPU, one thread prepares its batch while the other's runs.
         return torch.get_num_threads() if self.device.type == "cpu" else 2
 
-    def reads_at(self, word: int) -> int:
-        """The position whose output predicts the word at `word`: for a masked model, its own."""
-        return word
-
     @cached_property
-    def _resumer(self) -> Encoder:
-        if self.precision == "float32":
-            return self.encoder
-        return type(self.encoder)(copy.deepcopy(self.encoder.model).half())
+    def start(self) -> tuple[int, ...]:
+        """The start token that `encode` adds for a left-to-right model whose tokenizer adds none."""
+        if not (self.left_to_right and self.start_token):
+            return ()
+        if self.tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"][0]:
+            return ()
+        # A model with no such token saw its texts begin after the end of another.
+        known = (
+            self.tokenizer.bos_token_id,
+            getattr(self.config, "bos_token_id", None),
+            self.tokenizer.eos_token_id,
+        )
+        return tuple(token for token in known if token is not None and token in self.vocabulary)[:1]
 
-    def _batches(self, sentences: Sequence[Ids]) -> Iterator[list[int]]:
-        """Indices of sentences of one length, so that nothing is padded."""
-        by_length = defaultdict(list)
-        for index, ids in enumerate(sentences):
-            by_length[len(ids)].append(index)
-        for length, indices in sorted(by_length.items()):
-            size = max(1, self.batch_pieces // length)
-            for start in range(0, len(indices), size):
-                yield indices[start : start + size]
+    def encode(self, text: str) -> Encoded:
+        """The text's pieces, with the added ones; for a left-to-right model none comes last."""
+        encoded = self.tokenizer(
+            text, return_offsets_mapping=True, return_special_tokens_mask=True, verbose=False
+        )
+        added, end = encoded["special_tokens_mask"], len(encoded["input_ids"])
+        while self.left_to_right and end > 1 and added[end - 1]:
+            end -= 1
+        return Encoded(
+            [*self.start, *encoded["input_ids"][:end]],
+            [(0, 0)] * len(self.start) + encoded["offset_mapping"][:end],
+        )
+
+    def reads_at(self, word: int) -> int:
+        """The position whose output predicts the piece at `word`: its own, or the one before."""
+        if self.left_to_right and word < 1:
+            raise ValueError("Nothing precedes the first piece, so nothing predicts it.")
+        return word - 1 if self.left_to_right else word
 
     def _within_memory(self, work: Callable[[slice], R], count: int, length: int) -> list[R]:
         """`work` on even slices of `count` sentences, halving the batch while memory runs out."""
         while True:
             size = max(1, self.batch_pieces // length)
-            batches = np.array_split(np.arange(count), -(-count // size))
+            parts = np.array_split(np.arange(count), -(-count // size))
             try:
                 with torch.no_grad():
-                    return [work(slice(rows[0], rows[-1] + 1)) for rows in batches]
+                    return [work(slice(rows[0], rows[-1] + 1)) for rows in parts]
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                if len(batches[0]) == 1:
+                if len(parts[0]) == 1:
                     raise InputError(
                         f"{self.name} runs out of memory on {self.device} with a single sentence "
                         f"of {length} pieces."
                     ) from error
-                self.batch_pieces = len(batches[0]) * length // 2
+                self.batch_pieces = len(parts[0]) * length // 2
 
     def _clean_passes(
         self, work: Callable[[list[int], Tensor], R], sentences: Sequence[Ids], threads: int
@@ -116,7 +146,8 @@ class LanguageModel:
                 lambda rows: (batch[rows], work(batch[rows], ids[rows])), len(ids), ids.shape[1]
             )
 
-        with closing(map_threads(run, self._batches(sentences), threads)) as results:
+        groups = batches.by_length(sentences, self.batch_pieces)
+        with closing(map_threads(run, groups, threads)) as results:
             yield from chain.from_iterable(results)
 
     def hidden_states(
@@ -125,7 +156,7 @@ class LanguageModel:
         """Yield each sentence's index and its (T, W) states at `layers`, shortest first."""
 
         def work(_batch: list[int], ids: Tensor) -> list[Tensor]:
-            return self.encoder.hidden_states(ids, layers)
+            return [x.float() for x in self.encoder.hidden_states(ids, layers)]
 
         for batch, states in self._clean_passes(work, sentences, threads or self.threads):
             for row, index in enumerate(batch):
@@ -136,14 +167,21 @@ class LanguageModel:
         columns = torch.tensor(tokens, device=self.device)
         if not self.encoder.fast:
             return lambda logits: logits[:, columns].float()
-        weight, bias = self.encoder.output_rows(columns)
-        return lambda features: affine(features.float(), weight, bias)
+        output = self.encoder.output()
+        return output if tokens == range(len(output.weight)) else output.only(columns)
 
     def predict(
         self, sentences: Sequence[Ids], verbs: Sequence[int], tokens: Sequence[int]
     ) -> Iterator[tuple[list[int], Tensor]]:
-        """Yield indices of sentences and their (n, V) logits at the verb, with no intervention."""
+        """Yield indices of sentences and their (n, V) logits for the verb, with no intervention.
+
+        A masked model's sentences hold the mask there. Of a left-to-right model's, only the
+        pieces before the verb are read, and they may end there.
+        """
         read = self.reader(tokens)
+        if self.left_to_right:
+            ends = (self.reads_at(verb) + 1 for verb in verbs)
+            sentences = [ids[:end] for ids, end in zip(sentences, ends, strict=True)]
 
         def work(batch: list[int], ids: Tensor) -> Tensor:
             readout = torch.tensor([self.reads_at(verbs[i]) for i in batch], device=self.device)
@@ -151,17 +189,45 @@ class LanguageModel:
 
         return self._clean_passes(work, sentences, self.threads)
 
+    def log_probs(self, sentences: Sequence[Ids]) -> Iterator[tuple[int, Tensor]]:
+        """Yield each sentence's index and its pieces' log-probabilities, (T,) on the CPU.
+
+        Each is in nats, given the pieces before it, and so the first is NaN. The order is any.
+        """
+        first = torch.tensor([torch.nan])
+        yield from (
+            (i, first[: len(ids)].clone()) for i, ids in enumerate(sentences) if len(ids) < 2
+        )
+        indices = [index for index, ids in enumerate(sentences) if len(ids) > 1]
+        group = batches.by_beginning if self.encoder.fast else batches.by_length
+
+        def run(places: list[int]) -> list[tuple[int, Tensor]]:
+            batch = [indices[place] for place in places]
+            ids = [sentences[index] for index in batch]
+            # Shared pieces are run once, so the batch fits however many its sentences are.
+            share = max(1, min(max(map(len, ids)), pieces // len(ids)))
+            parts = self._within_memory(
+                lambda rows: self.encoder.log_probs(ids[rows]), len(ids), share
+            )
+            scores = (torch.cat([first, x.cpu()]) for x in chain.from_iterable(parts))
+            return list(zip(batch, scores, strict=True))
+
+        pieces = self.batch_pieces
+        groups = group([sentences[index] for index in indices], pieces)
+        with closing(map_threads(run, groups, self.threads)) as results:
+            yield from chain.from_iterable(results)
+
     def patch(self, paused: Paused, patch: Patch, read: Reader) -> Tensor:
         """Logits for the verb, (n, V), with each sample of `patch` put in at the paused layer."""
-        vectors = patch.vectors.to(getattr(torch, self.precision))
+        stream = "float32" if self.encoder.float32_stream else self.precision
+        vectors = patch.vectors.to(getattr(torch, stream))
         readout = self.reads_at(paused.verb)
 
         def work(rows: slice) -> Tensor:
-            return read(
-                self._resumer.resume(paused, Patch(patch.positions, vectors[rows]), readout)
-            )
+            return read(self.encoder.resume(paused, Patch(patch.positions, vectors[rows]), readout))
 
-        return torch.cat(self._within_memory(work, len(vectors), len(paused.ids)))
+        length = self.encoder.pieces_run(paused, patch, readout)
+        return torch.cat(self._within_memory(work, len(vectors), length))
 
     def resume(self, paused: Paused, position: int, vectors: Tensor, read: Reader) -> Tensor:
         """`patch` at one position, with `vectors` (n, W)."""

@@ -1,6 +1,7 @@
 """Finding a model by hub name or folder, and choosing the path that runs it."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,17 @@ import torch
 
 from causalprobe.errors import InputError
 from causalprobe.models.bert import Bert, DistilBert, Roberta
-from causalprobe.models.checkpoints import cached_commit, read_checkpoint
+from causalprobe.models.checkpoints import cached_commit, is_left_to_right, read_checkpoint
+from causalprobe.models.decoder_families import Gemma, Gemma2, Gemma3, Gpt2, GptNeoX, Llama
 from causalprobe.models.devices import choose_device
 from causalprobe.models.encoder import Encoder
-from causalprobe.models.general import General
+from causalprobe.models.general import general
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.modernbert import ModernBert
-from causalprobe.models.trial import in_float16, on_best_path
+from causalprobe.models.precision import PRECISIONS, convert, widened
+from causalprobe.models.trial import on_best_path, trial
+from causalprobe.progress import note
+from causalprobe.settings import one_of
 
 FAMILIES: dict[str, type[Encoder]] = {
     "bert": Bert,
@@ -23,6 +28,14 @@ FAMILIES: dict[str, type[Encoder]] = {
     "camembert": Roberta,
     "distilbert": DistilBert,
     "modernbert": ModernBert,
+    "gpt2": Gpt2,
+    "gpt_neox": GptNeoX,
+    "llama": Llama,
+    "qwen2": Llama,
+    "qwen3": Llama,
+    "gemma": Gemma,
+    "gemma2": Gemma2,
+    "gemma3_text": Gemma3,
 }
 # The hub's oldest models have a short name and a full one; one spelling avoids a second download.
 _OWNERS = {
@@ -30,6 +43,8 @@ _OWNERS = {
     "roberta-": "FacebookAI",
     "xlm-roberta-": "FacebookAI",
     "distilbert-": "distilbert",
+    "distilgpt2": "distilbert",
+    "gpt2": "openai-community",
 }
 
 
@@ -45,46 +60,101 @@ def _fingerprint(model: Any) -> str:
     digest = hashlib.sha256()
     for _, weight in sorted(model.base_model.named_parameters()):
         flat = weight.flatten()
-        digest.update(flat[:: max(1, len(flat) // 1021)].numpy().tobytes())
+        digest.update(flat[:: max(1, len(flat) // 1021)].float().numpy().tobytes())
     return digest.hexdigest()[:16]
 
 
-def load_model(
-    name: str | Path, *, device: str = "auto", precision: str = "auto", revision: str | None = None
-) -> LanguageModel:
-    """Load a masked language model by hub name or from a folder.
+def _encoder(network: Any) -> Encoder:
+    family = FAMILIES.get(network.config.model_type)
+    left_to_right = is_left_to_right(network.config)
+    if family is not None and family.left_to_right == left_to_right:
+        return family(network)
+    return general(network, left_to_right)
 
-    `precision` is that of the blocks after an intervention: float32 on a CPU and float16 on a
-    GPU unless given. Half-precision checkpoints are widened to float32 first. `revision` is a
-    branch, tag or commit on the hub; the model's own `revision` is the commit that was loaded.
-    """
-    if precision not in ("auto", "float32", "float16"):
-        raise InputError(f"The precision is {precision!r}; choose auto, float32 or float16.")
-    where = choose_device(device)
-    name = full_name(name)
-    network, tokenizer = read_checkpoint(name, revision)
-    fingerprint = _fingerprint(network)
+
+def _converted(model: LanguageModel, precision: str, device: torch.device) -> LanguageModel:
+    network = model.encoder.model
     try:
-        network.to(where)
+        convert(network, precision, device)
     except torch.OutOfMemoryError as error:
+        smaller = "--precision bfloat16 or " if precision == "float32" else ""
         raise InputError(
-            f"{name} does not fit in the memory of {where}; try --device cpu."
+            f"{model.name} does not fit in the memory of {device}; try {smaller}--device cpu."
         ) from error
-    encoder = FAMILIES.get(network.config.model_type, General)(network)
-    commit = cached_commit(name, revision)
-    model = on_best_path(
-        LanguageModel(name, commit, fingerprint, tokenizer, encoder, where, "float32")
+    encoder = type(model.encoder)(network)
+    return replace(model, encoder=encoder, device=device, precision=precision)
+
+
+class _FailsInHalf(InputError):
+    """The model cannot be run in the half precision that was asked for."""
+
+
+def _load(
+    name: str, revision: str | None, device: torch.device, precision: str, start_token: bool
+) -> LanguageModel:
+    network, tokenizer = read_checkpoint(name, revision, widen=precision == "float32")
+    model = LanguageModel(
+        name,
+        cached_commit(name, revision),
+        _fingerprint(network),
+        tokenizer,
+        _encoder(network),
+        torch.device("cpu"),
+        "float32",
+        start_token,
     )
-    if precision == "float16" or (precision == "auto" and where.type == "cuda"):
-        return in_float16(model, required=precision == "float16")
-    return model
+    with widened(network):
+        model, exact = on_best_path(model)
+    model = _converted(model, precision, device)
+    if precision == "float32":
+        return model
+    try:
+        return replace(model, precision_error=(trial(model) - exact).abs().max().item())
+    except InputError as cause:
+        raise _FailsInHalf(f"{name} does not run in {precision} on {device} ({cause})") from cause
+
+
+def load_model(
+    name: str | Path,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    revision: str | None = None,
+    start_token: bool = True,
+) -> LanguageModel:
+    """Load a masked or a left-to-right language model by hub name or from a folder.
+
+    `precision` is that of the weights and their products: float32 on a CPU and float16 on a GPU
+    unless given; or bfloat16. `revision` is a branch, tag or commit on the hub; the model's own
+    `revision` is the commit that was loaded. With `start_token`, a left-to-right model's
+    sentences get a start token where its tokenizer adds none.
+    """
+    one_of("precision", precision, ("auto", *PRECISIONS))
+    where, name = choose_device(device), full_name(name)
+    usual = "float16" if where.type == "cuda" else "float32"
+    try:
+        return _load(
+            name, revision, where, usual if precision == "auto" else precision, start_token
+        )
+    except _FailsInHalf as problem:
+        if precision != "auto":
+            raise InputError(f"{problem}; use --precision float32.") from problem
+        note(f"{problem}, so it runs in float32.")
+    return _load(name, revision, where, "float32", start_token)
 
 
 def as_model(
-    model: str | Path | LanguageModel, device: str = "auto", revision: str | None = None
+    model: str | Path | LanguageModel,
+    device: str = "auto",
+    revision: str | None = None,
+    *,
+    precision: str = "auto",
+    start_token: bool = True,
 ) -> LanguageModel:
-    return (
-        model
-        if isinstance(model, LanguageModel)
-        else load_model(model, device=device, revision=revision)
+    """For work with no intervention, which is float32 on any device unless told otherwise."""
+    if isinstance(model, LanguageModel):
+        return model if start_token else replace(model, start_token=False)
+    precision = "float32" if precision == "auto" else precision
+    return load_model(
+        model, device=device, precision=precision, revision=revision, start_token=start_token
     )

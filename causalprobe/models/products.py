@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.pytorch_utils import Conv1D
 
 
 def in_numpy(x: Tensor) -> bool:
@@ -16,12 +17,21 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """x·weightᵀ + bias: (..., in), (out, in), (out,) -> (..., out)."""
-    if not in_numpy(x):
-        return torch.nn.functional.linear(x, weight, bias)
-    y = product(x.reshape(-1, x.shape[-1]), weight.T).view(*x.shape[:-1], -1)
-    return y if bias is None else y.add_(bias)
+    """x·weightᵀ + bias in the weight's precision: (..., in), (out, in), (out,) -> (..., out)."""
+    rounded = x.to(weight.dtype)
+    if x.is_cuda:
+        bias = None if bias is None else bias.to(weight.dtype)
+        return torch.nn.functional.linear(rounded, weight, bias).to(x.dtype)
+    # Few CPUs multiply halves quickly. A GPU too sums in float32 and then rounds.
+    y = product(rounded.float().reshape(-1, x.shape[-1]), weight.float().T)
+    y = y if bias is None else y.add_(bias)
+    return y.view(*x.shape[:-1], -1).to(weight.dtype).to(x.dtype)
 
 
 def linear(layer: Any, x: Tensor) -> Tensor:
-    return affine(x, layer.weight, layer.bias)
+    return affine(x, layer.weight.T if isinstance(layer, Conv1D) else layer.weight, layer.bias)
+
+
+def soft_cap(x: Tensor, cap: float | None) -> Tensor:
+    """cap·tanh(x/cap), in place."""
+    return x if cap is None else x.div_(cap).tanh_().mul_(cap)

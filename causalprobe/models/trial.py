@@ -6,26 +6,42 @@ import torch
 from torch import Tensor
 
 from causalprobe.errors import InputError, first_line
-from causalprobe.models.general import General
+from causalprobe.models.general import general
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.patch import Patch, Paused
 from causalprobe.progress import note
 
-TOLERANCE = 2e-3  # on logits
+TOLERANCE = 2e-3  # on log-probabilities
 
 
-def _finite(logits: Tensor) -> Tensor:
-    if not logits.isfinite().all():
+def _sentence(model: LanguageModel) -> tuple[list[int], int]:
+    """Its pieces, and the position of the word to predict."""
+    if model.left_to_right:
+        ids = model.encode("the dog near the king is here").ids
+        return ids, len(ids) - 2
+    ids = model.encode(f"the dog {model.tokenizer.mask_token} here").ids
+    return ids, ids.index(model.tokenizer.mask_token_id)
+
+
+def _finite(x: Tensor) -> Tensor:
+    if not x.isfinite().all():
         raise InputError("its output is not finite")
-    return logits
+    return x.cpu()
 
 
-def _logits(model: LanguageModel) -> Tensor:
-    """Logits from each kind of pass: clean, and patched at one position and at two."""
-    config = model.encoder.model.config
-    ids = model.tokenizer(f"the dog {model.tokenizer.mask_token} here")["input_ids"]
-    verb = ids.index(model.tokenizer.mask_token_id)
-    tokens = range(min(64, config.vocab_size))
+def _scored(model: LanguageModel, ids: list[int]) -> Tensor:
+    """Two sentences that part before their ends."""
+    scores = dict(model.log_probs([ids, [*ids[:-2], ids[1], ids[2]]]))
+    first, second = (_finite(scores[index][1:]) for index in (0, 1))
+    if model.precision == "float32" and not torch.allclose(first[:-2], second[:-2], atol=TOLERANCE):
+        raise InputError("its predictions depend on later words")
+    return torch.cat([first, second])
+
+
+def _log_probs(model: LanguageModel) -> Tensor:
+    """From each kind of pass: clean, patched at one position and at two, and of whole sentences."""
+    ids, verb = _sentence(model)
+    tokens = range(min(64, len(model.vocabulary)))
     ((_, clean),) = model.predict([ids], [verb], tokens)
     logits = [_finite(clean)]
 
@@ -34,50 +50,41 @@ def _logits(model: LanguageModel) -> Tensor:
     ((_, (hidden,)),) = model.hidden_states([ids], [layer], threads=1)
     paused = Paused(torch.tensor(ids, device=model.device), hidden, layer, verb)
     # One shortcut is taken only with as many samples as heads.
-    samples = config.num_attention_heads if model.encoder.fast else 1
-    donors = hidden[[verb, -1]].expand(samples, -1, -1)
-    patches = Patch((verb - 1,), donors[:, :1]), Patch((verb - 1, verb), donors)
+    samples = model.config.num_attention_heads if model.encoder.fast else 1
+    at = model.reads_at(verb)
+    donors = hidden[[at, -1]].expand(samples, -1, -1)
+    patches = Patch((at - 1,), donors[:, :1]), Patch((at - 1, at), donors)
     read = model.reader(tokens)
     logits += [_finite(model.patch(paused, patch, read)[-1:]) for patch in patches]
-    return torch.cat(logits)
+    predicted = torch.cat(logits).log_softmax(1).flatten()
+    return torch.cat([predicted, _scored(model, ids)]) if model.left_to_right else predicted
 
 
-def _trial(model: LanguageModel) -> Tensor:
-    """`_logits`, or an InputError that holds only the cause."""
+def trial(model: LanguageModel) -> Tensor:
+    """`_log_probs`, or an InputError that holds only the cause."""
     try:
-        return _logits(model)
+        return _log_probs(model)
     except Exception as error:  # each architecture raises its own
         raise InputError(first_line(error)) from error
 
 
-def on_best_path(model: LanguageModel) -> LanguageModel:
-    """Keep the fast path only if it agrees with a hook: a config can alter a family's block."""
-    general = replace(model, encoder=General(model.encoder.model))
+def on_best_path(model: LanguageModel) -> tuple[LanguageModel, Tensor]:
+    """Keep the fast path only if it agrees with a hook: a config can alter a family's block.
+
+    The hook's `trial` is returned too.
+    """
+    hooked = replace(model, encoder=general(model.encoder.model, model.left_to_right))
     try:
-        expected = _trial(general)
+        expected = trial(hooked)
     except InputError as cause:
         kind = model.encoder.model.config.model_type
         raise InputError(
             f"{model.name}, a {kind} model, cannot be run and intervened on ({cause})."
         ) from cause
     try:
-        if model.encoder.fast and torch.allclose(_trial(model), expected, atol=TOLERANCE):
-            return model
+        if model.encoder.fast and torch.allclose(trial(model), expected, atol=TOLERANCE):
+            return model, expected
     except InputError as cause:
         note(f"The fast path fails on {model.name} ({cause}).")
     note(f"{model.name} has no fast path, so it runs on the slower general path.")
-    return general
-
-
-def in_float16(model: LanguageModel, *, required: bool) -> LanguageModel:
-    """The model with float16 after an intervention, if it runs so."""
-    try:
-        # On a copy, so that work with no intervention does not keep the float16 weights.
-        _trial(replace(model, precision="float16"))
-    except InputError as cause:
-        problem = f"{model.name} does not run in float16 on {model.device} ({cause})"
-        if required:
-            raise InputError(f"{problem}; use --precision float32.") from cause
-        note(f"{problem}, so it runs in float32.")
-        return model
-    return replace(model, precision="float16")
+    return hooked, expected

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.progress import progress
 from causalprobe.settings import LOW_MASS
 from causalprobe.stimuli.items import Item
@@ -18,7 +18,7 @@ from causalprobe.stimuli.verbs import Verbs
 NAMED_FRAMES = 20
 
 
-def vocabulary(model: MaskedLM) -> range:
+def vocabulary(model: LanguageModel) -> range:
     return range(model.encoder.model.config.vocab_size)
 
 
@@ -27,7 +27,7 @@ def mass(logits: Tensor, verbs: Verbs) -> Tensor:
     return logits.softmax(1)[:, verbs.tokens].sum(1).clamp(max=1)
 
 
-def clean_masses(model: MaskedLM, items: Sequence[Item], verbs: Verbs) -> np.ndarray:
+def clean_masses(model: LanguageModel, items: Sequence[Item], verbs: Verbs) -> np.ndarray:
     masses = np.empty(len(items))
     sentences, positions = [i.sentence.ids for i in items], [i.sentence.verb for i in items]
     with progress("Checking the frames (items)", len(items)) as advance:

@@ -16,7 +16,7 @@ from causalprobe import arms
 from causalprobe.errors import InputError
 from causalprobe.interventions.definitions import TARGETED, Intervention, Points, as_intervention
 from causalprobe.interventions.moves import Grid
-from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.progress import progress
 from causalprobe.sampling.decoders import Decoders, assign_folds, fit_decoders, held_out_accuracy
 from causalprobe.sampling.metrics import Scorer
@@ -60,7 +60,7 @@ def make_grid(design: Design, interventions: Sequence[Custom]) -> Grid:
     return Grid(targeted, radii, draws, design.seed, design.match, design.cone_rate)
 
 
-def check_layer(model: MaskedLM, layer: int) -> None:
+def check_layer(model: LanguageModel, layer: int) -> None:
     if not 0 <= layer < model.layers:
         raise InputError(
             "An intervention needs a block after it, so the layer must be 0 to "
@@ -68,7 +68,7 @@ def check_layer(model: MaskedLM, layer: int) -> None:
         )
 
 
-def _checked(probes: Sequence[Probe], model: MaskedLM) -> dict[str, Probe]:
+def _checked(probes: Sequence[Probe], model: LanguageModel) -> dict[str, Probe]:
     """By label, once each fits the model and all can stand in one run."""
     probes = [probe.checked(model) for probe in probes]
     for probe in probes:
@@ -100,7 +100,7 @@ class Calibration:
 @dataclass(frozen=True)
 class Plan:
     design: Design
-    model: MaskedLM
+    model: LanguageModel
     probes: dict[str, Probe]  # by label, as are the spaces
     spaces: dict[str, Subspace]
     grid: Grid
@@ -114,7 +114,7 @@ class Plan:
         design: Design,
         grid: Grid,
         frames: list[Iterable[Frame]],
-        model: MaskedLM,
+        model: LanguageModel,
         probes: Sequence[Probe],
     ) -> "Plan":
         by_label = _checked(probes, model)

@@ -9,8 +9,8 @@ from typing import Any
 
 from causalprobe.errors import InputError
 from causalprobe.files.results import write_csv
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import load_model
-from causalprobe.models.masked_lm import MaskedLM
 from causalprobe.progress import duration, note, progress
 from causalprobe.sampling import cluster, local
 from causalprobe.sampling.mass import clean_masses, low_mass_warning
@@ -120,10 +120,14 @@ def _fill(plan: Plan, writer: RunWriter, client: Any, device: str) -> None:
 
 
 def open_model(
-    model: str | Path | MaskedLM, device: str, precision: str, revision: str | None, remote: bool
-) -> MaskedLM:
+    model: str | Path | LanguageModel,
+    device: str,
+    precision: str,
+    revision: str | None,
+    remote: bool,
+) -> LanguageModel:
     """With a cluster, `device` is the workers'; the client may have no GPU and needs none."""
-    if isinstance(model, MaskedLM):
+    if isinstance(model, LanguageModel):
         return model
     if remote and precision == "auto":
         precision = "float16" if device.startswith("cuda") else "float32"
@@ -166,7 +170,7 @@ def sample(
     out: str | Path,
     design: Design | None = None,
     *,
-    model: str | Path | MaskedLM = DEFAULT_MODEL,
+    model: str | Path | LanguageModel = DEFAULT_MODEL,
     revision: str | None = None,
     probe: Probes | None = None,
     probes: int | None = None,

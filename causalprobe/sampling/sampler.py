@@ -11,7 +11,7 @@ from torch import Tensor
 from causalprobe.errors import InputError
 from causalprobe.interventions.geometry import distances
 from causalprobe.interventions.moves import Clean, Grid, Moves
-from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.patch import Paused
 from causalprobe.sampling.decoders import Decoders
 from causalprobe.sampling.mass import mass, vocabulary
@@ -56,7 +56,7 @@ def _clean(item: Item, hidden: Tensor, twin: Tensor, subject_twin: Tensor) -> Cl
 
 
 def _states(
-    model: MaskedLM, items: Sequence[Item], layer: int, threads: int | None
+    model: LanguageModel, items: Sequence[Item], layer: int, threads: int | None
 ) -> list[list[Tensor]]:
     """For each item, its three sentences at `layer`."""
     sentences = [version.ids for item in items for version in _versions(item)]
@@ -65,7 +65,7 @@ def _states(
 
 
 def clean_pass(
-    model: MaskedLM, items: Sequence[Item], layer: int, *, threads: int | None = None
+    model: LanguageModel, items: Sequence[Item], layer: int, *, threads: int | None = None
 ) -> list[tuple[Tensor, Clean]]:
     """Each item's sentence at `layer`, (T, W), and its clean vectors."""
     by_item = zip(items, _states(model, items, layer, threads), strict=True)
@@ -122,7 +122,7 @@ def _to_host(columns: dict[str, Tensor]) -> dict[str, np.ndarray]:
 
 
 class Sampler:
-    def __init__(self, model: MaskedLM, job: Job) -> None:
+    def __init__(self, model: LanguageModel, job: Job) -> None:
         self.model = model
         self.job = job
         self.spaces = {label: probe.space.to(model.device) for label, probe in job.probes.items()}

@@ -11,8 +11,8 @@ import pandas as pd
 
 from causalprobe.errors import InputError
 from causalprobe.files.results import write_csv
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import as_model
-from causalprobe.models.masked_lm import MaskedLM
 from causalprobe.reporting import study_figures
 from causalprobe.reporting.blocks import Block, Picture, Table, Text, number
 from causalprobe.reporting.render import Printable, save_picture
@@ -120,7 +120,7 @@ def evaluate_probe(
     out: str | Path | None = None,
     *,
     probe: str | Path | Probe | None = None,
-    model: str | Path | MaskedLM | None = None,
+    model: str | Path | LanguageModel | None = None,
     revision: str | None = None,
     train: str | Path | None = None,
     vectors: str | Path | None = None,

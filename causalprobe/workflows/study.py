@@ -11,7 +11,7 @@ import pandas as pd
 
 from causalprobe.files.results import write_csv
 from causalprobe.inference.estimates import Estimate
-from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.reporting import study_figures
 from causalprobe.reporting.blocks import Block, Picture, Table, Text, intervals
 from causalprobe.reporting.render import Printable, save_picture, write_document
@@ -39,7 +39,7 @@ def run(
     out: str | Path,
     design: Design | None = None,
     *,
-    model: str | Path | MaskedLM = DEFAULT_MODEL,
+    model: str | Path | LanguageModel = DEFAULT_MODEL,
     revision: str | None = None,
     probe: Probes | None = None,
     probes: int | None = None,
@@ -149,7 +149,7 @@ def sweep(
     design: Design | None = None,
     *,
     layers: Sequence[int] | None = None,
-    model: str | Path | MaskedLM = DEFAULT_MODEL,
+    model: str | Path | LanguageModel = DEFAULT_MODEL,
     revision: str | None = None,
     probes: int | Sequence[str | Path | Probe] = (),
     treebank: str | Path | None = None,

@@ -8,6 +8,30 @@ def unmodified(name):
     return transformers.AutoModelForMaskedLM.from_pretrained(name, dtype=torch.float32).eval()
 
 
+def unmodified_decoder(name):
+    """Eager, since transformers' default attention leaves out Gemma 2's cap on the scores."""
+    return transformers.AutoModelForCausalLM.from_pretrained(
+        name, dtype=torch.float32, attn_implementation="eager"
+    ).eval()
+
+
+@torch.no_grad()
+def hooked_next_logits(model, ids, layer, verb, replacements):
+    """As `hooked_logits` for a left-to-right model, with a hook on the input of a block."""
+    base = getattr(model.base_model, "decoder", model.base_model)
+    block = (base.h if hasattr(base, "h") else base.layers)[layer]
+
+    def put(_module, inputs):
+        hidden = inputs[0].clone()
+        for position, vectors in replacements.items():
+            hidden[:, position] = vectors.to(hidden.dtype)
+        return (hidden, *inputs[1:])
+
+    count = len(next(iter(replacements.values())))
+    with block.register_forward_pre_hook(put):
+        return model(input_ids=torch.tensor([ids] * count)).logits[:, verb - 1]
+
+
 def _site(model, layer):
     """The module that puts out the layer, and which of its calls does."""
     base = model.base_model

@@ -12,9 +12,9 @@ import transformers
 from oracle import unmodified
 
 import causalprobe as cp
+from causalprobe.models import loading
 from causalprobe.models.block import PostNormBlock
 from causalprobe.models.devices import choose_device
-from causalprobe.models.trial import in_float16
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
@@ -60,11 +60,16 @@ def test_a_layer_that_no_module_puts_out_is_refused(tmp_path, monkeypatch):
         cp.load_model(tiny.save_model(tmp_path, "mpnet"))
 
 
-def test_float16_is_refused_or_left_where_a_model_cannot_run_in_it(tmp_path, capsys):
+def test_float16_is_refused_or_left_where_a_model_cannot_run_in_it(tmp_path, capsys, monkeypatch):
     folder = tiny.save_model(tmp_path, "fnet")
     with pytest.raises(cp.InputError, match=r"not run in float16.*--precision float32"):
         cp.load_model(folder, device="cpu", precision="float16")
-    model = in_float16(cp.load_model(folder, device="cpu"), required=False)
+    load = loading._load
+    monkeypatch.setattr(loading, "choose_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(
+        loading, "_load", lambda name, at, _, *rest: load(name, at, torch.device("cpu"), *rest)
+    )
+    model = cp.load_model(folder)
     assert model.precision == "float32" and "so it runs in float32" in capsys.readouterr().err
 
 

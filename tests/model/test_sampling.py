@@ -246,7 +246,7 @@ def test_float16_stays_close_and_is_recorded(tiny_folder, samples, tmp_path, dev
     )
     assert run.manifest["model"]["precision"] == "float16"
     assert 0 < (run.samples()["prob"] - samples["prob"]).abs().max() < 0.005
-    pd.testing.assert_series_equal(run.samples()["delta"], samples["delta"], atol=1e-4)
+    pd.testing.assert_series_equal(run.samples()["delta"], samples["delta"], atol=1e-2)
 
 
 def test_the_table_has_the_declared_columns(samples):

@@ -11,7 +11,7 @@ from pathlib import Path
 from causalprobe.errors import InputError
 from causalprobe.files.text import existing_file
 from causalprobe.files.writing import sha256
-from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.progress import note
 from causalprobe.settings import DEFAULT_PROBES, RESOURCES
 from causalprobe.subspaces.probes.probe import Probe, load_probe
@@ -31,12 +31,12 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CAUSALPROBE_CACHE") or home / "causalprobe")
 
 
-def cache_path(model: MaskedLM, layer: int, treebank_hash: str, seed: int) -> Path:
+def cache_path(model: LanguageModel, layer: int, treebank_hash: str, seed: int) -> Path:
     folder = cache_folder() / f"seed-{seed}" if seed else cache_folder()
     return folder / f"{model.fingerprint}-layer{layer}-{treebank_hash[:16]}.safetensors"
 
 
-def _stored(model: MaskedLM, layer: int, treebank_hash: str | None, seed: int) -> Probe | None:
+def _stored(model: LanguageModel, layer: int, treebank_hash: str | None, seed: int) -> Probe | None:
     if shipped_path(seed).exists():
         shipped = load_probe(shipped_path(seed))
         same_data = treebank_hash in (None, shipped.training["sha256"])
@@ -52,7 +52,7 @@ def _stored(model: MaskedLM, layer: int, treebank_hash: str | None, seed: int) -
     return load_probe(cached[0]) if cached else None
 
 
-def _without_training(model: MaskedLM, layer: int, count: int | None) -> list[Probe]:
+def _without_training(model: LanguageModel, layer: int, count: int | None) -> list[Probe]:
     first = _stored(model, layer, None, 0)
     if first is None:
         raise InputError(
@@ -79,7 +79,7 @@ def _without_training(model: MaskedLM, layer: int, count: int | None) -> list[Pr
 
 
 def find_probes(
-    model: MaskedLM, counts: Mapping[int, int | None], treebank: str | Path | None
+    model: LanguageModel, counts: Mapping[int, int | None], treebank: str | Path | None
 ) -> dict[int, list[Probe]]:
     """For each layer, its count of distance probes. Those missing are trained in one pass, and cached.
 

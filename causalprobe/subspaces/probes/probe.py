@@ -13,8 +13,8 @@ import safetensors.numpy
 from causalprobe.errors import InputError, first_line
 from causalprobe.files.text import existing_file
 from causalprobe.files.writing import atomic
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import full_name
-from causalprobe.models.masked_lm import MaskedLM
 from causalprobe.progress import note
 from causalprobe.subspaces.probes import hewitt
 
@@ -66,13 +66,13 @@ class Probe:
         """Whether it learned a control task's meaningless trees."""
         return bool(self.training.get("control"))
 
-    def is_for(self, model: MaskedLM) -> bool:
+    def is_for(self, model: LanguageModel) -> bool:
         """The weights decide where they are recorded, since one name can stand for several."""
         if self.fingerprint is not None:
             return self.fingerprint == model.fingerprint
         return self.model is None or full_name(self.model) == model.name
 
-    def checked(self, model: MaskedLM) -> "Probe":
+    def checked(self, model: LanguageModel) -> "Probe":
         """This probe with its rows as long as the model is wide, or the reason it does not fit."""
         if not self.is_for(model):
             raise InputError(

@@ -14,8 +14,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from causalprobe.errors import InputError
 from causalprobe.files.writing import sha256
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import as_model
-from causalprobe.models.masked_lm import MaskedLM
 from causalprobe.progress import note, progress
 from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL
 from causalprobe.subspaces.probes.cautions import caution
@@ -113,7 +113,7 @@ def train_probes(
     treebank: str | Path,
     *,
     seeds: Mapping[int, Sequence[int]],
-    model: str | MaskedLM = DEFAULT_MODEL,
+    model: str | LanguageModel = DEFAULT_MODEL,
     dev: str | Path | None = None,
     kind: str = "distance",
     rank: int = 128,
@@ -176,7 +176,7 @@ def train_probes(
 def train_probe(
     treebank: str | Path,
     *,
-    model: str | MaskedLM = DEFAULT_MODEL,
+    model: str | LanguageModel = DEFAULT_MODEL,
     layer: int = DEFAULT_LAYER,
     dev: str | Path | None = None,
     kind: str = "distance",

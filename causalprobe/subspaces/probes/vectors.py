@@ -12,7 +12,7 @@ from torch import Tensor
 
 from causalprobe.errors import InputError
 from causalprobe.files.writing import atomic
-from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.progress import note, progress
 from causalprobe.subspaces.probes.treebank import Tree
 
@@ -65,7 +65,7 @@ def _file(stem: Path) -> Path:
 
 
 def word_vectors(
-    model: MaskedLM, trees: Sequence[Tree], layers: Sequence[int], folder: Path
+    model: LanguageModel, trees: Sequence[Tree], layers: Sequence[int], folder: Path
 ) -> WordVectors:
     """A word's vector is the mean of its pieces'. Layers already in `folder` are reused."""
     if not all(0 <= layer <= model.layers for layer in layers):
