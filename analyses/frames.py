@@ -145,7 +145,7 @@ def masses(model, verbs, kind, template):
     constructions = [c for c in CONSTRUCTIONS if c.subjects == kind]
     frames = [crossed_frames(c, lexicon, [template], SEED) for c in constructions]
     count = NOUN_PAIRS // len(constructions)
-    items, dropped = select_items(frames, count, model.tokenizer, model.max_pieces)
+    items, dropped = select_items(frames, count, model)
     if len(dropped):
         sys.exit(f"{template.text}: {dropped['reason'][0]}")
     return clean_masses(model, items, verbs)

@@ -19,7 +19,7 @@ def with_number_direction(model, items):
     """The shipped probe with its last row replaced by plural − singular, from other sentences."""
     probe = cp.load_probe(SHIPPED)
     frames = candidate_frames(cp.Design(seed=1).resolved())
-    others, _ = select_items(frames, items, model.tokenizer, model.max_pieces)
+    others, _ = select_items(frames, items, model)
     clean = clean_pass(model, others, probe.layer)
     steps = [
         (c.twin - c.d) * (1 if item.plural else -1)

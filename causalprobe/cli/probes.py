@@ -15,6 +15,7 @@ Treebank = Annotated[Path, Argument(help="A CoNLL-U file, plain or gzipped.", me
 Vectors = Annotated[
     Path | None, Option(help="A folder in which to keep word vectors for reuse.", metavar="DIR")
 ]
+Precision = Annotated[str, Option(help="The model's: float32, float16 or bfloat16.")]
 
 
 @app.command()
@@ -40,6 +41,7 @@ def train(
     ] = False,
     vectors: Vectors = None,
     device: o.Device = "auto",
+    precision: Precision = "float32",
 ) -> None:
     """Train a probe on a treebank."""
     if out.exists():
@@ -57,6 +59,7 @@ def train(
         control=control,
         vectors=vectors,
         device=device,
+        precision=precision,
     )
     probe.save(out)
     print(f"{probe}\nWritten to {out}.")
@@ -76,6 +79,7 @@ def evaluate(
     ] = None,
     vectors: Vectors = None,
     device: o.Device = "auto",
+    precision: Precision = "float32",
 ) -> None:
     """Score a probe, by default the shipped one, against two baselines and its control."""
     if probe is None and layer is not None:
@@ -92,6 +96,7 @@ def evaluate(
             train=train,
             vectors=vectors,
             device=device,
+            precision=precision,
         )
     )
     print(f"Written to {out}.")

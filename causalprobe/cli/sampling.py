@@ -38,6 +38,7 @@ def run(
     treebank: o.Treebank = None,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    start_token: o.StartToken = True,
     scheduler: o.Scheduler = None,
     probe: o.ProbeFiles = None,
     probes: o.Probes = None,
@@ -62,6 +63,7 @@ def run(
         treebank=treebank,
         device=device,
         precision=precision,
+        start_token=start_token,
         scheduler=scheduler,
         metric=metric or "prob",
         margins=cp.Margins(equivalence),
@@ -90,6 +92,7 @@ def sample(
     treebank: o.Treebank = None,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    start_token: o.StartToken = True,
     scheduler: o.Scheduler = None,
     probe: o.ProbeFiles = None,
     probes: o.Probes = None,
@@ -110,6 +113,7 @@ def sample(
         treebank=treebank,
         device=device,
         precision=precision,
+        start_token=start_token,
         scheduler=scheduler,
     )
     print(f"{done.manifest['rows']:,} samples are in {done.path}.")
@@ -141,6 +145,7 @@ def sweep(
     treebank: o.Treebank = None,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
+    start_token: o.StartToken = True,
     scheduler: o.Scheduler = None,
     metric: o.Metric = None,
 ) -> None:
@@ -162,6 +167,7 @@ def sweep(
         treebank=treebank,
         device=device,
         precision=precision,
+        start_token=start_token,
         scheduler=scheduler,
         metric=metric or "prob",
     )

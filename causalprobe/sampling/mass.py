@@ -18,10 +18,6 @@ from causalprobe.stimuli.verbs import Verbs
 NAMED_FRAMES = 20
 
 
-def vocabulary(model: LanguageModel) -> range:
-    return range(model.encoder.model.config.vocab_size)
-
-
 def mass(logits: Tensor, verbs: Verbs) -> Tensor:
     """logits (n, vocabulary) -> (n,)."""
     return logits.softmax(1)[:, verbs.tokens].sum(1).clamp(max=1)
@@ -31,7 +27,7 @@ def clean_masses(model: LanguageModel, items: Sequence[Item], verbs: Verbs) -> n
     masses = np.empty(len(items))
     sentences, positions = [i.sentence.ids for i in items], [i.sentence.verb for i in items]
     with progress("Checking the frames (items)", len(items)) as advance:
-        for batch, logits in model.predict(sentences, positions, vocabulary(model)):
+        for batch, logits in model.predict(sentences, positions, model.vocabulary):
             masses[batch] = mass(logits, verbs).cpu().numpy()
             advance(len(batch))
     return masses

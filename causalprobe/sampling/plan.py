@@ -119,7 +119,7 @@ class Plan:
     ) -> "Plan":
         by_label = _checked(probes, model)
         spaces = {label: Subspace.of(probe.B) for label, probe in by_label.items()}
-        items, dropped = select_items(frames, design.items, model.tokenizer, model.max_pieces)
+        items, dropped = select_items(frames, design.items, model)
         if (cells := len(items) * replace(grid, draws=1).rows_per_item) > MAX_CELLS:
             raise InputError(
                 f"Items × arms come to {cells:,}, over the limit of {MAX_CELLS:,}; "
@@ -157,6 +157,7 @@ class Plan:
             "probe": self.first_probe.sha256,
             "tree_distances": self.first_probe.tree_distances,
             "precision": self.model.precision,
+            **({"start_token": bool(self.model.start)} if self.model.left_to_right else {}),
             **{key: design[key] for key in ("radii", "draws", "seed", "match", "cone_rate")},
             "interventions": [_describe(arm) for arm in self.grid.targeted[len(TARGETED) :]],
             "items": len(self.items),
@@ -192,6 +193,9 @@ class Plan:
                 "path": "fast" if model.encoder.fast else "general",
                 "device": device,
                 "precision": model.precision,
+                "precision_error": model.precision_error,
+                "left_to_right": model.left_to_right,
+                "start_token": model.tokenizer.decode(model.start) or None,
             },
             "probe": self._probe_record(self.first_probe),
             "probes": [

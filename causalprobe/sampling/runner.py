@@ -10,14 +10,14 @@ from typing import Any
 from causalprobe.errors import InputError
 from causalprobe.files.results import write_csv
 from causalprobe.models.language_model import LanguageModel
-from causalprobe.models.loading import load_model
+from causalprobe.models.loading import as_model, load_model
 from causalprobe.progress import duration, note, progress
 from causalprobe.sampling import cluster, local
 from causalprobe.sampling.mass import clean_masses, low_mass_warning
 from causalprobe.sampling.plan import CALIBRATION_ITEMS, Custom, Plan, check_layer, make_grid
 from causalprobe.sampling.sampler import Job, Sampler
 from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL, MAX_PROBES, Design, in_range
-from causalprobe.stimuli.items import candidate_frames
+from causalprobe.stimuli.items import candidate_frames, check_templates
 from causalprobe.stimuli.verbs import read_verbs
 from causalprobe.store.layout import (
     Run,
@@ -63,6 +63,11 @@ def _announce(plan: Plan) -> None:
     )
     if len(plan.dropped):
         note(f"Dropped {len(plan.dropped):,} items; dropped.csv gives the reasons.")
+    if (model := plan.model).precision != "float32":
+        note(
+            f"On a trial sentence, {model.precision} moved a log-probability by up to "
+            f"{model.precision_error:.2g} from float32's."
+        )
     for warning in plan.warnings:
         note(f"Warning: {warning}")
 
@@ -125,14 +130,19 @@ def open_model(
     precision: str,
     revision: str | None,
     remote: bool,
+    start_token: bool = True,
 ) -> LanguageModel:
     """With a cluster, `device` is the workers'; the client may have no GPU and needs none."""
     if isinstance(model, LanguageModel):
-        return model
+        return as_model(model, start_token=start_token)
     if remote and precision == "auto":
         precision = "float16" if device.startswith("cuda") else "float32"
     return load_model(
-        model, device="cpu" if remote else device, precision=precision, revision=revision
+        model,
+        device="cpu" if remote else device,
+        precision=precision,
+        revision=revision,
+        start_token=start_token,
     )
 
 
@@ -179,6 +189,7 @@ def sample(
     interventions: Sequence[Custom] = (),
     device: str = "auto",
     precision: str = "auto",
+    start_token: bool = True,
     scheduler: Any = None,
 ) -> Run:
     """Run every arm on every item and write the samples to the folder `out`. Calling again resumes.
@@ -186,7 +197,7 @@ def sample(
     Items take turns among the probes: `probe`, which may be a sequence, or else a number of
     `probes` (five) for the model and `layer`, shipped, cached or trained on `treebank`.
     `interventions` are targeted arms to run beside the paper's. `scheduler` is the address of a
-    dask scheduler, or a `distributed.Client`.
+    dask scheduler, or a `distributed.Client`. `precision` and `start_token` are `load_model`'s.
     """
     out = Path(out)
     design = _with_stored_frames(design or Design(), out).resolved()
@@ -201,7 +212,8 @@ def sample(
             "Give the probes themselves (--probe) or their number (--probes), not both."
         )
     with cluster.connect(scheduler) as client:
-        lm = open_model(model, device, precision, revision, remote=client is not None)
+        lm = open_model(model, device, precision, revision, client is not None, start_token)
+        check_templates(design, lm)
         if not chosen:
             if layer is None:
                 layer = round(DEFAULT_LAYER / 12 * lm.layers)  # the paper's depth

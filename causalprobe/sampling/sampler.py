@@ -14,9 +14,9 @@ from causalprobe.interventions.moves import Clean, Grid, Moves
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.patch import Paused
 from causalprobe.sampling.decoders import Decoders
-from causalprobe.sampling.mass import mass, vocabulary
+from causalprobe.sampling.mass import mass
 from causalprobe.sampling.metrics import Scorer
-from causalprobe.stimuli.items import Item, Masked
+from causalprobe.stimuli.items import Item, Reading
 from causalprobe.subspaces.subspace import Subspace
 
 
@@ -40,15 +40,17 @@ class Job:
     schema: pa.Schema  # the columns to write
 
 
-def _versions(item: Item) -> tuple[Masked, Masked, Masked]:
+def _versions(item: Item) -> tuple[Reading, Reading, Reading]:
     return item.sentence, item.twin, item.subject_twin
 
 
-def _clean(item: Item, hidden: Tensor, twin: Tensor, subject_twin: Tensor) -> Clean:
+def _clean(
+    model: LanguageModel, item: Item, hidden: Tensor, twin: Tensor, subject_twin: Tensor
+) -> Clean:
     """From the (T, W) states of the item's three sentences."""
     at = item.sentence
     vectors = (
-        *hidden[[at.subject, at.verb, at.distractor]],
+        *hidden[[at.subject, model.reads_at(at.verb), at.distractor]],
         twin[item.twin.distractor],
         subject_twin[item.subject_twin.subject],
     )
@@ -69,7 +71,7 @@ def clean_pass(
 ) -> list[tuple[Tensor, Clean]]:
     """Each item's sentence at `layer`, (T, W), and its clean vectors."""
     by_item = zip(items, _states(model, items, layer, threads), strict=True)
-    return [(states[0], _clean(item, *states)) for item, states in by_item]
+    return [(states[0], _clean(model, item, *states)) for item, states in by_item]
 
 
 def _arm_columns(moves: Sequence[Moves]) -> dict[str, np.ndarray]:
@@ -127,13 +129,13 @@ class Sampler:
         self.job = job
         self.spaces = {label: probe.space.to(model.device) for label, probe in job.probes.items()}
         self.read = model.reader(job.scorer.tokens)
-        self.read_all = model.reader(vocabulary(model))
+        self.read_all = model.reader(model.vocabulary)
 
     @torch.no_grad()
     def __call__(self, item: Item) -> pa.Table:
         """Rows come in pairs: each move as the paper runs it, then swapped."""
         (states,) = _states(self.model, [item], self.job.layer, threads=1)
-        clean = _clean(item, *states)
+        clean = _clean(self.model, item, *states)
         paused, twin = self._pause(item.sentence, states[0]), self._pause(item.twin, states[1])
         moves = self.moves(item, clean)
         vectors = torch.cat([m.vectors(clean.d) for m in moves])
@@ -157,7 +159,7 @@ class Sampler:
         grid = replace(self.job.grid, scale=self.job.probes[item.probe].scale)
         return list(grid.moves((item.dataset, item.name), clean, self.spaces[item.probe]))
 
-    def _pause(self, sentence: Masked, hidden: Tensor) -> Paused:
+    def _pause(self, sentence: Reading, hidden: Tensor) -> Paused:
         ids = torch.tensor(sentence.ids, device=hidden.device)
         return Paused(ids, hidden, self.job.layer, sentence.verb)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from causalprobe.errors import InputError
@@ -67,6 +67,11 @@ class Frame:
         verb_between = first < slots["verb"].span() < second
         between = f"{BETWEEN}{{verb}}{BETWEEN}" if verb_between else BETWEEN
         return self.template[: first[1]] + between + self.template[second[0] :]
+
+    def up_to_verb(self) -> "Frame":
+        """All of the frame that matters to a left-to-right model."""
+        (verb,) = (m for m in _SLOT.finditer(self.template) if _slot(m[1])[0] == "verb")
+        return replace(self, template=self.template[: verb.end()])
 
     def write(self, subject_plural: bool, distractor_plural: bool, verb_plural: bool) -> Sentence:
         plural = dict(zip(ROLES, (subject_plural, distractor_plural, verb_plural), strict=True))

@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from causalprobe.errors import InputError
+from causalprobe.files.cells import near_duplicates
+from causalprobe.models.language_model import LanguageModel
+from causalprobe.progress import note
 from causalprobe.settings import MAX_ITEMS, Design
 from causalprobe.stimuli.constructions import (
     CONSTRUCTIONS,
@@ -18,12 +20,15 @@ from causalprobe.stimuli.constructions import (
 )
 from causalprobe.stimuli.frames import NUMBERS, Forms, Frame, read_stimuli
 from causalprobe.stimuli.lexicon import read_lexicon
-from causalprobe.stimuli.pieces import Unusable, mask, other_form, split
+from causalprobe.stimuli.pieces import Unusable, other_form, pieces_for, question
 
 
 @dataclass(frozen=True)
-class Masked:
-    """A sentence's pieces, and the position of each role among them."""
+class Reading:
+    """What a model reads of a sentence, and the position of each role among its pieces.
+
+    For a left-to-right model the pieces end before the verb.
+    """
 
     ids: tuple[int, ...]
     subject: int
@@ -35,16 +40,16 @@ class Masked:
 class Item:
     dataset: str
     name: str  # the sentence with its right verb
-    text: str  # the sentence with the mask
+    text: str  # the sentence with the mask, or as far as a left-to-right model reads it
     template: str  # its frame's label
     subject: str  # lemmas
     distractor: str
     plural: bool  # the subject's number; the distractor has the other
     verb: Forms
     verb_ids: tuple[int, int]  # singular, plural
-    sentence: Masked
-    twin: Masked  # with the distractor in the other number
-    subject_twin: Masked  # with the subject in the other number
+    sentence: Reading
+    twin: Reading  # with the distractor in the other number
+    subject_twin: Reading  # with the subject in the other number
     probe: str = ""  # the label of the probe whose turn it is, once a run has given it one
 
 
@@ -52,33 +57,60 @@ def _dataset(frame: Frame, plural: bool) -> str:
     return f"{frame.construction}-{NUMBERS[plural]}"
 
 
-def encode(frame: Frame, plural: bool, tokenizer: Any, max_pieces: int) -> Item:
+def _check_order(subject: int, distractor: int, verb: int) -> None:
+    """A left-to-right model predicts at the piece before the verb, whose vector then is v."""
+    for role, position in (("distractor", distractor), ("subject", subject)):
+        if position > verb:
+            raise Unusable(f"the {role} comes after the verb, where this model cannot see it")
+        if position == verb - 1:
+            raise Unusable(f"no word stands between the {role} and the verb")
+        if position == 0:  # such a vector is tens of times as long as any other, whatever the word
+            raise Unusable(f"the {role} is the first piece, with no start token before it")
+
+
+def check_templates(design: Design, model: LanguageModel) -> None:
+    """Refuse at once the built-in frames of which every item would be dropped."""
+    if model.left_to_right and design.resolved().templates == "paper":
+        raise InputError(
+            f"In the paper's frames no word stands between the distractor and the verb, which "
+            f"{model.name}, a left-to-right model, needs; give --templates varied or --stimuli."
+        )
+
+
+def encode(frame: Frame, plural: bool, model: LanguageModel) -> Item:
     """The frame's item with a singular or plural subject. Raises `Unusable`."""
 
-    def masked(subject_plural: bool, distractor_plural: bool, subject: str, noun: str) -> Masked:
+    def reading(subject_plural: bool, distractor_plural: bool, subject: str, noun: str) -> Reading:
         sentence = frame.write(subject_plural, distractor_plural, plural)
-        pieces = split(tokenizer, sentence.text)
+        pieces = pieces_for(model, sentence.text)
         s, d, v = (
             pieces.position(sentence.spans[role], label)
             for role, label in (("subject", subject), ("distractor", noun), ("verb", "verb"))
         )
-        return Masked(mask(tokenizer, pieces, v, max_pieces), s, d, v)
+        if model.left_to_right:
+            _check_order(s, d, v)
+        return Reading(question(model, pieces, v), s, d, v)
 
-    sentence = masked(plural, not plural, "subject", "distractor")
-    twin = masked(plural, plural, "subject", "distractor's twin")
-    subject_twin = masked(not plural, not plural, "subject's twin", "distractor")
+    sentence = reading(plural, not plural, "subject", "distractor")
+    twin = reading(plural, plural, "subject", "distractor's twin")
+    subject_twin = reading(not plural, not plural, "subject's twin", "distractor")
     if sentence.ids in (twin.ids, subject_twin.ids):
         raise Unusable("the sentence reads the same with a noun in the other number")
     right, wrong = (frame.write(plural, not plural, number) for number in (plural, not plural))
-    pieces = split(tokenizer, right.text)
+    pieces = pieces_for(model, right.text)
     right_id = pieces.ids[sentence.verb]
-    wrong_id = other_form(pieces, split(tokenizer, wrong.text), wrong.spans["verb"], sentence.verb)
+    wrong_id = other_form(pieces, pieces_for(model, wrong.text), wrong.spans["verb"], sentence.verb)
     start, end = right.spans["verb"]
+    if model.left_to_right:
+        text, template = right.text[:start].rstrip(), frame.up_to_verb().label
+    else:
+        text = right.text[:start] + model.tokenizer.mask_token + right.text[end:]
+        template = frame.label
     return Item(
         dataset=_dataset(frame, plural),
         name=right.text,
-        text=right.text[:start] + tokenizer.mask_token + right.text[end:],
-        template=frame.label,
+        text=text,
+        template=template,
         subject=frame.subject[0],
         distractor=frame.distractor[0],
         plural=plural,
@@ -105,12 +137,14 @@ def candidate_frames(design: Design) -> list[Iterable[Frame]]:
     # Row order must not matter.
     for frame in sorted(read_stimuli(design.stimuli), key=lambda frame: (repr(frame), frame.name)):
         groups.setdefault(frame.construction, []).append(frame)
+    for warning in near_duplicates(groups, "construction"):
+        note(warning)
     rng = np.random.default_rng(design.seed)
     return [[group[i] for i in rng.permutation(len(group))] for group in groups.values()]
 
 
 def _take(
-    frames: Iterable[Frame], count: int | None, tokenizer: Any, max_pieces: int
+    frames: Iterable[Frame], count: int | None, model: LanguageModel
 ) -> Iterator[Item | tuple[str, str, str]]:
     """Up to `count` items of each number, and (dataset, item, reason) for those passed over."""
     names: tuple[set[str], set[str]] = (set(), set())
@@ -123,25 +157,27 @@ def _take(
             if len(names[plural]) == count:
                 continue
             try:
-                item = encode(frame, plural, tokenizer, max_pieces)
-                if item.name in names[plural]:
-                    raise Unusable("it repeats an earlier item")
+                item = encode(frame, plural, model)
+                known_by = item.text if model.left_to_right else item.name
+                if known_by in names[plural]:
+                    extent = " as far as the verb" if model.left_to_right else ""
+                    raise Unusable(f"it repeats an earlier item{extent}")
             except Unusable as reason:
                 name = frame.write(plural, not plural, plural).text
                 yield _dataset(frame, plural), name, str(reason)
             else:
-                names[plural].add(item.name)
+                names[plural].add(known_by)
                 yield item
 
 
 def select_items(
-    candidates: list[Iterable[Frame]], count: int | None, tokenizer: Any, max_pieces: int
+    candidates: list[Iterable[Frame]], count: int | None, model: LanguageModel
 ) -> tuple[list[Item], pd.DataFrame]:
     """The items, with datasets taking turns so that part of a run is balanced, and the dropped."""
     datasets: dict[str, list[Item]] = {}
     dropped = []
     for frames in candidates:
-        for taken in _take(frames, count, tokenizer, max_pieces):
+        for taken in _take(frames, count, model):
             if isinstance(taken, Item):
                 datasets.setdefault(taken.dataset, []).append(taken)
             else:

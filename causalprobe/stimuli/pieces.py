@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from causalprobe.models.language_model import LanguageModel
+
 
 class Unusable(Exception):
     """A sentence that this model cannot be asked about. The message is the reason."""
@@ -30,6 +32,22 @@ class Pieces:
 def split(tokenizer: Any, text: str) -> Pieces:
     encoded = tokenizer(text, return_offsets_mapping=True, verbose=False)
     return Pieces(text, encoded["input_ids"], encoded["offset_mapping"], tokenizer.unk_token_id)
+
+
+def pieces_for(model: LanguageModel, text: str) -> Pieces:
+    """`split` as the model reads the text, with any start token."""
+    return Pieces(text, *model.encode(text), model.tokenizer.unk_token_id)
+
+
+def question(model: LanguageModel, pieces: Pieces, position: int) -> tuple[int, ...]:
+    """The ids from which the model predicts one piece: masked there, or ending before it."""
+    if not model.left_to_right:
+        return mask(model.tokenizer, pieces, position, model.max_pieces)
+    if position > model.max_pieces:
+        raise Unusable(f"the sentence is longer than the limit of {model.max_pieces} pieces")
+    if position == 0:
+        raise Unusable("nothing comes before the word to predict")
+    return tuple(pieces.ids[:position])
 
 
 def mask(tokenizer: Any, pieces: Pieces, position: int, max_pieces: int) -> tuple[int, ...]:

@@ -125,6 +125,7 @@ def evaluate_probe(
     train: str | Path | None = None,
     vectors: str | Path | None = None,
     device: str = "auto",
+    precision: str = "float32",
 ) -> ProbeScores:
     """Score a probe (the shipped one by default), a probe on layer 0, a chain and a control probe.
 
@@ -133,7 +134,7 @@ def evaluate_probe(
     """
     probe = probe if isinstance(probe, Probe) else load_probe(probe or SHIPPED)
     trees, training_trees = read_treebank(treebank), train and read_treebank(train)
-    lm = as_model(model or probe.model or DEFAULT_MODEL, device, revision)
+    lm = as_model(model or probe.model or DEFAULT_MODEL, device, revision, precision=precision)
     probe = probe.checked(lm)
     kind, layers = probe.kind, sorted({0, probe.layer})
     with vector_folder(vectors) as folder:

@@ -20,7 +20,7 @@ from causalprobe.sampling.cluster import connect
 from causalprobe.sampling.plan import Custom, check_layer
 from causalprobe.sampling.runner import Probes, open_model, open_probes, probes_in, sample
 from causalprobe.settings import DEFAULT_MODEL, MAX_PROBES, Design, in_range, one_of
-from causalprobe.stimuli.items import candidate_frames
+from causalprobe.stimuli.items import candidate_frames, check_templates
 from causalprobe.store.source import Samples, item_means
 from causalprobe.study import contrasts
 from causalprobe.study.assumptions.judging import Assumption
@@ -48,6 +48,7 @@ def run(
     interventions: Sequence[Custom] = (),
     device: str = "auto",
     precision: str = "auto",
+    start_token: bool = True,
     scheduler: Any = None,
     metric: str = "prob",
     margins: Margins | None = None,
@@ -72,6 +73,7 @@ def run(
         interventions=interventions,
         device=device,
         precision=precision,
+        start_token=start_token,
         scheduler=scheduler,
     )
     return analyze(
@@ -144,6 +146,12 @@ def _sweep_report(table: pd.DataFrame, warnings: Sequence[str], name: str, out: 
     return write_document(blocks, f"The study across the layers of {name.rsplit('/', 1)[-1]}", out)
 
 
+def _default_layers(model: LanguageModel) -> Sequence[int]:
+    if model.layers > max(SWEEP_LAYERS):
+        return SWEEP_LAYERS
+    return [layer * model.layers // 12 for layer in SWEEP_LAYERS]
+
+
 def sweep(
     out: str | Path,
     design: Design | None = None,
@@ -156,13 +164,15 @@ def sweep(
     interventions: Sequence[Custom] = (),
     device: str = "auto",
     precision: str = "auto",
+    start_token: bool = True,
     scheduler: Any = None,
     metric: str = "prob",
 ) -> Sweep:
     """Sample at each layer into `out`/layer-N, and write sweep.csv, sweep.png and report.html.
 
     A layer uses its probes in `probes`, or else five, cached or trained on `treebank`; `probes`
-    may instead be their number. `layers` defaults to those of `probes`, or else to 2, 4, 6, 7, 8 and 10.
+    may instead be their number. `layers` defaults to those of `probes`, or else to 2, 4, 6,
+    7, 8 and 10; a model with too few gets those depths in twelfths.
     """
     out = Path(out)
     Samples(out, metric)
@@ -174,8 +184,9 @@ def sweep(
         given.setdefault(probe.layer, []).append(probe)
     rows: list[tuple[Any, ...]] = []
     with connect(scheduler) as client:
-        lm = open_model(model, device, precision, revision, remote=client is not None)
-        layers = sorted(set(layers or given or SWEEP_LAYERS))
+        lm = open_model(model, device, precision, revision, client is not None, start_token)
+        check_templates(design or Design(), lm)
+        layers = sorted(set(layers or given or _default_layers(lm)))
         for layer in layers:
             check_layer(lm, layer)
         folders = {layer: out / f"layer-{layer}" for layer in layers}

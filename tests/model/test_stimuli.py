@@ -28,7 +28,7 @@ HEADER = (EXAMPLES / "stimuli.csv").read_text().splitlines()[0]
 
 def selected(model, design):
     design = design.resolved()
-    return select_items(candidate_frames(design), design.items, model.tokenizer, model.max_pieces)
+    return select_items(candidate_frames(design), design.items, model)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_the_marvin_linzen_expansion_is_theirs(index, name):
 
 def test_dropped_items_are_listed_with_their_reasons(bert):
     frames = paper_frames(CONSTRUCTIONS[2], read_lexicon("marvin-linzen"), 0)
-    items, dropped = select_items([frames], None, bert.tokenizer, 512)
+    items, dropped = select_items([frames], None, bert)
     assert len(items) + len(dropped) == 2520
     assert not {"skater", "taxi driver"} & {item.distractor for item in items}
     assert {

@@ -121,6 +121,7 @@ def train_probes(
     control: bool = False,
     vectors: str | Path | None = None,
     device: str = "auto",
+    precision: str = "float32",
     revision: str | None = None,
 ) -> Iterator[Probe]:
     """`train_probe` for each layer in `seeds` and each of its seeds, from one pass over the treebank."""
@@ -137,7 +138,7 @@ def train_probes(
     else:
         held_out = trees[9::10]
         del trees[9::10]
-    lm = as_model(model, device, revision)
+    lm = as_model(model, device, revision, precision=precision)
     with vector_folder(vectors) as folder:
         train, test = (word_vectors(lm, part, list(seeds), folder) for part in (trees, held_out))
         epochs = epochs or default_epochs(len(train.trees))
@@ -149,6 +150,8 @@ def train_probes(
             "dev": "every tenth sentence" if dev is None else Path(dev).name,
             "epochs": epochs,
         }
+        if lm.precision != "float32":
+            recipe["precision"] = lm.precision
         if control:
             recipe["control"] = True
         for layer in seeds:
@@ -186,6 +189,7 @@ def train_probe(
     control: bool = False,
     vectors: str | Path | None = None,
     device: str = "auto",
+    precision: str = "float32",
     revision: str | None = None,
 ) -> Probe:
     """Train a distance or depth probe on a CoNLL-U file.
@@ -205,6 +209,7 @@ def train_probe(
         control=control,
         vectors=vectors,
         device=device,
+        precision=precision,
         revision=revision,
     )
     return probe

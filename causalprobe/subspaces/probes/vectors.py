@@ -2,9 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -46,17 +45,13 @@ class WordVectors:
         return list(torch.from_numpy(words).split([len(tree) for tree in self.trees]))
 
 
-def _align(tree: Tree, tokenizer: Any) -> tuple[list[int], np.ndarray]:
-    """The sentence's pieces, and the word that each belongs to (-1 for special tokens)."""
-    encoded = tokenizer(
-        " ".join(tree.words),
-        return_offsets_mapping=True,
-        return_special_tokens_mask=True,
-        verbose=False,
-    )
+def _align(tree: Tree, model: LanguageModel, special: set[int]) -> tuple[list[int], np.ndarray]:
+    """The sentence's pieces, and the word that each belongs to (-1 for added tokens)."""
+    ids, offsets = model.encode(" ".join(tree.words))
     ends = np.cumsum([len(word) + 1 for word in tree.words]) - 1
-    owner = np.searchsorted(ends, [end for _, end in encoded["offset_mapping"]])
-    return encoded["input_ids"], np.where(encoded["special_tokens_mask"], -1, owner)
+    owner = np.searchsorted(ends, [end for _, end in offsets])
+    added = [end == 0 and piece in special for piece, (_, end) in zip(ids, offsets, strict=True)]
+    return ids, np.where(added, -1, owner)
 
 
 def _file(stem: Path) -> Path:
@@ -70,9 +65,13 @@ def word_vectors(
     """A word's vector is the mean of its pieces'. Layers already in `folder` are reused."""
     if not all(0 <= layer <= model.layers for layer in layers):
         raise InputError(f"{model.name} has layers 0 to {model.layers}, not {list(layers)}.")
+    # Whatever stands first gets a huge vector from a left-to-right model, so no word may.
+    if not model.start_token:
+        model = replace(model, start_token=True)
+    special = {*model.tokenizer.all_special_ids, *model.start}
     kept, pieces, owners = [], [], []
     for tree in trees:
-        ids, owner = _align(tree, model.tokenizer)
+        ids, owner = _align(tree, model, special)
         if len(ids) <= model.max_pieces and len(set(owner) - {-1}) == len(tree):
             kept.append(tree)
             pieces.append(ids)
@@ -83,7 +82,8 @@ def word_vectors(
         note(f"Left out {skipped:,} sentences that are too long or have a word with no piece.")
 
     key = hashlib.sha256(repr((model.fingerprint, [t.words for t in kept])).encode()).hexdigest()
-    files = {layer: _file(folder / f"{key[:16]}-layer{layer}") for layer in layers}
+    stem = key[:16] if model.precision == "float32" else f"{key[:16]}-{model.precision}"
+    files = {layer: _file(folder / f"{stem}-layer{layer}") for layer in layers}
     missing = [layer for layer, file in files.items() if not file.exists()]
     if missing:
         starts = np.cumsum([0, *map(len, kept)])
