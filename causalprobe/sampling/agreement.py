@@ -1,92 +1,131 @@
-"""Scoring minimal pairs with no intervention."""
+"""`--score word`: the model's choice between the two forms of a pair's one differing word."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from causalprobe.models.masked_lm import MaskedLM
+from causalprobe.models.language_model import LanguageModel
 from causalprobe.progress import progress
 from causalprobe.sampling.metrics import Scorer
+from causalprobe.sampling.scores import Score, encode, has_single_pieces
+from causalprobe.stimuli.differences import Difference, Span, differing_parts
+from causalprobe.stimuli.frames import Forms
 from causalprobe.stimuli.pairs import Pair
-from causalprobe.stimuli.pieces import Unusable, mask, other_form, split
+from causalprobe.stimuli.pieces import Pieces, Unusable, mask, other_form
+from causalprobe.stimuli.slots import contraction, is_noun
 from causalprobe.stimuli.verbs import english_verbs, read_verbs, verb_list
-from causalprobe.store.schema import OUTCOMES
-
-_WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True)
 class _Question:
-    ids: tuple[int, ...]
+    ids: tuple[int, ...]  # all that the model sees
     position: int
+    span: Span
     words: tuple[str, str]  # right, wrong
     tokens: tuple[int, int]
     single_pieces: bool
 
 
-def _question(pair: Pair, tokenizer: Any, max_pieces: int) -> _Question:
-    good, bad = (list(_WORD.finditer(text)) for text in (pair.good, pair.bad))
-    differing = [(a, b) for a, b in zip(good, bad, strict=False) if a[0] != b[0]]
-    if len(good) != len(bad) or len(differing) != 1:
+def _spans(good: Pieces, bad: Pieces) -> tuple[Span, Span]:
+    """Of the differing word; in a script without spaces, of the differing piece."""
+    difference = Difference.of(good.text, bad.text)
+    if difference.is_unspaced:
+        own, others = differing_parts(good.ids, bad.ids)
+        if len(good.ids[own]) != 1 or len(bad.ids[others]) != 1:
+            raise Unusable("the sentences do not differ in exactly one piece")
+        return _trimmed(good, own.start), _trimmed(bad, others.start)
+    if not difference.is_one_word:
         raise Unusable("the sentences do not differ in exactly one word")
-    ((right, wrong),) = differing
-    pieces = split(tokenizer, pair.good)
-    position = pieces.position(right.span(), "verb")
-    other = other_form(pieces, split(tokenizer, pair.bad), wrong.span(), position)
-    whole = {pair.good[a:b].strip() for a, b in pieces.offsets} >= {word[0] for word in good}
-    ids = mask(tokenizer, pieces, position, max_pieces)
-    return _Question(ids, position, (right[0], wrong[0]), (pieces.ids[position], other), whole)
+    return difference.good[0].span(), difference.bad[0].span()
 
 
-def score_pairs(model: MaskedLM, pairs: Sequence[Pair], verbs: str | Path | None) -> pd.DataFrame:
-    """A row for each pair: its errors, and the reason for any that are missing."""
-    known = english_verbs() if verbs is None else set(read_verbs(verbs))
-    reasons, questions, plural = [""] * len(pairs), {}, {}
-    for index, pair in enumerate(pairs):
-        try:
-            questions[index] = question = _question(pair, model.tokenizer, model.max_pieces)
-        except Unusable as reason:
-            reasons[index] = str(reason)
-            continue
-        words = tuple(word if verbs else word.lower() for word in question.words)
+def _trimmed(pieces: Pieces, position: int) -> Span:
+    start, end = pieces.offsets[position]
+    return end - len(pieces.text[start:end].lstrip()), end
+
+
+def _question(pair: Pair, model: LanguageModel) -> _Question:
+    if pair.fault:
+        raise Unusable(pair.fault)
+    good, bad = encode(model, pair.good), encode(model, pair.bad)
+    right, wrong = _spans(good, bad)
+    position = good.position(right, "word")
+    bad.position(wrong, "word")
+    tokens = good.ids[position], other_form(good, bad, wrong, position)
+    if not model.left_to_right:
+        ids = mask(model.tokenizer, good, position, model.max_pieces)
+    elif not (ids := tuple(good.ids[:position])):
+        raise Unusable("without a start token, nothing predicts the first word")
+    forms = pair.good[slice(*right)], pair.bad[slice(*wrong)]
+    return _Question(ids, position, right, forms, tokens, has_single_pieces(good))
+
+
+class _KnownVerbs:
+    def __init__(self, path: str | Path | None) -> None:
+        self.is_english = path is None
+        self.forms = english_verbs() if path is None else set(read_verbs(path))
+        self.singulars = {singular for singular, _ in self.forms}
+
+    def is_plural(self, pair: Pair, question: _Question) -> bool:
+        """The right form's number. Unusable where the verb list would measure nothing."""
         if pair.plural is not None:
-            plural[index] = pair.plural
-        elif words in known or words[::-1] in known:
-            plural[index] = words not in known
-        else:
-            reasons[index] = "only sd is scored, as the two words are not a pair on the verb list"
+            return pair.plural
+        right, wrong = (word.lower() if self.is_english else word for word in question.words)
+        plural = (right, wrong) not in self.forms
+        if plural and (wrong, right) not in self.forms:
+            if joined := contraction(pair.good, question.span):
+                raise Unusable(f"the word {joined!r} is a contraction")
+            raise Unusable("the two words are not a pair on the verb list")
+        is_verb = pair.is_verb
+        if is_verb is None:
+            is_verb = not self.is_english or not is_noun(
+                pair.good, question.span, plural, self.singulars
+            )
+        if not is_verb:
+            raise Unusable(f"the word {right!r} stands where a noun does")
+        return plural
 
-    in_use = [
-        questions[i].words[::-1] if many else questions[i].words for i, many in plural.items()
-    ]
-    scorer = Scorer(
-        verb_list(model.tokenizer, verbs, in_use), (q.tokens for q in questions.values())
-    )
+
+def _in_order(right_and_wrong: tuple, plural: bool) -> tuple:
+    """Singular, then plural."""
+    return right_and_wrong[::-1] if plural else right_and_wrong
+
+
+def score_words(
+    model: LanguageModel, pairs: Sequence[Pair], verbs: str | Path | None
+) -> list[Score]:
+    known, scores = _KnownVerbs(verbs), [Score() for _ in pairs]
+    questions, plural = {}, {}
+    for index, (pair, score) in enumerate(zip(pairs, scores, strict=True)):
+        try:
+            questions[index] = _question(pair, model)
+            score.single_pieces = questions[index].single_pieces
+            plural[index] = known.is_plural(pair, questions[index])
+        except Unusable as why:
+            score.reason = f"only sd is scored, as {why}" if index in questions else str(why)
+
+    own = [question.tokens for question in questions.values()]
+    in_use: list[Forms] = [_in_order(questions[i].words, many) for i, many in plural.items()]
+    scorer = Scorer(verb_list(model.tokenizer, verbs, in_use), own) if plural else None
+    tokens = scorer.tokens if scorer else sorted({token for both in own for token in both})
+    columns = {token: column for column, token in enumerate(tokens)}
     askers = defaultdict(list)  # pairs that differ only in their verb share one pass
     for index, question in questions.items():
         askers[question.ids, question.position].append(index)
-    keys, errors = list(askers), np.full((len(pairs), len(OUTCOMES)), np.nan)
+    if not (keys := list(askers)):
+        return scores
     with progress("Scoring sentences", len(keys)) as advance:
-        for batch, logits in model.predict(
-            [k[0] for k in keys], [k[1] for k in keys], scorer.tokens
-        ):
+        for batch, logits in model.predict([k[0] for k in keys], [k[1] for k in keys], tokens):
             for key, row in zip(batch, logits.cpu(), strict=True):
                 for index in askers[keys[key]]:
-                    many, tokens = plural.get(index, False), questions[index].tokens
-                    found = scorer(row[None], many, tokens[::-1] if many else tokens)
-                    errors[index] = [
-                        float(found[m]) if index in plural or m == "sd" else np.nan
-                        for m in OUTCOMES
-                    ]
+                    score, asked = scores[index], questions[index].tokens
+                    score.margin = float(row[columns[asked[0]]] - row[columns[asked[1]]])
+                    score.sd = float(score.margin < 0)
+                    if scorer and index in plural:
+                        errors = scorer(row[None], plural[index], _in_order(asked, plural[index]))
+                        score.prob, score.pmv, score.evv = (
+                            float(errors[metric]) for metric in ("prob", "pmv", "evv")
+                        )
             advance(len(batch))
-    table = pd.DataFrame(map(asdict, pairs)).drop(columns="plural")
-    table = table.rename(columns={"good": "sentence_good", "bad": "sentence_bad"})
-    table[list(OUTCOMES)] = errors
-    whole = [index in questions and questions[index].single_pieces for index in range(len(pairs))]
-    return table.assign(single_pieces=whole, reason=reasons)
+    return scores

@@ -1,4 +1,7 @@
-"""Error rates by condition, with intervals."""
+"""Error rates of minimal pairs, with intervals."""
+
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -7,45 +10,83 @@ from statsmodels.stats.weightstats import DescrStatsW
 
 from causalprobe.arms import POOLED
 from causalprobe.inference.clusters import Clusters, Resolution
+from causalprobe.inference.paired import paired_difference
 from causalprobe.store.schema import BINARY, LEMMAS, OUTCOMES
 from causalprobe.study.evidence import FLOAT32_ROUNDING
+from causalprobe.study.pair_factors import Factors
 
-COLUMNS = ("condition", "metric", "error", "ci_low", "ci_high", "scored", "unscored", "interval")
+RATE = ("metric", "error", "ci_low", "ci_high", "scored", "unscored", "interval")
+# Where each bin starts.
+BINS = {"attractors": (0, 1, 2, 3, 4), "distance": (1, 2, 3, 5, 9)}
+Interval = tuple[float, float, str]
 
 
-def _interval(scored: pd.DataFrame, metric: str) -> tuple[float, float, str]:
-    y = scored[metric].to_numpy(float)
+def _by_lemma(scored: pd.DataFrame, y: np.ndarray, is_binary: bool) -> Interval | None:
+    if not (scored[list(LEMMAS)] != "").all(axis=None):
+        return None
+    lemmas = {role: pd.factorize(scored[role])[0] for role in LEMMAS}
+    resolution = Resolution(FLOAT32_ROUNDING * y.max(), step=float(is_binary))
+    mean = Clusters(np.zeros(len(y), int), lemmas, as_released=True).mean(y, resolution)
+    return None if mean.problem else (*mean.interval(), "clustered by lemma")
+
+
+def _by_factors(codes: dict[str, np.ndarray], y: np.ndarray, is_binary: bool) -> Interval | None:
+    """The interval that `test` gives to a mean."""
+    clusters, bounds = Clusters(np.zeros(len(y), int), codes), (0.0, 1.0) if is_binary else None
+    test = paired_difference(clusters, y, np.zeros(len(y)), step=float(is_binary), bounds=bounds)
+    if test.estimate.problem or not test.mean.levels:
+        return None
+    covered = ", ".join(f"{name} ({count})" for name, count in test.mean.levels.items())
+    return *test.estimate.interval(), f"clustered by {covered}"
+
+
+def _interval(scored: pd.DataFrame, metric: str, factors: Factors) -> Interval:
+    y, is_binary = scored[metric].to_numpy(float), metric in BINARY
     if len(y) < 2:
         return np.nan, np.nan, ""
-    if (scored[list(LEMMAS)] != "").all(axis=None):
-        lemmas = {role: pd.factorize(scored[role])[0] for role in LEMMAS}
-        resolution = Resolution(FLOAT32_ROUNDING * y.max(), step=float(metric in BINARY))
-        mean = Clusters(np.zeros(len(y), int), lemmas, as_released=True).mean(y, resolution)
-        if not mean.problem:
-            return *mean.interval(), "clustered by lemma"
-    if metric in BINARY:
+    clustered = None if factors.by_user else _by_lemma(scored, y, is_binary)
+    if not clustered and factors.names:
+        clustered = _by_factors(factors.codes(scored), y, is_binary)
+    if clustered:
+        return clustered
+    if is_binary:
         low, high = proportion_confint(y.sum(), len(y), method="wilson")
         return low, high, "Wilson, ignoring lemmas"
     low, high = DescrStatsW(y).tconfint_mean()
     return low, high, "t, ignoring lemmas"
 
 
-def error_rates(pairs: pd.DataFrame) -> pd.DataFrame:
+def _rates(pairs: pd.DataFrame, factors: Factors) -> Iterator[tuple[Any, ...]]:
+    for metric in OUTCOMES:
+        scored = pairs[pairs[metric].notna()]
+        low, high, kind = _interval(scored, metric, factors)
+        counts = len(scored), len(pairs) - len(scored)
+        yield metric, scored[metric].mean(), *np.clip([low, high], 0, 1), *counts, kind
+
+
+def error_rates(pairs: pd.DataFrame, factors: Factors | None = None) -> pd.DataFrame:
     """Over all pairs, each counting equally, and then by condition."""
+    groups = ((POOLED, pairs), *pairs.groupby("condition"))
+    rows = [(name, *rate) for name, own in groups for rate in _rates(own, factors or Factors())]
+    return pd.DataFrame(rows, columns=["condition", *RATE])
+
+
+def _bin_label(start: int, following: int | None) -> str:
+    if following is None:
+        return f"{start} or more"
+    return str(start) if following == start + 1 else f"{start} to {following - 1}"
+
+
+def breakdown(pairs: pd.DataFrame, factors: Factors) -> pd.DataFrame:
+    """Each condition's errors by attractors and by distance, where its pairs count them."""
     rows = []
-    for condition, own in ((POOLED, pairs), *pairs.groupby("condition")):
-        for metric in OUTCOMES:
-            scored = own[own[metric].notna()]
-            low, high, kind = _interval(scored, metric)
-            counts = len(scored), len(own) - len(scored)
-            rows.append(
-                (
-                    condition,
-                    metric,
-                    scored[metric].mean(),
-                    *np.clip([low, high], 0, 1),
-                    *counts,
-                    kind,
-                )
-            )
-    return pd.DataFrame(rows, columns=COLUMNS)
+    for by, starts in BINS.items():
+        if by not in pairs:
+            continue
+        counts = pd.to_numeric(pairs[by], errors="coerce").astype(float)
+        counted = pairs[(counts >= starts[0]) & (counts % 1 == 0)]
+        bins = np.digitize(counts[counted.index], starts) - 1
+        for (condition, place), own in counted.groupby([counted["condition"], bins]):
+            level = _bin_label(starts[place], (*starts, None)[place + 1])
+            rows += [(condition, by, level, *rate) for rate in _rates(own, factors)]
+    return pd.DataFrame(rows, columns=["condition", "by", "level", *RATE])

@@ -1,0 +1,1 @@
+"""Files of minimal pairs, as their authors distribute them."""
