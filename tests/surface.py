@@ -51,11 +51,19 @@ def importable(name):
     return True
 
 
+def _default(option):
+    """A flag that has become repeatable has the same default in a list of one."""
+    if option.required:
+        return "required"
+    is_listed = option.multiple and option.default and len(option.default) == 1
+    return str(option.default[0] if is_listed else option.default)
+
+
 def commands(command=None, path="causalprobe"):
     command = command or typer.main.get_command(app)
     flags = {
         flag if flag.startswith("-") else f"argument {command.params.index(option)}": {
-            "default": "required" if option.required else str(option.default),
+            "default": _default(option),
             "takes a value": not getattr(option, "is_flag", False),
         }
         for option in command.params

@@ -1,7 +1,7 @@
 """`evaluate`'s results, as tables and sentences."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import pandas as pd
 
@@ -56,13 +56,17 @@ def error_blocks(
     errors: pd.DataFrame, breakdown: pd.DataFrame, pairs: pd.DataFrame
 ) -> Iterator[Block]:
     scorings = _varying(errors, SCORING)
-    yield _rates("Agreement error, with 95% intervals", errors, [*scorings, "condition"])
+    repeats = bool(scorings) and pairs["condition"].nunique() == 1
+    shown = errors[errors["condition"] == POOLED] if repeats else errors
+    yield _rates("Agreement error, with 95% intervals", shown, [*scorings, "condition"])
     clean = breakdown[breakdown["perturbation"] == CLEAN]
     for by, own in clean.groupby("by", sort=False):
         labels = [*_varying(own, ["model", "condition"]), by]
         yield _rates(f"By {by}", own.rename(columns={"level": by}), labels)
     kinds = pd.concat([errors["interval"], clean["interval"]]).astype(str)
-    named = kinds.str.replace(r" \(\d+\)", "", regex=True).str.replace(", (?!ign)", " × ", regex=True)
+    named = kinds.str.replace(r" \(\d+\)", "", regex=True).str.replace(
+        ", (?!ign)", " × ", regex=True
+    )
     yield Text(f"Intervals: {'; '.join(filter(None, named.unique())) or 'none'}.")
     yield Text(_SCORES[errors["score"].iloc[0]])
     for model, start in errors[["model", "start_token"]].drop_duplicates().to_numpy():
@@ -103,6 +107,14 @@ def split_items(has_suites: bool, score: str) -> Iterator[str]:
         yield (
             "Under --score word each comparison of a suite counts alone. SyntaxGym's accuracy, for "
             "which all of an item's must hold, needs --score sentence."
+        )
+
+
+def lost_cues(perturbations: Collection[str]) -> Iterator[str]:
+    if names := [name for name in ("shuffle", "truncate") if name in perturbations]:
+        yield (
+            f"After {' or '.join(names)}, the words that made a sentence the right one may be moved "
+            "or gone. A rise in error then shows that the model uses them, and is no fault."
         )
 
 

@@ -67,6 +67,14 @@ class _KnownVerbs:
         self.forms = english_verbs() if path is None else set(read_verbs(path))
         self.singulars = {singular for singular, _ in self.forms}
 
+    def _is_verb(self, pair: Pair, span: Span, plural: bool) -> bool:
+        if pair.is_verb is not None:
+            return pair.is_verb
+        text = pair.unperturbed or pair.good
+        shift = len(text) - len(pair.good)
+        span = span[0] + shift, span[1] + shift
+        return not (self.is_english and is_noun(text, span, plural, self.singulars))
+
     def is_plural(self, pair: Pair, question: _Question) -> bool:
         """The right form's number. Unusable where the verb list would measure nothing."""
         if pair.plural is not None:
@@ -77,12 +85,7 @@ class _KnownVerbs:
             if joined := contraction(pair.good, question.span):
                 raise Unusable(f"the word {joined!r} is a contraction")
             raise Unusable("the two words are not a pair on the verb list")
-        is_verb = pair.is_verb
-        if is_verb is None:
-            is_verb = not self.is_english or not is_noun(
-                pair.good, question.span, plural, self.singulars
-            )
-        if not is_verb:
+        if not self._is_verb(pair, question.span, plural):
             raise Unusable(f"the word {right!r} stands where a noun does")
         return plural
 

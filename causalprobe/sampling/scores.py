@@ -19,6 +19,8 @@ class Score:
     single_pieces: bool = False
     reason: str = ""
     margin: float = math.nan  # log p(good) − log p(bad), in nats
+    log_p_good: float = math.nan  # of whole sentences
+    log_p_bad: float = math.nan
 
 
 def encode(model: LanguageModel, text: str) -> Pieces:

@@ -54,7 +54,9 @@ def score_texts(model: LanguageModel, sentences: Sequence[Pieces]) -> dict[str, 
 def _texts(pair: Pair) -> list[str]:
     if pair.fault:
         raise Unusable(pair.fault)
-    return [own.text for own in pair.item.sentences.values()] if pair.item else [pair.good, pair.bad]
+    return (
+        [own.text for own in pair.item.sentences.values()] if pair.item else [pair.good, pair.bad]
+    )
 
 
 def _check(good: Pieces, bad: Pieces) -> None:
@@ -83,7 +85,13 @@ def _of_item(item: Item, scored: Mapping[str, Scored]) -> Score:
 def _of_pair(good: Scored, bad: Scored) -> Score:
     margin = good.total - bad.total
     reason = NO_START if good.pieces.ids[:1] != bad.pieces.ids[:1] else ""
-    return Score(sd=float(margin < 0), margin=margin, reason=reason)
+    return Score(
+        sd=float(margin < 0),
+        reason=reason,
+        margin=margin,
+        log_p_good=good.total,
+        log_p_bad=bad.total,
+    )
 
 
 def score_sentences(
@@ -91,7 +99,8 @@ def score_sentences(
 ) -> tuple[list[Score], dict[str, Scored]]:
     """Each pair's score, and the sentences that went into them."""
     encoded = cache(lambda text: encode(model, text))
-    faults, needed = {}, {}
+    faults: dict[int, Score] = {}
+    needed: dict[str, Pieces] = {}
     for index, pair in enumerate(pairs):
         try:
             sentences = [encoded(text) for text in _texts(pair)]

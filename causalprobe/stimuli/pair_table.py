@@ -9,6 +9,7 @@ from causalprobe.files.tables import column_name
 from causalprobe.stimuli.differences import Difference, opening
 from causalprobe.stimuli.pairs import Pair
 
+SENTENCE = ["condition", "sentence_good", "sentence_bad", "subject", "distractor"]
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+(e[+-][0-9]+)?")
 
@@ -26,7 +27,7 @@ def _typed(cells: list[str]) -> pd.Series:
 def sentence_columns(pairs: Sequence[Pair]) -> pd.DataFrame:
     return pd.DataFrame(
         [(pair.condition, pair.good, pair.bad, pair.subject, pair.distractor) for pair in pairs],
-        columns=["condition", "sentence_good", "sentence_bad", "subject", "distractor"],
+        columns=SENTENCE,
     )
 
 

@@ -23,6 +23,7 @@ class Pair:
     is_verb: bool | None = None  # whether the differing word is one, where the source says
     as_written: bool = False  # a natural sentence, which needs no capital or full stop
     item: Item | None = None  # of a suite, whose formulas then decide
+    unperturbed: str = ""  # what `good` was, if its beginning has been changed
     fault: str = ""  # why no model can be asked about it
 
 

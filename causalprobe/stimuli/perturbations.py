@@ -66,7 +66,7 @@ def truncate(context: list[str], rng: Generator) -> str | None:
 
 
 def prefix(sentences: Sequence[str], context: list[str], rng: Generator) -> str:
-    sentence = sentences[rng.integers(len(sentences))]
+    sentence = sentences[int(rng.integers(len(sentences)))]
     return sentence + ("" if is_unspaced(sentence) else " ") + "".join(context)
 
 
@@ -85,7 +85,7 @@ def choose_changes(names: str | Sequence[str], prefixes: str | Path | None) -> d
     if prefixes is not None and "prefix" not in chosen:
         raise InputError("--prefixes gives the sentences for --perturb prefix.")
     in_front = partial(prefix, _read_prefixes(prefixes or PREFIXES))
-    changes = dict(zip(NAMES, (typos, shuffle, truncate, in_front), strict=True))
+    changes: dict[str, Change] = dict(zip(NAMES, (typos, shuffle, truncate, in_front), strict=True))
     return {name: changes[name] for name in chosen}
 
 
@@ -115,4 +115,5 @@ def perturbed(pair: Pair, name: str, change: Change, seed: int) -> Pair:
     if item:
         sentences = {key: own.with_start(cut, start) for key, own in item.sentences.items()}
         item = replace(item, sentences=sentences)
-    return replace(pair, good=start + pair.good[cut:], bad=start + pair.bad[cut:], item=item)
+    good, bad = start + pair.good[cut:], start + pair.bad[cut:]
+    return replace(pair, good=good, bad=bad, item=item, unperturbed=pair.good)

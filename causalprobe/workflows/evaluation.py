@@ -1,9 +1,10 @@
 """`evaluate`: errors on minimal pairs, with no intervention."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ from causalprobe.sampling.scores import Score
 from causalprobe.sampling.sentences import region_surprisals, score_sentences
 from causalprobe.settings import DEFAULT_MODEL, Design, one_of
 from causalprobe.stimuli.layouts.reading import read_files
-from causalprobe.stimuli.pair_table import other_columns, sentence_columns
+from causalprobe.stimuli.pair_table import SENTENCE, other_columns, sentence_columns
 from causalprobe.stimuli.pairs import Pair, as_sentences, frame_pairs, word_comparisons
 from causalprobe.stimuli.perturbations import choose_changes, perturbed
 from causalprobe.store.question import column_names
@@ -29,6 +30,7 @@ from causalprobe.study.pair_factors import Factors
 from causalprobe.workflows.testing import paired_test
 
 Model = str | Path | LanguageModel
+FILES = ("evaluation.csv", "pairs.csv", "breakdown.csv", "regions.csv", "tests.csv")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,48 +64,72 @@ def _given_pairs(files: str | Path | Sequence[str | Path], design: Design) -> li
 def _named(model: Model | Sequence[Model]) -> dict[str, Model]:
     """Each under its name, and its revision too where two loaded ones share a name."""
     models = [model] if isinstance(model, Model) else list(model)
-    names = [own.name if isinstance(own, LanguageModel) else full_name(own) for own in models]
-    named = {
-        f"{name}@{own.revision}" if names.count(name) > 1 and isinstance(own, LanguageModel) else name: own
+    names = [own.name if isinstance(own, LanguageModel) else str(own) for own in models]
+    labels = [
+        f"{name}@{own.revision}"
+        if isinstance(own, LanguageModel) and names.count(name) > 1
+        else name
         for name, own in zip(names, models, strict=True)
-    }
-    if not models or len(named) < len(models):
+    ]
+    if not models or len(set(map(full_name, labels))) < len(models):
         raise InputError("Give at least one model, and each only once.")
-    return named
+    return dict(zip(labels, models, strict=True))
 
 
-def _loaders(
-    models: dict[str, Model], load: Callable[[Model], LanguageModel]
-) -> tuple[dict[str, Callable[[], LanguageModel]], bool]:
-    """A way to get each model, and whether any is left-to-right.
-
-    Several are each tried before any is scored, and then loaded again, so that one is in memory.
-    """
-    if len(models) == 1:
-        models = {name: load(model) for name, model in models.items()}
-    kinds = [load(model).left_to_right for model in models.values()]
-    return {name: partial(load, model) for name, model in models.items()}, any(kinds)
+def _prepared(given: list[Pair], score: str, as_is: bool) -> tuple[list[Pair], list[str]]:
+    """The pairs as they are scored, and what a reader must know of that."""
+    notes = [*wording.split_items(any(pair.item for pair in given), score)]
+    if score == "word":
+        given = [own for pair in given for own in word_comparisons(pair)]
+    pairs = given if as_is else [as_sentences(pair) for pair in given]
+    changed = sum(pair != original for pair, original in zip(pairs, given, strict=True))
+    return pairs, [*notes, *wording.changed_sentences(changed, len(pairs))]
 
 
-def _scored(
-    model: LanguageModel, versions: dict[str, list[Pair]], score: str, verbs: str | Path | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each version of each pair, and one for each region of a suite's items."""
+def _factors(
+    pairs: list[Pair], described: pd.DataFrame, clusters: str | Sequence[str]
+) -> tuple[Factors, Factors]:
+    """Those of the error rates, and those of the paired tests."""
+    table = sentence_columns(pairs).join(described)
+    if names := column_names(clusters):
+        return (named := Factors.named(table, names)), named
+    declared = [pair.factors for pair in pairs]
+    factors = Factors(tuple(dict.fromkeys(name for own in declared for name in own)))
+    return factors, factors.for_tests(table, declared)
+
+
+class _Scoring(NamedTuple):
+    pairs: pd.DataFrame  # a row for each version of each pair
+    regions: pd.DataFrame
+    settings: pd.DataFrame
+
+
+def _score(
+    name: str, model: LanguageModel, versions: dict[str, list[Pair]], score: str, design: Design
+) -> _Scoring:
     pairs = [pair for version in versions.values() for pair in version]
-    names = [name for name, version in versions.items() for _ in version]
+    perturbations = [perturbation for perturbation, version in versions.items() for _ in version]
     regions = []
     if score == "word":
-        scores = score_words(model, pairs, verbs)
+        scores = score_words(model, pairs, design.verbs)
     else:
         scores, sentences = score_sentences(model, pairs)
         regions = [
-            {"perturbation": name, "suite": pair.condition, "item": pair.columns["item"], **row}
-            for name, pair in zip(names, pairs, strict=True)
+            {**pair.columns, **row, "model": name, "perturbation": perturbation}
+            for perturbation, pair in zip(perturbations, pairs, strict=True)
             if pair.item and not pair.fault
             for row in region_surprisals(pair.item, sentences)
         ]
     table = sentence_columns(pairs).join(pd.DataFrame(map(vars, scores)))
-    return table.assign(perturbation=names), pd.DataFrame(regions)
+    settings = {
+        "model": name,
+        "score": score,
+        "start_token": model.tokenizer.decode(list(model.start)),
+        "revision": model.revision or "",
+        "precision": model.precision,
+    }
+    table = table.assign(model=name, perturbation=perturbations)
+    return _Scoring(table, pd.DataFrame(regions), pd.DataFrame([settings]))
 
 
 def _by_scoring(pairs: pd.DataFrame, rates: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
@@ -119,7 +145,8 @@ def _tests(pairs: pd.DataFrame, factors: Factors) -> tuple[pd.DataFrame, list[st
     table, clusters = compared_pairs(pairs, factors)
     if table.empty:
         return pd.DataFrame(columns=["outcome", *COMPARISON]), []
-    families, notes = [], []
+    families = []
+    notes: list[str] = []
     for outcome in TESTED:
         family = paired_test(
             table,
@@ -131,16 +158,10 @@ def _tests(pairs: pd.DataFrame, factors: Factors) -> tuple[pd.DataFrame, list[st
         )
         families.append(family.tests.drop(columns="condition"))
         families[-1].insert(0, "outcome", outcome)
-        notes += family.notes
+        notes += (f"For {outcome}: {note}" for note in family.notes)
     tests = pd.concat(families, ignore_index=True)
     fixed = [name for name in factors.names if name not in clusters]
-    return tests.assign(held_fixed=wording.held_fixed(tests, fixed)), list(dict.fromkeys(notes))
-
-
-def _files(result: Evaluation) -> Iterator[tuple[str, pd.DataFrame]]:
-    yield "evaluation.csv", result.errors
-    for name in ("pairs", "breakdown", "regions", "tests"):
-        yield f"{name}.csv", getattr(result, name)
+    return tests.assign(held_fixed=wording.held_fixed(tests, fixed)), notes
 
 
 def evaluate(
@@ -177,50 +198,33 @@ def evaluate(
     load = partial(
         as_model, device=device, revision=revision, precision=precision, start_token=start_token
     )
-    loaders, left_to_right = _loaders(models, load)
-    score = score or ("sentence" if left_to_right else "word")
-    notes = [*wording.split_items(any(pair.item for pair in given), score)]
-    if score == "word":
-        given = [own for pair in given for own in word_comparisons(pair)]
-    clean = given if as_is else [as_sentences(pair) for pair in given]
-    changed = sum(pair != original for pair, original in zip(clean, given, strict=True))
-    notes += wording.changed_sentences(changed, len(clean))
+    # Several are each tried before any is scored, and loaded again, so that only one is held.
+    if len(models) == 1:
+        models = {name: load(own) for name, own in models.items()}
+    left_to_right = [load(own).left_to_right for own in models.values()]
+    score = score or ("sentence" if any(left_to_right) else "word")
 
-    versions = {CLEAN: clean}
-    for name, change in changes.items():
-        versions[name] = [perturbed(pair, name, change, design.seed) for pair in clean]
-    described = other_columns(clean, [*SCORING, *(own.name for own in fields(Score))])
-    unscored = sentence_columns(clean).join(described)
-    declared = [pair.factors for pair in clean]
-    factors = Factors(tuple(dict.fromkeys(name for own in declared for name in own)))
-    if names := column_names(clusters):
-        factors = Factors.named(unscored, names)
+    clean, notes = _prepared(given, score, as_is)
+    described = other_columns(clean, [*SENTENCE, *SCORING, *(own.name for own in fields(Score))])
+    of_rates, of_tests = _factors(clean, described, clusters)
+    versions = {CLEAN: clean} | {
+        name: [perturbed(pair, name, change, design.seed) for pair in clean]
+        for name, change in changes.items()
+    }
+    scorings = [_score(name, load(own), versions, score, design) for name, own in models.items()]
+    pairs, regions, settings = (
+        pd.concat(tables, ignore_index=True) for tables in zip(*scorings, strict=True)
+    )
+    pairs = pairs.join(pd.concat([described] * len(versions) * len(models), ignore_index=True))
 
-    tables, regions, settings = [], [], []
-    repeated = pd.concat([described] * len(versions), ignore_index=True)
-    for name, loader in loaders.items():
-        loaded = loader()
-        table, surprisals = _scored(loaded, versions, score, design.verbs)
-        tables.append(table.assign(model=name).join(repeated))
-        regions.append(surprisals.assign(model=name))
-        start = loaded.tokenizer.decode(list(loaded.start))
-        settings.append((name, score, start, loaded.revision or "", loaded.precision))
-        del loaded
-    pairs = pd.concat(tables, ignore_index=True)
-    errors = _by_scoring(pairs, partial(error_rates, factors=factors)).merge(
-        pd.DataFrame(settings, columns=["model", "score", "start_token", "revision", "precision"])
-    )
-    tests, cautions = _tests(pairs, factors.for_tests(unscored, declared))
-    result = Evaluation(
-        errors,
-        pairs,
-        _by_scoring(pairs, partial(breakdown, factors=factors)),
-        pd.concat(regions, ignore_index=True),
-        tests,
-        [*notes, *wording.dropped_pairs(errors), *wording.untested(pairs, tests), *cautions],
-    )
+    errors = _by_scoring(pairs, partial(error_rates, factors=of_rates)).merge(settings)
+    by_counts = _by_scoring(pairs, partial(breakdown, factors=of_rates))
+    tests, cautions = _tests(pairs, of_tests)
+    notes += [*wording.dropped_pairs(errors), *wording.lost_cues(changes)]
+    notes += [*wording.untested(pairs, tests), *cautions]
+    tables = errors, pairs, by_counts, regions, tests
     if out is not None:
-        for name, table in _files(result):
+        for name, table in zip(FILES, tables, strict=True):
             if len(table):
                 write_csv(Path(out, name), table)
-    return result
+    return Evaluation(*tables, notes)

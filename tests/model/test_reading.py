@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from causalprobe.errors import InputError
-from causalprobe.stimuli.pairs import read_pairs
+from causalprobe.stimuli.layouts.reading import read_pairs
 from causalprobe.subspaces.probes.treebank import Tree, read_treebank
 
 PAIRS = pd.DataFrame(

@@ -136,7 +136,11 @@ def test_bert_passes_a_syntaxgym_suite(bert):
     errors = cp.evaluate(public_data("syntaxgym", "number_prep.json"), model=bert).errors.query(
         "metric == 'sd'"
     )
-    assert list(errors["condition"]) == ["all", "match_plural", "match_sing"]
+    assert list(errors["condition"]) == [
+        "all",
+        "number_prep: match_plural",
+        "number_prep: match_sing",
+    ]
     assert errors["scored"].iloc[0] > 25 and errors["error"].iloc[0] < 0.2
 
 

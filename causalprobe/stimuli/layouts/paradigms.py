@@ -68,6 +68,9 @@ class Paradigms:
         """The third-person `verb` in the number that is not `number`, with its capitals."""
         if feature(verb, "Person") not in ("3", "") or feature(verb, "Typo"):
             return None
+        lemma = verb["lemma"].lower()
+        if feature(verb, "Tense") == "Past" and lemma in self._english and lemma != "be":
+            return None  # two such forms, as learnt and learned, differ only in spelling
         if not (other := self._listed(verb, number) or self._attested(verb, number)):
             return None
         if verb["form"][1:].isupper():
