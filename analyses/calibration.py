@@ -107,7 +107,7 @@ def slope_trial(layout, seed):
     for distance in DISTANCES:
         lemmas = sum(
             rng.exponential(size=(arm.max() + 1, codes.max() + 1))[arm][:, codes]
-            for codes in simulator.lemmas
+            for codes in simulator.factors.values()
         )
         means.values[distance] = lemmas + rng.exponential(size=lemmas.shape)
     pooled = scopes(means, "prob")["all"]

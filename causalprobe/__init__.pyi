@@ -10,23 +10,20 @@ from .study.assumptions.judging import Assumption as Assumption, Check as Check
 from .study.bayes.priors import Prior as Prior, Priors as Priors
 from .study.evidence import Evidence as Evidence
 from .study.rules import Margins as Margins
-from .study.simulation import Layout as Layout, Truth as Truth
+from .study.scenario import Layout as Layout, Truth as Truth
 from .study.words import problem_words as problem_words
 from .subspaces.probes.probe import Probe as Probe, load_probe as load_probe
 from .subspaces.probes.training import train_probe as train_probe
-from .workflows.analysis import (
-    Analysis as Analysis,
-    Checks as Checks,
-    Comparisons as Comparisons,
-    Fit as Fit,
-    analyze as analyze,
-    check as check,
-    compare as compare,
-    fit as fit,
-    report as report,
-)
+from .workflows.analysis import Analysis as Analysis, analyze as analyze, report as report
 from .workflows.evaluation import Evaluation as Evaluation, evaluate as evaluate
+from .workflows.fitting import Fit as Fit, fit as fit
 from .workflows.planning import Power as Power, power as power, simulate as simulate
 from .workflows.probing import ProbeScores as ProbeScores, evaluate_probe as evaluate_probe
 from .workflows.study import Sweep as Sweep, run as run, sweep as sweep
 from .workflows.testing import PairedTests as PairedTests, paired_test as paired_test
+from .workflows.verdicts import (
+    Checks as Checks,
+    Comparisons as Comparisons,
+    check as check,
+    compare as compare,
+)

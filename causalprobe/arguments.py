@@ -42,7 +42,7 @@ def _fits(value: Any, hint: Any) -> bool:
     if kind is Path:
         return isinstance(value, str | os.PathLike)
     if kind in _MAPPINGS:
-        return hasattr(value, "items") and all(
+        return callable(getattr(value, "items", None)) and all(
             all(map(_fits, pair, parts)) for pair in value.items()
         )
     if kind in _SERIES:

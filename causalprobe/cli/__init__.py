@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from causalprobe.cli import analysis, evaluation, probes, sampling, testing
+from causalprobe.cli import analysis, evaluation, planning, probes, sampling, testing
 from causalprobe.errors import InputError
 from causalprobe.spelling import SPELL_OUT
 
@@ -17,7 +17,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (*sampling.COMMANDS, evaluation.evaluate, *analysis.COMMANDS, testing.test):
+for command in (
+    *sampling.COMMANDS,
+    evaluation.evaluate,
+    *analysis.COMMANDS,
+    *planning.COMMANDS,
+    testing.test,
+):
     app.command()(command)
 app.add_typer(probes.app, name="probe")
 

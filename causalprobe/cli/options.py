@@ -19,6 +19,9 @@ def _flag(help: str, metavar: str | None = None) -> Any:
 Out = Annotated[
     Path | None, _flag("The folder to write to. [default: under runs/, or a run's own]", "DIR")
 ]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace files there that causalprobe did not write.")
+]
 Seed = Annotated[int, _flag("The seed of every random choice.")]
 Model = Annotated[
     str, _flag("A masked or left-to-right language model, by hub name or folder.", "NAME")
@@ -67,7 +70,17 @@ TreeDistances = Annotated[
 ]
 Treebank = Annotated[Path | None, _flag("CoNLL-U on which to train a missing probe.", "FILE")]
 
-Source = Annotated[Path, Argument(help="A run's folder, or a samples table.", metavar="SOURCE")]
+Source = Annotated[
+    list[Path],
+    Argument(help="A run's folder, or samples tables; - is standard input.", metavar="SOURCE..."),
+]
+Clusters = Annotated[
+    list[str] | None,
+    _flag("The factors to generalise over. [default: subject, distractor, template, probe]", "A,B"),
+]
+By = Annotated[
+    list[str] | None, _flag("Analyse each level of these columns, such as layer.", "A,B")
+]
 Metric = Annotated[str | None, _flag("prob, logit, sd, pmv or evv. [default: prob]")]
 TableMatch = Annotated[str | None, _flag("For a table: subspace, or hidden if δ is delta_hidden.")]
 References = Annotated[

@@ -40,6 +40,7 @@ def test(
     ] = None,
     margin: Annotated[float | None, Option(help="An effect within ± this is equivalent.")] = None,
     out: o.Out = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Test paired differences in any table, allowing for crossed factors."""
     out = out or Path("runs", "test")
@@ -55,5 +56,6 @@ def test(
         strata=strata,
         by=",".join(by or ()),
         margin=margin,
+        overwrite=overwrite,
     )
     print(f"{result}\nWritten to {out}.")

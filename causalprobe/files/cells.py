@@ -90,6 +90,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.lines)
 
+    def where(self, kept: np.ndarray) -> "Rows":
+        columns = {name: column.filter(kept) for name, column in self.columns.items()}
+        return Rows(self.source, columns, np.asarray(self.lines)[kept].tolist())
+
     def fault(self, row: int, column: str, problem: str) -> InputError:
         where = f"{self.source.name}, {self.source.unit} {self.lines[row]:,}, column {column}"
         return InputError(f"{where}: {problem}.")

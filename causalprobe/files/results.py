@@ -15,7 +15,7 @@ from causalprobe.files.text import existing_file
 from causalprobe.files.writing import atomic
 
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+([eE][+-]?\d+)?")
-_REMEDY = "run the command that wrote it again."
+REMEDY = "run the command that wrote it again."
 
 
 def _escape(cell: Any) -> Any:
@@ -39,11 +39,11 @@ def _check_whole(path: Path, text: str, text_columns: Sequence[str]) -> None:
     header, *rows = list(filter(None, csv.reader(io.StringIO(text)))) or [[]]
     numeric = [at for at, name in enumerate(header) if name not in text_columns]
     # A spreadsheet also rounds, so its copy is not read as if it were ours.
-    resaved = f"{path} was saved again with semicolons, tabs or decimal commas; {_REMEDY}"
+    resaved = f"{path} was saved again with semicolons, tabs or decimal commas; {REMEDY}"
     if re.search("[;\t]", "".join(header)):
         raise InputError(resaved)
     if not text.endswith("\n") or any(len(row) != len(header) for row in rows):
-        raise InputError(f"{path} has a row that is cut short or was edited; {_REMEDY}")
+        raise InputError(f"{path} has a row that is cut short or was edited; {REMEDY}")
     if any(_DECIMAL_COMMA.fullmatch(row[at]) for row in rows for at in numeric):
         raise InputError(resaved)
 
@@ -60,4 +60,4 @@ def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
             na_values=[""],
         ).fillna(dict.fromkeys(text_columns, ""))
     except (csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError, UnicodeError) as error:
-        raise InputError(f"{path} is damaged ({first_line(error)}); {_REMEDY}") from error
+        raise InputError(f"{path} is damaged ({first_line(error)}); {REMEDY}") from error

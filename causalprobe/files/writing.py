@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from causalprobe.errors import InputError
 
 PARTIAL = ".partial"
@@ -34,6 +36,28 @@ def atomic(path: Path) -> Iterator[Path]:
             f"Cannot write {path} ({cause}); what was written before is intact, "
             "so run the same command again once that is put right."
         ) from error
+
+
+@contextmanager
+def exclusive(folder: Path, part: str = "samples") -> Iterator[None]:
+    """Hold the folder's samples, or its results, against other writers.
+
+    The system frees the lock if its holder dies.
+    """
+    lock = filelock.FileLock(folder / f".{part}.lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another causalprobe command is writing to {folder}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to the folder {folder} ({error.strerror}).") from error
+    try:
+        for leftover in (folder / part).glob(f".*{PARTIAL}"):
+            leftover.unlink()
+        yield
+    finally:
+        lock.release()
 
 
 def write_text(path: Path, text: str) -> None:

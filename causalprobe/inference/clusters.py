@@ -58,7 +58,6 @@ class Moments:
     of_items: Sums
     of_cells: Sums
     of_factors: dict[str, Sums]
-    as_released: bool = False
 
     def _df(self, variance: float, parts: Mapping[str, float]) -> float:
         """Satterthwaite's, kept between the factors' own."""
@@ -66,7 +65,7 @@ class Moments:
         if not factors:
             return cells.df if cells else math.nan
         own = [factor.df for factor in factors.values()]
-        if self.as_released or not variance:
+        if not variance:
             return min(own)
         df = 1 / sum((parts[name] / variance) ** 2 / factors[name].df for name in factors)
         return min(max(df, min(own)), max(own))
@@ -101,7 +100,7 @@ class Moments:
             self._df(V, {name: max(J_f, J_0) for name, J_f in J.items()}),
             self.of_items.skew(w),
             self.n,
-            factor_skew=0.0 if self.as_released else factor_skew,
+            factor_skew=factor_skew,
             levels=levels,
             shares=shares,
         )
@@ -134,11 +133,10 @@ class Clusters:
     strata: np.ndarray
     factors: Mapping[str, np.ndarray] = field(default_factory=dict)
     problem: Reason | None = None
-    as_released: bool = False
 
     @cached_property
     def crossing(self) -> Crossing:
-        return cross(self.strata, self.factors, hold=not self.as_released)
+        return cross(self.strata, self.factors)
 
     def take(self, items: np.ndarray | slice) -> "Clusters":
         factors = {name: codes[items] for name, codes in self.factors.items()}
@@ -186,7 +184,6 @@ class Clusters:
             Sums.of(u),
             of_cells,
             dict(zip(crossing.factors, of_factors, strict=True)),
-            self.as_released,
         )
 
     def mean(self, y: np.ndarray, resolution: Resolution | None = None) -> Mean:

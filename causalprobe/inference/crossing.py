@@ -87,7 +87,7 @@ def _boost(
     return 1 / (SHORTFALL * min(kept))
 
 
-def cross(strata: np.ndarray, factors: Mapping[str, np.ndarray], *, hold: bool = True) -> Crossing:
+def cross(strata: np.ndarray, factors: Mapping[str, np.ndarray]) -> Crossing:
     """A factor with one level in every stratum is held fixed."""
     sizes = np.bincount(strata)
     stratified = np.count_nonzero(sizes) > 1
@@ -97,7 +97,7 @@ def cross(strata: np.ndarray, factors: Mapping[str, np.ndarray], *, hold: bool =
     varying = {}
     for name, codes in factors.items():
         levels = levels_by_stratum(strata, codes)
-        if hold and levels.max() == 1:
+        if levels.max() == 1:
             continue
         # Centring a stratum that has one level would hide that level's effect from the variance.
         if (levels == 1).any():

@@ -159,29 +159,20 @@ class Unanimous(Estimate):
         return low, high
 
 
-class LargestDeparture(Estimate):
-    """max |estimate − centre|. That it is large needs Bonferroni; that it is small needs all."""
+@dataclass(frozen=True)
+class AnyOf(Estimate):
+    """The estimates of rival accounts. A value is rejected only if every one rejects it."""
 
-    def __init__(self, estimates: Sequence[Estimate], centre: float) -> None:
-        self.estimates, self.centre = estimates, centre
-        self.problem = next((e.problem for e in estimates if e.problem), None)
-        self.value = math.nan if self.problem else max(abs(e.value - centre) for e in estimates)
+    value: float
+    rivals: Sequence[Estimate]
+    problem: None = None
 
     def p_greater(self, null: float = 0.0) -> float:
-        low, high = self.centre - null, self.centre + null
-        smallest = min(min(e.p_greater(high), e.p_less(low)) for e in self.estimates)
-        return math.nan if self.problem else min(1.0, len(self.estimates) * smallest)
+        return max(rival.p_greater(null) for rival in self.rivals)
 
     def p_less(self, null: float = 0.0) -> float:
-        low, high = self.centre - null, self.centre + null
-        largest = max(max(e.p_less(high), e.p_greater(low)) for e in self.estimates)
-        return math.nan if self.problem else largest
+        return max(rival.p_less(null) for rival in self.rivals)
 
     def interval(self, level: float = LEVEL) -> tuple[float, float]:
-        if self.problem:
-            return NO_INTERVAL
-        joint = [e.interval(level / len(self.estimates)) for e in self.estimates]
-        return (
-            max(max(low - self.centre, self.centre - high, 0.0) for low, high in joint),
-            max(abs(end - self.centre) for e in self.estimates for end in e.interval(level)),
-        )
+        lows, highs = zip(*(rival.interval(level) for rival in self.rivals), strict=True)
+        return min(lows), max(highs)

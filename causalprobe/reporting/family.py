@@ -90,7 +90,7 @@ def warnings(question: Question, table: Coded, units: Units, means: Sequence[Mea
 
 def covers(question: Question, mean: Mean) -> dict[str, str]:
     unit = " × ".join(question.unit) or "row"
-    return coverage(mean, question.clusters, otherwise=unit)
+    return coverage((mean.levels or {unit: mean.n}) if mean.df > 0 else {}, question.clusters)
 
 
 def effect_label(question: Question, reference: str | None) -> str:

@@ -12,6 +12,8 @@ from causalprobe.reporting import style
 from causalprobe.reporting.style import BLUE, GREY, ORANGE, VERMILION, legend, named, panels, wrap
 
 MAX_DATASETS = 12  # beyond this, figures by dataset show only the pooled values
+MAX_ARMS = 6  # side by side
+TEMPLATE_WIDTH = 100  # letters
 _VERDICTS = {"supported": (BLUE, "o"), "violated": (VERMILION, "X"), "inconclusive": (ORANGE, "s")}
 
 
@@ -132,6 +134,30 @@ def ratios_by_radius(comparisons: pd.DataFrame, margins: tuple[float, float]) ->
         ax.axis("off")
     for ax in axes[:, 0]:
         ax.set_ylabel("α ÷ α under a random move")
+    legend(figure, axes)
+    return figure
+
+
+def by_template(spread: pd.DataFrame) -> Figure:
+    """A panel for each arm, with the templates in the order of their mean effect."""
+    order = spread.groupby("level")["effect"].mean().sort_values().index
+    arms = list(spread["intervention"].unique())[:MAX_ARMS]
+    height = 1.4 + _rows_height(order, 0.16, TEMPLATE_WIDTH)
+    figure, axes = panels(5.5 + 1.3 * len(arms), height, 1, len(arms), sharey=True)
+    for ax, arm in zip(axes[0], arms, strict=True):
+        rows = spread[spread["intervention"] == arm].set_index("level").reindex(order)
+        for column, label, color, marker in (
+            ("effect", "in probability", BLUE, "o"),
+            ("logit_effect", "in log-odds", VERMILION, "x"),
+        ):
+            if rows[column].notna().any():
+                dots = ax.plot(rows[column], range(len(rows)), marker, color=color, markersize=3.5)
+                named(dots[0], label)
+        ax.axvline(0, color=GREY, linewidth=0.6)
+        ax.grid(axis="y", linewidth=0.3, alpha=0.5)
+        ax.set_title(wrap(arm, 14))
+    _label_rows(axes[0, 0], order, TEMPLATE_WIDTH)
+    axes[0, 0].tick_params(axis="y", labelsize=7.5)
     legend(figure, axes)
     return figure
 

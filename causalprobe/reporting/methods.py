@@ -5,8 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from causalprobe.reporting import fit_sections
 from causalprobe.reporting.blocks import Block, Heading, Table, Text
+from causalprobe.reporting.wording.phrases import counted, listed
 from causalprobe.store.results import Stored
+from causalprobe.store.schema import LEMMAS
 
 METRIC_MEANINGS = {
     "prob": "the wrong number's share of the probability on a list of verbs",
@@ -33,6 +36,13 @@ def _sampling(manifest: dict[str, Any]) -> str:
         if settings["stimuli"]
         else f"the {settings['lexicon']} lexicon"
     )
+    if not settings["stimuli"] and settings.get("templates"):
+        words += f" in the {settings['templates']} frames"
+    several = len(manifest.get("probes", ()))
+    turns = f" Items took turns among {several} such probes." if several > 1 else ""
+    placebo = (
+        " The probe was a placebo, trained on meaningless trees." if manifest.get("placebo") else ""
+    )
     scale = (
         ""
         if probe["tree_distances"]
@@ -41,42 +51,46 @@ def _sampling(manifest: dict[str, Any]) -> str:
     return (
         f"We intervened on the distractor's vector after block {settings['layer']} of {model['name']}"
         f"{revision}, in {model['precision']}, within the rank-{probe['rank']} subspace of a probe"
-        f"{origin}. Sentences came from {words}; {manifest['dropped']:,} that the tokenizer could "
-        f"not serve were dropped. Each random arm had {settings['radii']} radii and "
+        f"{origin}.{placebo}{turns} Sentences came from {words}; "
+        f"{manifest['dropped']:,} that could not be served were dropped. "
+        f"Each random arm had {settings['radii']} radii and "
         f"{settings['draws']} draws in mirrored pairs (seed {settings['seed']}; cone rate λ = "
-        f"{settings['cone_rate']:g}).{scale} The verb list had {manifest['verbs']['count']} verbs. "
+        f"{settings['cone_rate']:g}).{scale} The verb list had {manifest['verbs']['count']} verbs."
+    )
+
+
+def _tests(stored: Stored) -> str:
+    samples, (low, high) = stored.samples, stored.steps["compare"]["margins"]["ratio"]
+    factors = samples.get("factors", {name: samples[f"{name}s"] for name in LEMMAS})
+    crossed = [f"{name} ({levels} levels)" for name, levels in factors.items() if levels > 1]
+    both = " A direction needed one sign in probability and in log-odds."
+    return (
+        f"Paired differences were tested with a variance clustered by {listed(crossed or ['item'])} "
+        "and Hall's correction for skew, at the 5% level, with Holm's correction for each rule's "
+        "primary tests and Benjamini–Hochberg's for the rest."
+        f"{both if samples.get('second_scale') else ''} "
+        f"Equivalence meant an α ratio within {low:g} to {high:g}."
     )
 
 
 def paragraph(stored: Stored) -> str:
-    samples, fit = stored.samples, stored.steps["fit"]
+    samples = stored.samples
     manifest = samples["manifest"] or {}
-    origin = (
-        _sampling(manifest)
-        if "model" in manifest
-        else "The samples were simulated. " * ("simulation" in manifest)
-    )
-    low, high = stored.steps["compare"]["margins"]["ratio"]
-    bayes = ""
-    if fit["sampled"]:
-        bayes = (
-            f" A6 ({fit['variant']} variant) was fitted to per-dataset means by hierarchical "
-            f"regression in PyMC {stored.versions['pymc']} with nutpie ({fit['chains']} chains of "
-            f"{fit['draws']:,} draws); posterior intervals are 95% equal-tailed, and Δ's extend to "
-            "0 or 1 where its plain interval does."
-        )
-    return (
-        f"{origin}The analysis used {samples['rows']:,} forward passes on "
-        f"{sum(samples['datasets'].values()):,} items in {len(samples['datasets'])} dataset(s), with "
-        f"{samples['subjects']} subject and {samples['distractors']} distractor lemmas. The outcome "
+    sentences = (
+        _sampling(manifest) if "model" in manifest else "",
+        "The samples were simulated." if "simulation" in manifest else "",
+        f"The analysis used {samples['rows']:,} forward passes on "
+        f"{sum(samples['datasets'].values()):,} items in {counted(len(samples['datasets']), 'dataset')}, "
+        f"with {samples['subjects']} subject and {samples['distractors']} distractor lemmas. The outcome "
         f"was {samples['metric']}, {METRIC_MEANINGS[samples['metric']]}. Distances moved were measured "
         f"in {'hidden space' if samples['match'] == 'hidden' else 'the subspace'}. Draws were averaged "
-        "within items and datasets weighted equally. Paired differences were tested with a variance "
-        "clustered by subject and by distractor lemma and Hall's correction for skew, at the 5% "
-        "level, with Holm's correction for each rule's primary tests and Benjamini–Hochberg's for "
-        f"the rest. Equivalence meant an α ratio within {low:g} to {high:g}.{bayes} The design follows "
-        f"Ang, Gong and Newman (2020); the software was causalprobe {stored.versions['causalprobe']}."
+        "within items and datasets weighted equally.",
+        _tests(stored) if "compare" in stored.steps else "",
+        fit_sections.method(stored) if "fit" in stored.steps else "",
+        "The design follows Ang, Gong and Newman (2020); the software was causalprobe "
+        f"{stored.versions['causalprobe']}.",
     )
+    return " ".join(filter(None, sentences))
 
 
 def _flatten(content: Any, prefix: str) -> Iterator[tuple[str, str]]:
@@ -97,8 +111,8 @@ def methods(stored: Stored) -> Iterator[Block]:
             if key != "identity"
         },
         "items in": stored.samples["datasets"],
-        "margin of": stored.steps["compare"]["margins"],
-        "prior on": stored.steps["fit"]["priors"],
+        "margin of": stored.steps.get("compare", {}).get("margins"),
+        "prior on": stored.steps.get("fit", {}).get("priors"),
         "analysed with": stored.versions,
     }
     yield Table(

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
+import pandas as pd
+
 from causalprobe.arms import POOLED
-from causalprobe.reporting import figures, tables
+from causalprobe.reporting import figures, fit_sections, tables
 from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text
 from causalprobe.reporting.methods import METRIC_MEANINGS, methods
-from causalprobe.store.results import Stored
+from causalprobe.store.results import TABLES, Stored
 from causalprobe.study.curves import AXES
 from causalprobe.study.hypotheses import HYPOTHESES
 
@@ -32,7 +34,8 @@ def title(stored: Stored) -> str:
             "simulation" in manifest
         )
     name = manifest["model"]["name"].rstrip("/").rsplit("/", 1)[-1]
-    return f"Does {name} use the probe's subspace at layer {manifest['settings']['layer']}?"
+    question = f"Does {name} use the probe's subspace at layer {manifest['settings']['layer']}?"
+    return f"{question} (placebo probe)" if manifest.get("placebo") else question
 
 
 def _summary(stored: Stored) -> Iterator[Block]:
@@ -45,8 +48,13 @@ def _summary(stored: Stored) -> Iterator[Block]:
         "answers rest on assumptions A1–A7 of the Synth-tax paper, stated and tested below. A dataset "
         "is one kind of sentence, and “all” pools them."
     )
-    yield tables.grid(stored.tables["assumptions"])
-    yield tables.answers(stored.tables["answers"], stored.violated(), evidence=False)
+    if missing := [step for step in TABLES if step not in stored.steps]:
+        yield Text(f"Not computed: {' and '.join(missing)}. “causalprobe analyze” runs every step.")
+    if "check" in stored.steps:
+        yield tables.grid(stored.tables["assumptions"])
+    if "compare" in stored.steps:
+        yield tables.answers(stored.tables["answers"], stored.violated(), evidence=False)
+        yield from tables.coverage(stored.tables["answers"])
 
 
 def _gap_caveat(stored: Stored) -> Text:
@@ -72,6 +80,17 @@ def _gap_caveat(stored: Stored) -> Text:
     return Text(text, "caveat")
 
 
+def _spread(rows: pd.DataFrame) -> Iterator[Block]:
+    if len(templates := rows[rows["factor"] == "template"].dropna(subset="effect")):
+        yield Picture(
+            "effect-by-template",
+            "Each arm's effect in each template: its gap less its control's, as a share of the "
+            "controls' mean gap in all templates. Right of 0, the distractor matters more.",
+            partial(figures.by_template, templates),
+        )
+    yield tables.spread(rows)
+
+
 def _ratios(stored: Stored) -> Iterator[Block]:
     gaps = stored.of_headline("comparisons").query("rule == 'gap'")
     margins = tuple(stored.steps["compare"]["margins"]["ratio"])
@@ -91,6 +110,8 @@ def _ratios(stored: Stored) -> Iterator[Block]:
             "the verb toward their noun, or away from it where the radius is negative.",
             partial(figures.ratios_by_radius, single, margins),
         )
+    if "spread" in stored.tables:
+        yield from _spread(stored.tables["spread"])
     yield _gap_caveat(stored)
 
 
@@ -105,38 +126,18 @@ def _answers(stored: Stored) -> Iterator[Block]:
         "swapped, is how much the distractor's number matters there. γ is the share of the "
         "distractor's pull that lies inside the subspace. Ranges are 95% intervals."
     )
-    checks = stored.of_headline("assumptions")
-    why = checks[checks["check"] == "overall"].set_index("assumption")["reason"]
+    if "sizes" in stored.tables:
+        yield tables.sizes(stored.of_headline("sizes"))
     for row in stored.tables["answers"].itertuples():
         yield Heading(f"{row.part[:2].upper()}. {row.question} {row.answer.capitalize()}.", 3)
         yield Text(row.sentence)
-        if names := violated.get((row.dataset, row.part)):
+        if violated and (names := violated.get((row.dataset, row.part))):
+            checks = stored.of_headline("assumptions").query("check == 'overall'")
+            why = checks.set_index("assumption")["reason"]
             listed = " and ".join(f"{name} ({why[name]})" for name in names)
             yield Text(f"This rests on violated assumptions: {listed}.", "caveat")
         if row.part == "q1-changes":
             yield from _ratios(stored)
-
-
-def _sizes(stored: Stored) -> Iterator[Block]:
-    parameters, main = stored.tables["parameters"], stored.of_headline("parameters")
-    yield Heading("Sizes")
-    yield Text(
-        "Verdicts come from paired tests; sizes come from a Bayesian fit of assumption A6, in which "
-        "datasets inform each other. Δ(δ) is the damage done by leaving the model's usual vectors, c "
-        "the error once the vector is destroyed, ε the error left with no distractor, N(d′) the "
-        "number decoded from the moved distractor, and k is 0 when swapped and 1 otherwise. A plain "
-        "estimate uses no prior and no other dataset. Not identified means that these data do not "
-        "measure the parameter."
-    )
-    yield Text("M = Δ(δ)·c + (1 − Δ(δ))·[(1 − α)·ε + α·(γ·N(d′) + (1 − γ)·k)]", "formula")
-    yield Picture("alpha-gamma", "α and γ by dataset.", partial(figures.forest, parameters))
-    if main.loc[main["parameter"] == "Delta", "identified"].any():
-        caption = "Δ(δ), from random moves of each length."
-        yield Picture("damage", caption, partial(figures.damage, parameters, stored.headline))
-    yield tables.parameters(
-        main[main["parameter"] != "Delta"], f"Parameters for {tables.scope(stored.headline)}"
-    )
-    yield tables.parameters(parameters, "Every parameter, by dataset", folded=True)
 
 
 def _comparisons(stored: Stored) -> Iterator[Block]:
@@ -147,7 +148,8 @@ def _comparisons(stored: Stored) -> Iterator[Block]:
         "the same sentences; a difference is targeted less reference. The arms put the distractor on "
         "the subject (match-subject), on a sphere around the subject or the verb, or on a cone from the "
         "verb toward the subject or the distractor; the radius is a squared distance from that centre. "
-        "Sentences that share a noun are not independent, so the tests count lemmas (distinct nouns). "
+        "Sentences that share a noun, a template or a probe are not independent, and the tests count "
+        "those factors' levels. A direction must hold in probability and in log-odds. "
         "The primary tests, shown here, pool radii and datasets and are corrected by Holm's method."
     )
     for rule, meaning in RULES.items():
@@ -208,37 +210,6 @@ def _assumptions(stored: Stored) -> Iterator[Block]:
         yield tables.checks(rows, f"The checks of {a.assumption}")
 
 
-def _criticism(stored: Stored) -> Iterator[Block]:
-    fit, checks = stored.steps["fit"], stored.tables["predictive"]
-    yield Heading("Diagnostics")
-    if not fit["sampled"]:
-        yield Text(f"A6 was not fitted: {fit['reason']}.")
-        return
-    yield Text(
-        f"The fit {'converged' if fit['converged'] else 'did not converge'}. The largest R-hat (which "
-        f"compares chains; at most 1.01 is wanted) is {fit['max_r_hat']:.3f}, the smallest bulk ESS "
-        f"(effective sample size; at least 400) is {fit['min_ess_bulk']:,.0f}, and there were "
-        f"{fit['divergences']} divergences (failed steps of the sampler; none is wanted)."
-    )
-    yield Text(
-        "The literal variant of A6 is the paper's, with ε = 0 and c = 1; the relaxed one estimates "
-        f"both, and the sizes above are from the {fit['variant']} one. A predictive check asks whether "
-        "a variant, with parameters from its prior or its posterior, would produce the observed means. "
-        "The gaps along baseline (the random moves) are held out: the fit never saw them."
-    )
-    if len(checks):
-        yield tables.misses(checks)
-        main = stored.of_headline("predictive")
-        draw = partial(figures.predictive, main[main["stage"] == "posterior"])
-        yield Picture(
-            "predictive",
-            f"Posterior predictive checks for {tables.scope(stored.headline)}. "
-            "A variant fits where its interval covers 0.",
-            draw,
-        )
-    yield tables.sensitivity(stored.tables["sensitivity"])
-
-
 def _curves(stored: Stored) -> Iterator[Block]:
     points = stored.tables["curves"]
     if len(stored.samples["datasets"]) == 1:
@@ -246,7 +217,7 @@ def _curves(stored: Stored) -> Iterator[Block]:
     yield Heading("Error against distance")
     present = "; ".join(f"{m}, {METRIC_MEANINGS[m]}" for m in points["metric"].unique())
     yield Text(
-        "Each point is one arm at one radius, with a 95% interval that counts lemmas. The intervals "
+        "Each point is one arm at one radius, with a 95% interval clustered as above. The intervals "
         "include the differences between sentences, which the paired tests remove, so they overlap "
         f"far more than those tests suggest. Identity is no intervention. The metrics are: {present}."
     )
@@ -290,16 +261,15 @@ def _words(stored: Stored) -> Iterator[Block]:
 
 def report_blocks(stored: Stored) -> list[Block]:
     parts = (
-        _summary,
-        _answers,
-        _sizes,
-        _comparisons,
-        _hypotheses,
-        _assumptions,
-        _criticism,
-        _curves,
-        _words,
-        methods,
+        ("compare", _answers),
+        ("fit", fit_sections.sizes),
+        ("compare", _comparisons),
+        ("compare", _hypotheses),
+        ("check", _assumptions),
+        ("fit", fit_sections.criticism),
+        ("compare", _curves),
+        ("compare", _words),
     )
-    blocks = [block for part in parts for block in part(stored)]
+    computed = (block for step, part in parts if step in stored.steps for block in part(stored))
+    blocks = (*_summary(stored), *computed, *methods(stored))
     return [block for block in blocks if not (isinstance(block, Table) and block.cells.empty)]

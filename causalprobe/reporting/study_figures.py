@@ -9,6 +9,7 @@ from matplotlib.patches import Arc
 
 from causalprobe.reporting import style
 from causalprobe.reporting.style import BLUE, GREY, VERMILION, legend, named, panels, wrap
+from causalprobe.store.schema import FACTORS
 
 SWEEP_QUANTITIES = {
     "uuas": "the probe's UUAS",
@@ -54,8 +55,13 @@ def power(table: pd.DataFrame, target: float) -> Figure:
     down = -(-len(names) // across) * len(draws)
     size = (max(7, 2.3 * across), 1.2 + 2.2 * down)
     figure, axes = panels(*size, down, across, sharex=True, sharey=True)
+    levels = table.columns.intersection([f"{name}s" for name in FACTORS])
     table = table.assign(
-        lemmas=table["subjects"].astype(str) + " × " + table["distractors"].astype(str) + " lemmas"
+        lemmas=[
+            ", ".join(f"{count} {name}" for name, count in row.items() if count > 1)
+            or "items alone"
+            for _, row in table[levels].iterrows()
+        ]
     )
     looks = style.series(list(table["lemmas"].unique()))
     for (name, count, lemmas), rows in table.groupby(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from causalprobe.arms import POOLED
-from causalprobe.reporting.blocks import Table, intervals, number, p_values
+from causalprobe.reporting.blocks import Table, Text, intervals, number, p_values
 from causalprobe.study.hypotheses import DISTANCES
 
 Violated = Mapping[tuple[str, str], list[str]]
@@ -22,11 +22,19 @@ SYMBOLS = {
 }
 
 
+SIZES = {
+    "total": "the total effect of changing the distractor's word",
+    "alpha": "α, the part through its vector at this layer",
+    "alpha_over_total": "α over the total",
+    "gamma": "γ, the share of α inside the subspace",
+}
+
+
 def scope(dataset: str) -> str:
     return "all datasets" if dataset == POOLED else dataset
 
 
-def _table(
+def with_datasets(
     caption: str, rows: pd.DataFrame, columns: dict, folded: bool = False, style: str = ""
 ) -> Table:
     """The dataset is shown only where the rows have more than one."""
@@ -56,7 +64,9 @@ def answers(
         "Answer": rows["answer"],
     }
     columns |= {"Evidence": rows["sentence"]} if evidence else {}
-    return _table("The answers", rows, columns | _rests_on(rows, "part", violated), style="answers")
+    return with_datasets(
+        "The answers", rows, columns | _rests_on(rows, "part", violated), style="answers"
+    )
 
 
 def grid(assumptions: pd.DataFrame) -> Table:
@@ -76,7 +86,7 @@ def checks(rows: pd.DataFrame, caption: str, folded: bool = True) -> Table:
             "Estimate [95%]": intervals(rows, "estimate"),
             "Holm p": p_values(rows["p_adjusted"]),
         }
-    return _table(
+    return with_datasets(
         caption, rows, columns | {"Verdict": rows["verdict"], "Reason": rows["reason"]}, folded
     )
 
@@ -94,13 +104,58 @@ def comparisons(
     columns["Difference [95%]"] = intervals(rows, "estimate")
     if rows["ratio"].notna().any():
         columns["α ratio [95%]"] = intervals(rows, "ratio", "ratio_low", "ratio_high")
+    if rows["logit_ratio"].notna().any():
+        columns["In log-odds"] = intervals(
+            rows, "logit_ratio", "logit_ratio_low", "logit_ratio_high"
+        )
     columns |= {"Adjusted p": p_values(rows["p_adjusted"]), "Verdict": rows["verdict"]}
     if rows["a7_overturn"].notna().any():
         columns["Overturned if N₁ − N₀ exceeds"] = map(number, rows["a7_overturn"])
     columns |= {"Reason": rows["reason"]} if reasons else {}
-    return _table(
+    return with_datasets(
         caption, rows, columns | _rests_on(rows, "rule", violated), folded=not rows["primary"].all()
     )
+
+
+def coverage(rows: pd.DataFrame) -> list[Text]:
+    """What the rows generalise over; nothing for stored results that did not record it."""
+    if "covers" not in rows or not len(rows := rows[rows["covers"] != ""]):
+        return []
+    covers, fixed = rows["covers"].iloc[0], rows["held_fixed"].iloc[0]
+    aside = f" They hold fixed, and so say nothing of another: {fixed}." if fixed else ""
+    return [Text(f"Tests and intervals generalise over these factors (levels): {covers}.{aside}")]
+
+
+def sizes(rows: pd.DataFrame) -> Table:
+    rows = rows.dropna(subset="estimate")
+    columns = {
+        "Quantity": rows["quantity"].map(SIZES),
+        "Estimate [95%]": intervals(rows, "estimate"),
+    }
+    return with_datasets("The distractor's effect, as plain estimates", rows, columns)
+
+
+def spread(rows: pd.DataFrame) -> Table:
+    columns = {"Arm": "intervention", "Factor": "factor", "Level": "level", "Items": "items"}
+    ratios = {"Ratio": "ratio", "In log-odds": "logit_ratio", "Ratio without it": "ratio_without"}
+    cells = {title: rows[name] for title, name in columns.items()}
+    cells |= {title: rows[name].map(number) for title, name in ratios.items()}
+    cells["Verdict without it"] = rows["verdict_without"]
+    return Table("Each α ratio by level, and with that level left out", pd.DataFrame(cells), True)
+
+
+def differences(rows: pd.DataFrame) -> Table:
+    columns = {
+        "Parameter": (rows["parameter"].map(SYMBOLS) + " " + rows["intervention"]).str.strip(),
+        "This run": map(number, rows["value"]),
+        "The other": map(number, rows["other_value"]),
+        "Difference [95%]": intervals(rows, "estimate"),
+        "Adjusted p": p_values(rows["p_adjusted"]),
+        "Verdict": rows["verdict"],
+        "Reason": rows["reason"],
+    }
+    shared = f"{rows['shared_items'].iloc[0]:,} shared items are paired"
+    return with_datasets(f"Against the other run ({shared})", rows, columns)
 
 
 def conventional(rows: pd.DataFrame) -> Table:
@@ -116,8 +171,10 @@ def conventional(rows: pd.DataFrame) -> Table:
     ):
         columns[title] = p_values(rows[f"{name}_ignoring_lemmas"])
     columns["Hedges' g"] = map(number, rows["hedges_g_ignoring_lemmas"])
-    caption = "Conventional two-sided tests of the same differences, ignoring lemmas and unadjusted"
-    return _table(caption, rows, columns, folded=True)
+    caption = (
+        "Conventional two-sided tests of the same differences, ignoring the factors and unadjusted"
+    )
+    return with_datasets(caption, rows, columns, folded=True)
 
 
 def hypotheses(rows: pd.DataFrame, caption: str, folded: bool) -> Table:
@@ -130,65 +187,7 @@ def hypotheses(rows: pd.DataFrame, caption: str, folded: bool) -> Table:
         "Adjusted p": p_values(rows["p_adjusted"]),
         "Verdict": rows["verdict"],
     }
-    return _table(caption, rows, columns, folded)
-
-
-def _posteriors(rows: pd.DataFrame) -> np.ndarray:
-    """A prior is never printed as a finding."""
-    return np.where(rows["identified"].astype(bool), intervals(rows, "mean"), "not identified")
-
-
-def parameters(rows: pd.DataFrame, caption: str, folded: bool = False) -> Table:
-    names = [
-        f"Δ at δ = {number(row.delta)}"
-        if row.parameter == "Delta"
-        else f"{SYMBOLS[row.parameter]} {row.intervention}".strip()
-        for row in rows.itertuples()
-    ]
-    fixed = (rows["sd"] <= 1e-12).to_numpy()
-    columns = {
-        "Parameter": names,
-        "Posterior [95%]": np.where(fixed, [f"{x:g}" for x in rows["mean"]], _posteriors(rows)),
-        "Plain estimate [95%]": intervals(rows, "plain", "plain_low", "plain_high"),
-        "R-hat": [number(x, 4) for x in rows["r_hat"]],
-        "Bulk ESS": [number(x, 1) for x in rows["ess_bulk"]],
-    }
-    return _table(
-        caption, rows, columns | ({"Note": rows["reason"]} if rows["reason"].any() else {}), folded
-    )
-
-
-def sensitivity(rows: pd.DataFrame) -> Table:
-    columns = {
-        "Variant": rows["variant"],
-        "Priors": rows["priors"],
-        "Parameter": rows["parameter"].map(SYMBOLS),
-        "Posterior [95%]": _posteriors(rows),
-        "Converged": np.where(rows["converged"], "yes", "no"),
-    }
-    return _table("α and γ under each variant and width of prior", rows, columns)
-
-
-def misses(rows: pd.DataFrame) -> Table:
-    def share(part: pd.Series) -> str:
-        return f"{int(part.sum())} of {len(part)}"
-
-    cells = [
-        (
-            variant,
-            stage,
-            share(own.loc[~own["held_out"], "outside"]),
-            share(own.loc[own["held_out"], "outside"]),
-        )
-        for (variant, stage), own in rows.groupby(["variant", "stage"], sort=False)
-    ]
-    caption = "Observed means outside their 95% predictive interval (about 1 in 20 should be)"
-    return Table(
-        caption,
-        pd.DataFrame(
-            cells, columns=["Variant", "Predicted from the", "Fitted means", "Held-out means"]
-        ),
-    )
+    return with_datasets(caption, rows, columns, folded)
 
 
 def words(rows: pd.DataFrame, caption: str, folded: bool) -> Table:
@@ -201,4 +200,4 @@ def words(rows: pd.DataFrame, caption: str, folded: bool) -> Table:
         ],
         "PMI [95%]": intervals(rows, "pmi"),
     }
-    return _table(caption, rows, columns, folded)
+    return with_datasets(caption, rows, columns, folded)

@@ -9,6 +9,7 @@ from typing import Any
 
 from causalprobe.errors import InputError
 from causalprobe.files.results import write_csv
+from causalprobe.files.writing import exclusive
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import as_model, load_model
 from causalprobe.progress import duration, note, progress
@@ -22,7 +23,6 @@ from causalprobe.stimuli.verbs import read_verbs
 from causalprobe.store.layout import (
     Run,
     RunWriter,
-    exclusive,
     stored_manifest,
     stored_version,
     versions,

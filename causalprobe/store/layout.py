@@ -1,21 +1,19 @@
 """The layout and version of a run's folder."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from causalprobe.errors import InputError
-from causalprobe.files.writing import PARTIAL, atomic, write_json
+from causalprobe.files.writing import atomic, write_json
 from causalprobe.progress import note
 from causalprobe.store.schema import TYPES, TYPES_V1
 
@@ -56,14 +54,13 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     return content
 
 
-def _lacking(record: Any, keys: Sequence[str]) -> Iterator[str]:
-    """Those of `keys` that the record lacks. A dot goes one level down."""
+def require_keys(path: Path, record: Any, keys: Sequence[str]) -> None:
+    """A dot goes one level down."""
     for key in keys:
         inner = record
         for part in key.split("."):
             if not isinstance(inner, dict) or part not in inner:
-                yield key
-                break
+                raise InputError(f"{path} is damaged: it lacks the key {key}.")
             inner = inner[part]
 
 
@@ -72,8 +69,7 @@ def _read_manifest(path: Path) -> dict[str, Any]:
     keys = list(_EVERY_RUN)
     if "simulation" not in manifest:
         keys += _SAMPLED if manifest["format_version"] == 1 else _SAMPLED + _SAMPLED_SINCE_V2
-    if key := next(_lacking(manifest, keys), None):
-        raise InputError(f"{path} is damaged: it lacks the key {key}.")
+    require_keys(path, manifest, keys)
     for key in ("rows", "shard_rows"):
         if not isinstance(manifest[key], int) or manifest[key] < 1:
             raise InputError(f"{path} is damaged: {key} is not a positive whole number.")
@@ -91,28 +87,6 @@ def _is_intact(shard: Path) -> bool:
     except (OSError, ValueError, pa.ArrowException):
         return False
     return True
-
-
-@contextmanager
-def exclusive(folder: Path, part: str = "samples") -> Iterator[None]:
-    """Hold the folder's samples, or its results, against other writers.
-
-    The system frees the lock if its holder dies.
-    """
-    lock = filelock.FileLock(folder / f".{part}.lock", timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"Another causalprobe command is writing to {folder}.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to the folder {folder} ({error.strerror}).") from error
-    try:
-        for leftover in (folder / part).glob(f".*{PARTIAL}"):
-            leftover.unlink()
-        yield
-    finally:
-        lock.release()
 
 
 def shard_schema(version: int) -> pa.Schema:

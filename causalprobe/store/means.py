@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from causalprobe.store.schema import BINARY
+from causalprobe.store.schema import BINARY, LEMMAS
 
 METRICS = ("prob", "logit", *BINARY)  # `logit` is no column, but derived
 
@@ -21,7 +21,7 @@ class Arm(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ItemMeans:
-    items: pd.DataFrame  # dataset, item, subject, distractor, text, verb; sorted by the first two
+    items: pd.DataFrame  # the columns that describe an item, sorted by dataset and item
     arms: dict[Arm, int]  # each arm's row in `values`
     values: dict[str, np.ndarray]  # column -> (arms, items), NaN where an item lacks the arm
     counts: np.ndarray  # (arms, items): the draws behind each mean
@@ -29,6 +29,9 @@ class ItemMeans:
     match: str = "subspace"
     notes: list[str] = field(default_factory=list)  # what a reader of any result must be told
     manifest: dict[str, Any] | None = None
+    factors: tuple[str, ...] = LEMMAS  # the columns of `items` to generalise over
+    mixed: tuple[str, ...] = ()  # columns, such as a layer, across which rows were averaged
+    parts: dict[str, "ItemMeans"] = field(default_factory=dict)  # the table at each of their levels
 
     def __repr__(self) -> str:
         return f"ItemMeans({len(self.items):,} items, {len(self.arms):,} arms, {self.metric})"
@@ -38,6 +41,12 @@ class ItemMeans:
         """Each metric's largest size, against which its rounding is judged."""
         metrics = (name for name in METRICS if name in self.values)
         return {m: float(np.fmax.reduce(np.abs(self.values[m]), None, initial=0)) for m in metrics}
+
+    @property
+    def second_scale(self) -> str | None:
+        """The other of probability and log-odds, where the table has both."""
+        other = {"prob": "logit", "logit": "prob"}.get(self.metric)
+        return other if other in self.values else None
 
     @property
     def delta(self) -> str:

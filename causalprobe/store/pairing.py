@@ -40,13 +40,15 @@ def pairing_notes(means: ItemMeans) -> list[str]:
     for arm, row in means.arms.items():
         lacks, surplus = no_identity.copy(), np.zeros_like(counts[row])
         for partner in _partners(arm, means.arms):
-            theirs = counts[means.arms[partner]] if partner in means.arms else 0 * surplus
+            theirs = (
+                counts[means.arms[partner]] if partner in means.arms else np.zeros_like(surplus)
+            )
             lacks |= theirs == 0
             surplus = np.maximum(surplus, counts[row] - theirs)
         alone += int(counts[row][lacks].sum())
         uneven += int(surplus[~lacks].sum())
     notes = list(_absent_arms(means))
-    if (counts[identity] > 1).any():
+    if (counts[identity] > 1).any() and not means.mixed:
         notes.append(
             "Some items have several identity rows, which are averaged as draws. If the table joins "
             "several layers, models or runs, analyse each alone."

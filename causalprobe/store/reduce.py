@@ -1,6 +1,7 @@
 """Reducing samples to item means a chunk at a time, so that the rows never sit in memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,23 @@ from scipy.special import logit
 
 from causalprobe import arms
 from causalprobe.errors import InputError
-from causalprobe.files.cells import Rows
+from causalprobe.files.cells import Rows, near_duplicates
+from causalprobe.store import schema
 from causalprobe.store.layout import MAX_CELLS
 from causalprobe.store.means import Arm, ItemMeans
-from causalprobe.store.schema import OUTCOMES
+from causalprobe.store.mixing import Mixing
+from causalprobe.store.rounding import Rounding
 
 MAX_ARMS = 5000
 MAX_DATASETS = 200
-DECODED = ("n_subspace", "n_complement", "n_hidden", "n_subject", "n_random", "n_shuffled")
-GEOMETRY = tuple(f"dist_{n}" for n in ("s_v", "dp_s", "dp_v", "dp_ps", "ps_v", "dp_pd", "pd_v"))
-KEYS = ("dataset", "item", "subject", "distractor", "intervention", "radius", "control", "swapped")
-REQUIRED = (*KEYS, "delta")
-NUMERIC = ("delta", "delta_hidden", *OUTCOMES, *DECODED, *GEOMETRY)
-OPTIONAL = (*NUMERIC[1:], "text", "verb")
-PROB_FLOOR = 1e-15  # keeps the log-odds of a rounded 0 or 1 finite
+SPARSE_CELLS = 2_000_000  # by this many, even a shuffled table has repeated some item
+GEOMETRY = ("dist_s_v", *(name for name in schema.MOVED_DISTANCES if name != "dist_dp_d"))
+PROBABILITIES = (*schema.OUTCOMES, *schema.DECODED)
+BY_ARM = (*schema.LENGTHS, *PROBABILITIES, *GEOMETRY)
+# One sentence under two templates or probes is two items.
+KEY = (*schema.ITEM, "template", "probe")
+_MAY_SATURATE = (arms.BASELINE, arms.SWAP_SUBJECT)  # no answer rests on their log-odds
+_MASK = re.compile(r"\[MASK\]|<mask>", re.IGNORECASE)
 
 
 def _groups(*codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,37 +54,59 @@ def _derived(x: dict[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
         yield f"along_{p}", along
 
 
+def log_odds(prob: np.ndarray) -> np.ndarray:
+    """NaN at 0 and 1, where any finite stand-in would swamp the mean."""
+    return logit(np.where((prob > 0) & (prob < 1), prob, np.nan))
+
+
+def _endings(texts: pd.Series) -> pd.Series | None:
+    """What follows the mask in each text, if all have one."""
+    parts = [_MASK.split(text, maxsplit=1) for text in texts]
+    if any(len(part) < 2 for part in parts):
+        return None
+    return pd.Series([f"… [MASK]{ending}" for _, ending in parts], texts.index)
+
+
 class Reducer:
-    def __init__(self, metric: str | None, references: Mapping[str, str]) -> None:
-        self.metric = metric
+    def __init__(
+        self, metric: str | None, references: Mapping[str, str], clusters: Sequence[str] | None
+    ) -> None:
+        self.metric, self.clusters = metric, clusters
         self.renamed = {theirs: ours for ours, theirs in references.items()}
         self.names: set[str] = set()
-        self.items: dict[tuple[str, str], int] = {}
-        self.details: list[tuple[str, ...]] = []  # subject, distractor, text, verb
+        others = (name for name in clusters or () if name not in (*KEY, *schema.LEMMAS))
+        self.factors = (*schema.LEMMAS, *others)  # besides those of the key
+        self.details = tuple(dict.fromkeys((*self.factors, *schema.SENTENCE)))
+        self.items: dict[tuple[str, ...], int] = {}
+        self.of_item: list[dict[str, Any]] = []
         self.arms: dict[Arm, int] = {}
         self.sums: dict[str, np.ndarray] = {}  # (items, arms), with room to grow
         self.counts = np.zeros((0, 0), np.int32)
         self.rows = self.unusable = 0
+        self.rounding, self.mixing = Rounding(), Mixing([*schema.TYPES, *self.factors])
 
-    def _item_of(self, rows: Rows) -> np.ndarray:
-        labels = [rows.labels(name) for name in KEYS[:4]]
-        group, first = _groups(*(codes for codes, _ in labels))
-        labels += [
-            rows.labels(name, required=False) if name in rows.columns else (group * 0, [""])
-            for name in ("text", "verb")
-        ]
-        columns = [[texts[code] for code in codes[first]] for codes, texts in labels]
+    def _item_of(self, rows: Rows, numbers: dict[str, np.ndarray]) -> np.ndarray:
+        absent = np.zeros(len(rows), int), [""]
+        labels = {
+            name: rows.labels(name, required=name in (*schema.ITEM, *self.factors))
+            if name in rows.columns
+            else absent
+            for name in (*KEY, *self.details)
+        }
+        group, first = _groups(*(labels[name][0] for name in (*KEY, *self.factors)))
         indices = []
-        for row, dataset, item, *details in zip(first, *columns, strict=True):
-            if dataset == arms.POOLED:
-                raise rows.fault(row, "dataset", f"{dataset!r} is reserved for pooled results")
-            index = self.items.setdefault((dataset, item), len(self.items))
-            if index == len(self.details):
-                self.details.append(tuple(details))
-            for column, known, given in zip(KEYS[2:4], self.details[index], details, strict=False):
-                if known != given:
-                    problem = f"item {item[:60]!r} has {given!r} here and {known!r} elsewhere"
-                    raise rows.fault(row, column, problem)
+        for row in first:
+            given = {name: texts[codes[row]] for name, (codes, texts) in labels.items()}
+            if given["dataset"] == arms.POOLED:
+                raise rows.fault(row, "dataset", f"{arms.POOLED!r} is reserved for pooled results")
+            index = self.items.setdefault(tuple(given[name] for name in KEY), len(self.items))
+            if index == len(self.of_item):
+                self.of_item.append(given | {name: x[row] for name, x in numbers.items()})
+            for name in self.factors:
+                if (known := self.of_item[index][name]) != given[name]:
+                    item = given["item"][:60]
+                    problem = f"item {item!r} has {given[name]!r} here and {known!r} elsewhere"
+                    raise rows.fault(row, name, problem)
             indices.append(index)
         return np.array(indices)[group]
 
@@ -112,6 +138,11 @@ class Reducer:
 
     def _grow(self) -> None:
         needed = len(self.items), len(self.arms)
+        if needed[0] == self.rows and needed[1] > 1 and needed[0] * needed[1] > SPARSE_CELLS:
+            raise InputError(
+                f"Each of the first {self.rows:,} rows has an item of its own; `item` should name "
+                "the sentence, and so be the same under every arm."
+            )
         if needed[0] * needed[1] > MAX_CELLS:
             raise InputError(f"The table's items × arms exceed the limit of {MAX_CELLS:,}.")
         old = self.counts.shape
@@ -124,11 +155,12 @@ class Reducer:
                 return larger
 
             self.counts = grown(self.counts)
-            for name in self.sums:
-                self.sums[name] = grown(self.sums[name])
+            for arrays in (self.sums, self.mixing.seen):
+                for name in arrays:
+                    arrays[name] = grown(arrays[name])
 
     def _outcome(self, rows: Rows) -> str:
-        present = [name for name in OUTCOMES if name in rows.columns]
+        present = [name for name in schema.OUTCOMES if name in rows.columns]
         self.metric = self.metric or next(iter(present), "prob")
         outcome = "prob" if self.metric == "logit" else self.metric
         if outcome not in present:
@@ -138,39 +170,71 @@ class Reducer:
 
     def add(self, rows: Rows) -> None:
         outcome = self._outcome(rows)
-        x = rows.numbers(["radius", *(name for name in NUMERIC if name in rows.columns)])
+        numeric = (name for name in (*BY_ARM, *schema.OF_ITEM) if name in rows.columns)
+        x = rows.numbers(["radius", *numeric])
         for name in x:
-            if name in (*OUTCOMES, *DECODED):
+            if name in PROBABILITIES:
                 rows.refuse((x[name] < 0) | (x[name] > 1), name, "is not between 0 and 1")
-            elif name.startswith("delta"):
+            elif name in schema.LENGTHS:
                 rows.refuse(x[name] < 0, name, "is negative, but δ is a length")
-        item, arm = self._item_of(rows), self._arm_of(rows, x.pop("radius"))
+        item = self._item_of(rows, {name: x.pop(name) for name in schema.OF_ITEM if name in x})
+        arm = self._arm_of(rows, x.pop("radius"))
         x |= dict(_derived(x))
         if outcome == "prob":
-            x["logit"] = logit(np.clip(x["prob"], PROB_FLOOR, 1 - PROB_FLOOR))
-        self._grow()
-        if not self.rows:
-            self.sums = {name: np.zeros(self.counts.shape) for name in x}
-        usable = ~np.isnan(x[outcome])
-        cells = (item * self.counts.shape[1] + arm)[usable]
-        np.add.at(self.counts.ravel(), cells, np.int32(1))
-        for name, sums in self.sums.items():
-            np.add.at(sums.ravel(), cells, x[name][usable] if name in x else np.nan)
+            x["logit"] = log_odds(x["prob"])
+            matters = np.array([own.intervention not in _MAY_SATURATE for own in self.arms])
+            self.rounding.add(x["prob"][matters[arm]])
         self.rows += len(rows)
+        self._grow()
+        self.sums = self.sums or {name: np.zeros(self.counts.shape) for name in x}
+        cells, usable = item * self.counts.shape[1] + arm, ~np.isnan(x[outcome])
+        self.mixing.add(rows, cells, self.counts.shape)
+        np.add.at(self.counts.ravel(), cells[usable], np.int32(1))
+        for name, sums in self.sums.items():
+            np.add.at(sums.ravel(), cells[usable], x[name][usable] if name in x else np.nan)
         self.unusable += int((~usable).sum())
 
-    def finish(
-        self, match: str, notes: Iterable[str], manifest: dict[str, Any] | None
-    ) -> ItemMeans:
+    def _item_table(self, notes: list[str]) -> tuple[pd.DataFrame, tuple[str, ...]]:
+        """The items in order, and the factors to generalise over."""
+        table = pd.DataFrame([self.of_item[self.items[key]] for key in sorted(self.items)])
+        wanted = schema.FACTORS if self.clusters is None else self.clusters
+        if not table["template"].any() and (endings := _endings(table["text"])) is not None:
+            table["template"] = endings
+            if "template" in wanted:
+                notes.append(
+                    "The table has no template column, so what follows the mask in its text "
+                    f"serves as one ({endings.nunique():,} in all)."
+                )
+        lacking = [name for name in wanted if not table[name].any()]
+        if lacking and self.clusters is not None:
+            raise InputError(f"The table has no {lacking[0]} column to cluster by.")
+        for name in ("dataset", *wanted):
+            notes += near_duplicates(table[name].unique(), name)[:3]
+        return table, tuple(name for name in wanted if name not in lacking)
+
+    def finish(self, match: str, manifest: dict[str, Any] | None) -> ItemMeans:
         """Items and arms are sorted, so that the order of rows leaves no trace."""
         if unknown := sorted(set(self.renamed) - self.names):
             raise InputError(f"The table has no intervention named {unknown[0]!r}.")
-        if len({dataset for dataset, _ in self.items}) > MAX_DATASETS:
+        if len({item["dataset"] for item in self.of_item}) > MAX_DATASETS:
             raise InputError(f"The table has more datasets than the limit of {MAX_DATASETS}.")
         if match == "hidden" and "delta_hidden" not in self.sums:
             raise InputError("Matching in hidden space needs the column delta_hidden.")
-        items, sorted_arms = sorted(self.items), sorted(self.arms)
-        order = np.ix_([self.arms[arm] for arm in sorted_arms], [self.items[key] for key in items])
+        notes = near_duplicates(sorted({arm.intervention for arm in self.arms}), "intervention")
+        if self.unusable:
+            notes.append(
+                f"{self.unusable:,} of {self.rows:,} rows have no outcome and are left out."
+            )
+        if fault := self.rounding.fault:
+            if self.metric == "logit":
+                raise InputError(f"The metric cannot be logit: {fault}.")
+            del self.sums["logit"]
+            notes.append(f"Log-odds are not used, as {fault}; verdicts rest on one scale.")
+        items, factors = self._item_table(notes)
+        in_order = sorted(self.arms)
+        order = np.ix_(
+            [self.arms[a] for a in in_order], [self.items[k] for k in sorted(self.items)]
+        )
         counts = np.ascontiguousarray(self.counts.T[order])
         values = {}
         for name in list(self.sums):
@@ -178,16 +242,6 @@ class Reducer:
             mean /= np.where(counts > 0, counts, np.nan)
             if np.isfinite(mean).any() or name in (self.metric, "prob", "delta"):
                 values[name] = mean
-        table = pd.DataFrame(
-            [(*key, *self.details[self.items[key]]) for key in items],
-            columns=[*KEYS[:4], "text", "verb"],
-        )
-        notes = list(notes)
-        if self.unusable:
-            notes.append(
-                f"{self.unusable:,} of {self.rows:,} rows have no outcome and are left out."
-            )
-        index = {arm: row for row, arm in enumerate(sorted_arms)}
-        return ItemMeans(
-            table, index, values, counts, self.metric or "prob", match, notes, manifest
-        )
+        index = {arm: row for row, arm in enumerate(in_order)}
+        metric = self.metric or "prob"
+        return ItemMeans(items, index, values, counts, metric, match, notes, manifest, factors)

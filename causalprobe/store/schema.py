@@ -15,6 +15,7 @@ CLEAN_DISTANCES = ("dist_s_v", "dist_d_s", "dist_d_v")
 MOVED_DISTANCES = tuple(
     f"dist_{pair}" for pair in ("dp_s", "dp_v", "dp_d", "dp_ps", "ps_v", "dp_pd", "pd_v")
 )
+OF_ITEM = ("mass", "prob_twin")  # from clean passes, so the same on all of an item's rows
 REQUIRED = (*ITEM, *LEMMAS, *ARM, "delta")  # and one of the outcomes
 
 # Every column in the order in which it is written, with its Arrow type.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from causalprobe.errors import InputError
 from causalprobe.store.layout import Run, whole_shards
@@ -21,6 +22,7 @@ class NamedTable:
     name: str
     parts: Sequence[Path | pd.DataFrame]
     manifest: dict[str, Any] | None = None
+    rows: int = 0  # of a run, so far
 
 
 def _opened(name: str, table: OneTable) -> NamedTable:
@@ -30,12 +32,18 @@ def _opened(name: str, table: OneTable) -> NamedTable:
     if path.name == "samples" and (path.parent / "manifest.json").exists():
         path = path.parent
     if not (path / "manifest.json").exists():
+        # Runs in a folder, as a sweep's layers are, would be averaged with nothing to tell them apart.
+        if inner := next(path.glob("*/manifest.json"), None):
+            raise InputError(
+                f"{path} is not a run's folder, but holds runs, such as {inner.parent}."
+            )
         if path.is_dir() and not any(path.rglob("*.parquet")):
             raise InputError(f"{path} is not a run's folder: it has no manifest.json.")
         return NamedTable(name, [path])
     if not (shards := whole_shards(Run(path))):
         raise InputError(f"The run in {path} is unfinished, with no samples yet; resume it.")
-    return NamedTable(name, shards, Run(path).manifest)
+    rows = sum(pq.read_metadata(shard).num_rows for shard in shards)
+    return NamedTable(name, shards, Run(path).manifest, rows)
 
 
 def _listed(tables: Tables) -> list[OneTable]:

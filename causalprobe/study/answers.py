@@ -1,22 +1,27 @@
 """The parts of Q1 and Q2, each answered yes, no or undecided, with its evidence."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from statistics import mode
 
 import numpy as np
 import pandas as pd
 
 from causalprobe.arms import IDENTITY, MATCH_RANDOM, MATCH_SUBJECT, SWAP_RANDOM, SWAP_SUBSPACE
-from causalprobe.inference.estimates import LEVEL, Estimate
+from causalprobe.inference.estimates import Estimate
 from causalprobe.inference.reasons import Reason
 from causalprobe.study import contrasts
+from causalprobe.study.cautions import pulls_backwards
+from causalprobe.study.comparisons import Comparison
 from causalprobe.study.contrasts import READABLE, SHARE_MARGIN
 from causalprobe.study.evidence import Evidence
 from causalprobe.study.hypotheses import HYPOTHESES
 from causalprobe.study.rules import GAP
+from causalprobe.study.spread import most_influential
 from causalprobe.study.verdicts import (
     DIRECTIONS,
     Answer,
     Change,
+    Compared,
     Found,
     Lacks,
     Missing,
@@ -37,36 +42,60 @@ def _answer(yes: bool, no: bool) -> Answer:
     return Answer.YES if yes else Answer.NO if no else Answer.UNDECIDED
 
 
-def _hidden_by_pooling(gaps: pd.DataFrame, primary: pd.DataFrame) -> pd.DataFrame:
+def _hidden_by_pooling(
+    gaps: Sequence[Comparison], primary: Sequence[Comparison]
+) -> list[Comparison]:
     """The single radii and single datasets with a direction that their arm's primary row lacks."""
-    of_headline = gaps["dataset"].isin(primary["dataset"])
-    several = gaps.groupby("intervention")["radius"].transform("nunique") > 1
-    by_radius = gaps["radius"].notna()
-    rows = gaps[(of_headline & by_radius & several) | (~of_headline & ~by_radius)]
-    pooled = rows["intervention"].map(primary.set_index("intervention")["verdict"])
-    return rows[rows["verdict"].isin(DIRECTIONS) & (rows["verdict"] != pooled)]
+    pooled = {c.intervention: c for c in primary}
+
+    def is_part(c: Comparison) -> bool:
+        if c.evidence.dataset != pooled[c.intervention].evidence.dataset:
+            return c.radius is None
+        return c.radius is not None and len(c.evidence.radii(c.intervention)) > 1
+
+    changed = (c for c in gaps if c.verdict in DIRECTIONS)
+    return [c for c in changed if is_part(c) and c.verdict != pooled[c.intervention].verdict]
 
 
-def changes_alpha(comparisons: pd.DataFrame) -> Answered:
-    gaps = comparisons[comparisons["rule"] == GAP.name]
-    primary = gaps[gaps["primary"].astype(bool)]
-    if primary.empty:
+def _remarks(primary: Sequence[Comparison], spread: pd.DataFrame) -> Iterator[Reason]:
+    """What a reader must know to see why the primary rows are as they are."""
+    reasons = [reason for c in primary for reason in c.reasons]
+    on_logit = [o.ratio for c in primary if (o := c.by_scale.get("logit"))]
+    if ratios := [ratio.value for ratio in on_logit if ratio and not ratio.problem]:
+        depends = sum(reason.cause is Compared.DEPENDS_ON_SCALE for reason in reasons)
+        yield Reason(Found.LOG_ODDS_RATIOS, low=min(ratios), high=max(ratios), depends=depends)
+    if dominated := [reason for reason in reasons if reason.cause is Compared.DOMINATED]:
+        factor = mode(reason.facts["factor"] for reason in dominated)
+        facts = next(reason.facts for reason in dominated if reason.facts["factor"] == factor)
+        yield Reason(Found.DOMINATED, **facts)
+    if (row := most_influential(primary, spread)) is not None:
+        yield Reason(Found.RESTS_ON_A_LEVEL, **row)
+    for cause in (Compared.ONE_SCALE, Compared.CONTRADICTED, Compared.UNCHECKED_MIXTURE):
+        if why := next((reason for reason in reasons if reason.cause is cause), None):
+            yield Reason(Found.WITHHELD, why=why)
+
+
+def changes_alpha(comparisons: Sequence[Comparison], spread: pd.DataFrame) -> Answered:
+    """Yes beyond the margins and no within them, as for γ."""
+    gaps = [c for c in comparisons if c.rule is GAP]
+    primary = [c for c in gaps if c.primary]
+    if not primary:
         raise Missing(Reason(Lacks.TARGETED_ARM))
-    if primary["ratio"].isna().all():
-        raise Missing(primary["reason"].iloc[0][0])
-    verdicts = primary["verdict"]
-    answer = _answer(verdicts.isin(DIRECTIONS).any(), (verdicts == Change.EQUIVALENT).all())
-    evidence = [Reason(Found.CHANGES, rows=primary)]
-    if len(hidden := _hidden_by_pooling(gaps, primary)):
-        evidence.append(Reason(Found.HIDDEN_BY_POOLING, rows=hidden))
+    if not any(c.outcome and c.outcome.ratio and not c.outcome.ratio.problem for c in primary):
+        untestable = Reason(Found.UNTESTABLE, why=primary[0].reasons[0])
+        return Answer.UNDECIDED, (untestable, *_remarks(primary, spread))
+    small = all(c.verdict != Change.INCONCLUSIVE and c.within_margins for c in primary)
+    answer = _answer(any(c.beyond_margins for c in primary), small)
+    evidence = [Reason(Found.CHANGES, comparisons=tuple(primary))]
+    if answer != Answer.YES and any(c.verdict in DIRECTIONS for c in primary):
+        evidence.append(Reason(Found.NOT_BEYOND_MARGINS, small=small))
+    if hidden := _hidden_by_pooling(gaps, primary):
+        evidence.append(Reason(Found.HIDDEN_BY_POOLING, comparisons=tuple(hidden)))
     # Changes of opposite signs can cancel in the pool, so `no` needs each to be shown small.
-    changed = gaps[gaps["verdict"].isin(DIRECTIONS)]
-    if answer == Answer.NO and not (changed["p_equivalent_adjusted"] < LEVEL).all():
+    if answer == Answer.NO and any(c.verdict in DIRECTIONS and not c.within_margins for c in gaps):
         answer = Answer.UNDECIDED
         evidence.append(Reason(Found.PERHAPS_LARGE))
-    if (on_logit := primary["logit_ratio"]).notna().any():
-        evidence.append(Reason(Found.LOG_ODDS_RATIOS, low=on_logit.min(), high=on_logit.max()))
-    return answer, tuple(evidence)
+    return answer, (*evidence, *_remarks(primary, spread))
 
 
 def as_predicted(hypotheses: pd.DataFrame, dataset: str) -> Answered:
@@ -82,30 +111,47 @@ def as_predicted(hypotheses: pd.DataFrame, dataset: str) -> Answered:
     return answer, (Reason(Found.HYPOTHESES, states=list(zip(HYPOTHESES, states, strict=True))),)
 
 
-def _larger(e: Evidence, a: np.ndarray, b: np.ndarray, unit: np.ndarray) -> Answer:
-    """Whether |a| > |b|, which is so when a − b and a + b have one sign."""
+def _larger(e: Evidence, a: np.ndarray, b: np.ndarray, margin: float) -> Answer:
+    """Whether |a| exceeds |b| by `margin`: a − b and a + b then pass it on the same side."""
     minus, plus = (
-        _tested(e.ratio(y, unit, "the gap under identity")).interval() for y in (a - b, a + b)
+        _tested(e.ratio(y, e.gap(IDENTITY), "the gap under identity")).interval()
+        for y in (a - b, a + b)
     )
-    signs = [int(low > 0) - int(high < 0) for low, high in (minus, plus)]
-    if signs[0] * signs[1]:
-        return _answer(signs[0] == signs[1], True)
-    return _answer(False, minus[0] > -SHARE_MARGIN and minus[1] < SHARE_MARGIN)
+    lows, highs = zip(minus, plus, strict=True)
+    beyond = min(lows) > margin or max(highs) < -margin
+    return _answer(beyond, min(highs) < SHARE_MARGIN and max(lows) > -SHARE_MARGIN)
+
+
+def _changes_of_gap(e: Evidence) -> dict[str, np.ndarray]:
+    unit = e.gap(IDENTITY)
+    random = e.gap(MATCH_RANDOM) - unit
+    # A random subspace holds more of the number, so its gap is smaller before anything is moved.
+    adjusted = random - (e.gap(SWAP_RANDOM) - e.gap(SWAP_SUBSPACE))
+    return {"probe": e.gap(MATCH_SUBJECT) - unit, "random": random, "adjusted": adjusted}
+
+
+def _against_random(e: Evidence, margin: float) -> list[Answer]:
+    changes = _changes_of_gap(e)
+    return [_larger(e, changes["probe"], changes[name], margin) for name in ("random", "adjusted")]
 
 
 def beats_random(e: Evidence) -> Answered:
-    unit = e.gap(IDENTITY)
-    probe, random = e.gap(MATCH_SUBJECT) - unit, e.gap(MATCH_RANDOM) - unit
-    # A random subspace holds more of the number, so its gap is smaller before anything is moved.
-    adjusted = random - (e.gap(SWAP_RANDOM) - e.gap(SWAP_SUBSPACE))
-    first, second = (_larger(e, probe, y, unit) for y in (random, adjusted))
-    changes = {"probe": probe, "random": random, "adjusted": adjusted}
-    shown = Reason(
-        Found.AGAINST_RANDOM, **{k: _tested(e.ratio(y, unit)) for k, y in changes.items()}
-    )
-    if first == second:
+    """`e` is on probability, where the margin applies; log-odds must give the direction."""
+    first, second = _against_random(e, SHARE_MARGIN)
+    sizes = {name: _tested(e.ratio(y, e.gap(IDENTITY))) for name, y in _changes_of_gap(e).items()}
+    shown = Reason(Found.AGAINST_RANDOM, **sizes)
+    if first != second:
+        disagree = Reason(Found.COMPARISONS_DISAGREE, first=first, second=second)
+        return Answer.UNDECIDED, (shown, disagree)
+    if first == Answer.UNDECIDED:
         return first, (shown,)
-    return Answer.UNDECIDED, (shown, Reason(Found.COMPARISONS_DISAGREE, first=first, second=second))
+    if not e.means.second_scale:
+        return first, (shown, Reason(Found.WITHHELD, why=Reason(Compared.ONE_SCALE)))
+    on_logit = _against_random(e.on("logit"), 0.0 if first == Answer.YES else SHARE_MARGIN)
+    if other := next((answer for answer in on_logit if answer != first), None):
+        depends = Reason(Compared.DEPENDS_ON_SCALE, prob=first, logit=other)
+        return Answer.UNDECIDED, (shown, Reason(Found.WITHHELD, why=depends))
+    return first, (shown,)
 
 
 def number_readable(e: Evidence) -> Answered:
@@ -116,29 +162,42 @@ def number_readable(e: Evidence) -> Answered:
     return _answer(low > READABLE, high < READABLE), (shown,)
 
 
-def number_used(e: Evidence) -> Answered:
-    gamma = _tested(contrasts.gamma(e))
+def _share_used(gamma: Estimate) -> Answer:
     low, high = gamma.interval()
-    inside = low > -SHARE_MARGIN and high < SHARE_MARGIN
-    shown = Reason(Found.SHARE, gamma=gamma, margin=SHARE_MARGIN, small=inside and low > 0)
-    return _answer(low > SHARE_MARGIN, inside), (shown,)
+    return _answer(low > SHARE_MARGIN, low > -SHARE_MARGIN and high < SHARE_MARGIN)
+
+
+def number_used(e: Evidence) -> Answered:
+    """γ is defined on probability, so log-odds can only contradict an answer."""
+    gamma = _tested(contrasts.gamma(e))
+    answer = _share_used(gamma)
+    small = answer == Answer.NO and gamma.interval()[0] > 0
+    shown = Reason(Found.SHARE, gamma=gamma, margin=SHARE_MARGIN, small=small)
+    other = _share_used(contrasts.gamma(e.on("logit"))) if e.means.second_scale else answer
+    if {answer, other} == {Answer.YES, Answer.NO}:
+        depends = Reason(Compared.DEPENDS_ON_SCALE, prob=answer, logit=other)
+        return Answer.UNDECIDED, (shown, Reason(Found.WITHHELD, why=depends))
+    return answer, (shown,)
 
 
 def answer_table(
-    e: Evidence, on_probability: Evidence, comparisons: pd.DataFrame, hypotheses: pd.DataFrame
+    e: Evidence, comparisons: Sequence[Comparison], hypotheses: pd.DataFrame, spread: pd.DataFrame
 ) -> pd.DataFrame:
+    e = e.on(e.means.probability)
     parts: dict[str, Callable[[], Answered]] = {
-        "q1-changes": lambda: changes_alpha(comparisons),
+        "q1-changes": lambda: changes_alpha(comparisons, spread),
         "q1-predicted": lambda: as_predicted(hypotheses, e.dataset),
         "q1-special": lambda: beats_random(e),
         "q2-readable": lambda: number_readable(e),
-        "q2-used": lambda: number_used(on_probability),
+        "q2-used": lambda: number_used(e),
     }
-    rows = []
+    rows, backwards = [], pulls_backwards(e)
     for part, decide in parts.items():
         try:
+            if backwards and part != "q2-readable":  # which alone does not rest on the outcome
+                raise Missing(Reason(Compared.NEGATIVE_PULL))
             answer, evidence = decide()
         except Missing as missing:
             answer, evidence = Answer.UNDECIDED, (Reason(Found.UNTESTABLE, why=missing.reason),)
-        rows.append((e.dataset, part, answer, evidence))
-    return pd.DataFrame(rows, columns=["dataset", "part", "verdict", "reason"])
+        rows.append((e.dataset, part, answer, evidence, e.coverage))
+    return pd.DataFrame(rows, columns=["dataset", "part", "verdict", "reason", "covers"])

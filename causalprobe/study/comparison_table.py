@@ -14,7 +14,7 @@ from causalprobe.inference.reasons import Reason
 from causalprobe.study import contrasts
 from causalprobe.study.comparisons import Comparison
 from causalprobe.study.rules import Outcome
-from causalprobe.study.verdicts import Change, Compared, Missing
+from causalprobe.study.verdicts import Change, Compared, Coverage, Missing
 
 COLUMNS = (
     *("dataset", "intervention", "radius", "rule", "estimate", "ci_low", "ci_high", "p_value"),
@@ -22,6 +22,7 @@ COLUMNS = (
     *("ratio", "ratio_low", "ratio_high", "p_equivalent", "p_equivalent_adjusted"),
     *("logit_ratio", "logit_ratio_low", "logit_ratio_high"),
     *("delta", "control_hidden_ratio", "a7_overturn", *Conventional().columns("ignoring_lemmas")),
+    *("logit_p_adjusted", "p_beyond_adjusted", "these_probes_low", "these_probes_high", "covers"),
 )
 
 
@@ -63,14 +64,18 @@ def _with_interval(name: str, estimate: Estimate | None) -> dict[str, float]:
 
 def _ratios(c: Comparison, o: Outcome) -> dict[str, float]:
     e, columns = c.evidence, _with_interval("ratio", o.ratio)
-    if columns and c.primary and e.outcome == "prob" and "logit" in e.means.values:
-        on_logit = contrasts.alpha_ratio(replace(e, outcome="logit"), c.intervention)
-        columns |= _with_interval("logit_ratio", on_logit)
+    if on_logit := c.by_scale.get("logit"):
+        columns |= _with_interval("logit_ratio", on_logit.ratio)
+        columns["logit_p_adjusted"] = on_logit.p_adjusted
+    if "ratio" in columns and c.primary and "probe" in o.difference.levels:
+        these = replace(e, clusters=e.clusters.holding_fixed(["probe"]))
+        ends = these.ratio(o.targeted, o.reference).interval()
+        columns["these_probes_low"], columns["these_probes_high"] = ends
     return columns
 
 
-def key_of(c: Comparison) -> dict[str, Any]:
-    return {
+def _row(c: Comparison, family_size: int) -> dict[str, Any]:
+    row: dict[str, Any] = {
         "dataset": c.evidence.dataset,
         "intervention": c.intervention,
         "radius": math.nan if c.radius is None else c.radius,
@@ -79,20 +84,18 @@ def key_of(c: Comparison) -> dict[str, Any]:
         "verdict": c.verdict,
         "reason": c.reasons,
     }
-
-
-def _row(c: Comparison, family_size: int) -> dict[str, Any]:
-    row = key_of(c)
     if (o := c.outcome) is None:
-        return row | {"items": 0}
+        return row | {"items": 0, "covers": Coverage({}, 0)}
     m = o.difference
     row |= {"estimate": m.value, "items": m.n, "se": m.se, "df": m.df}
     row |= {"p_value": o.p_value, "p_adjusted": o.p_adjusted}
     row |= {"p_equivalent": o.p_equivalent, "p_equivalent_adjusted": o.p_equivalent_adjusted}
+    row["p_beyond_adjusted"] = o.p_beyond_adjusted
+    row["covers"] = Coverage(m.levels, m.n if m.df > 0 else 0)
     row["ci_low"], row["ci_high"] = m.interval()
     sides = 1 if o.conditions else 2
     row["detectable"] = m.detectable(LEVEL / family_size / sides)
-    if c.verdict == Change.INCONCLUSIVE and not m.problem and not (o.significant and not o.ratio):
+    if c.verdict == Change.INCONCLUSIVE and not m.problem and not o.significant:
         row["reason"] += (Reason(Compared.DETECTABLE, effect=row["detectable"]),)
     usual = conventional(o.targeted, o.reference, c.evidence.resolution)
     return row | _ratios(c, o) | dict(_context(c, o)) | usual.columns("ignoring_lemmas")

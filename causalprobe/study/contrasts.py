@@ -12,7 +12,7 @@ import numpy as np
 from causalprobe.arms import BASELINE, IDENTITY, MATCH_SUBJECT, SWAP_SUBJECT, SWAP_SUBSPACE
 from causalprobe.inference.estimates import Estimate, Mean, Ratio
 from causalprobe.inference.reasons import Reason
-from causalprobe.study.evidence import Evidence, Radii
+from causalprobe.study.evidence import Evidence, Radii, over_radii
 from causalprobe.study.verdicts import (
     Lacks,
     Missing,
@@ -22,6 +22,7 @@ TIE = 1e-4  # relative; a δ that ties by construction is checked, since testing
 DELTA_MARGIN = 0.05  # as a share of δ
 SHARE_MARGIN = 0.1  # for a share or a decoded number
 READABLE = 0.6  # a decoder's accuracy on held-out nouns
+ALPHA_MARGIN = 0.2  # as a share of α, for what could be mistaken for it; α ratios have the same
 PROBABILITY_MARGIN = 0.02  # for a probability that should be 0
 
 
@@ -45,6 +46,23 @@ def inside(e: Evidence) -> np.ndarray:
 
 def share_of_attraction(e: Evidence, y: np.ndarray) -> Ratio:
     return e.ratio(y, attraction(e), "the distractor's effect (α)")
+
+
+def total_effect(e: Evidence) -> np.ndarray:
+    """The rise in error from changing the distractor's word, of which α is the part at its token."""
+    if "prob_twin" not in e.items or e.outcome != "prob":
+        raise Missing(Reason(Lacks.TWIN))
+    return e.M(IDENTITY) - e.items["prob_twin"].to_numpy(float)
+
+
+def pull(e: Evidence) -> np.ndarray:
+    """The gap with no move; failing that, under the controls."""
+    try:
+        return e.gap(IDENTITY)
+    except Missing:
+        if not e.controlled:
+            raise
+        return over_radii(np.stack([e.gap(arm, control=True) for arm in e.controlled]))
 
 
 def gamma(e: Evidence) -> Ratio:

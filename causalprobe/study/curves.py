@@ -1,7 +1,6 @@
 """Error against distance, the points behind the paper's Figures 1–3 and their like."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -25,7 +24,7 @@ def _points(e: Evidence, name: str, radius: float) -> Iterator[dict[str, Any]]:
     columns = e.means.values
     place = {x: e.average(e.values(x, name, [radius])) for x in AXES if x in columns}
     for metric in (m for m in ("prob", *BINARY) if m in columns):
-        error = replace(e, outcome=metric).mean(e.values(metric, name, [radius]))
+        error = e.on(metric).mean(e.values(metric, name, [radius]))
         low, high = error.interval()
         yield {"metric": metric, "error": error.value, "ci_low": low, "ci_high": high} | place
 

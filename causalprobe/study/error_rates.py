@@ -26,8 +26,8 @@ def _by_lemma(scored: pd.DataFrame, y: np.ndarray, is_binary: bool) -> Interval 
         return None
     lemmas = {role: pd.factorize(scored[role])[0] for role in LEMMAS}
     resolution = Resolution(FLOAT32_ROUNDING * y.max(), step=float(is_binary))
-    mean = Clusters(np.zeros(len(y), int), lemmas, as_released=True).mean(y, resolution)
-    return None if mean.problem else (*mean.interval(), "clustered by lemma")
+    mean = Clusters(np.zeros(len(y), int), lemmas).mean(y, resolution)
+    return None if mean.problem or not mean.levels else (*mean.interval(), "clustered by lemma")
 
 
 def _by_factors(codes: dict[str, np.ndarray], y: np.ndarray, is_binary: bool) -> Interval | None:

@@ -13,8 +13,9 @@ from causalprobe.inference.clusters import Clusters, Resolution
 from causalprobe.inference.estimates import Estimate, Mean, Ratio
 from causalprobe.inference.reasons import Reason
 from causalprobe.store.means import Arm, ItemMeans
-from causalprobe.store.schema import BINARY, LEMMAS
+from causalprobe.store.schema import BINARY
 from causalprobe.study.verdicts import (
+    Coverage,
     Lacks,
     Missing,
 )
@@ -52,6 +53,20 @@ class Evidence:
     outcome: str
     rows: slice
     clusters: Clusters
+    _left_out: np.ndarray | None = None
+
+    def without(self, items: np.ndarray) -> "Evidence":
+        """As if the table lacked the items where the mask is true."""
+        return replace(self, _left_out=items)
+
+    def on(self, outcome: str) -> "Evidence":
+        return replace(self, outcome=outcome)
+
+    @property
+    def coverage(self) -> Coverage:
+        crossing = self.clusters.crossing
+        levels = {name: factor.levels for name, factor in crossing.factors.items()}
+        return Coverage(levels, len(self.clusters.strata) if crossing.cells else 0)
 
     def radii(self, intervention: str) -> list[float]:
         radii = {arm.radius for arm in self.means.arms if arm.intervention == intervention}
@@ -94,7 +109,8 @@ class Evidence:
         if all(row is None for row in rows):
             raise Missing(Reason(Lacks.ROWS, arm=intervention, control=control, swapped=swapped))
         absent = np.full(values.shape[1], np.nan)
-        return np.stack([absent if row is None else values[row] for row in rows])
+        stacked = np.stack([absent if row is None else values[row] for row in rows])
+        return stacked if self._left_out is None else np.where(self._left_out, np.nan, stacked)
 
     def values(
         self,
@@ -169,8 +185,8 @@ class Evidence:
 def scopes(means: ItemMeans, outcome: str) -> dict[str, Evidence]:
     """The evidence of all datasets pooled, and of each."""
     dataset, names = pd.factorize(means.items["dataset"])
-    factors = {name: pd.factorize(means.items[name], sort=True)[0] for name in LEMMAS}
-    clusters = Clusters(dataset, factors, as_released=True)
+    factors = {name: pd.factorize(means.items[name], sort=True)[0] for name in means.factors}
+    clusters = Clusters(dataset, factors)
     alone = Reason(Lacks.SECOND_DATASET, dataset=names[0]) if len(names) == 1 else None
     pooled = replace(clusters, problem=alone)
     evidence = {POOLED: Evidence(means, POOLED, outcome, slice(None), pooled)}

@@ -31,7 +31,7 @@ DISTANCES = {
 }
 COLUMNS = (
     *("dataset", "hypothesis", "distance", "outcome", "predicted_sign", "estimate", "ci_low"),
-    *("ci_high", "p_value", "p_adjusted", "verdict", "reason"),
+    *("ci_high", "p_value", "p_adjusted", "verdict", "reason", "covers"),
 )
 
 
@@ -100,7 +100,7 @@ def _rows(e: Evidence, outcome: str) -> Iterator[dict[str, Any]]:
     for hypothesis in HYPOTHESES:
         for distance, sign in hypothesis.signs.items():
             row = {"dataset": e.dataset, "hypothesis": hypothesis.name, "distance": distance}
-            key = row | {"outcome": outcome, "predicted_sign": sign}
+            key = row | {"outcome": outcome, "predicted_sign": sign, "covers": e.coverage}
             try:
                 fitted = slope(e, distance, outcome)
             except Missing as missing:
@@ -117,7 +117,7 @@ def _verdict(row: dict[str, Any]) -> Slope:
     return Slope.AS_PREDICTED if row["estimate"] * row["predicted_sign"] > 0 else Slope.OPPOSITE
 
 
-def hypothesis_table(evidence: Sequence[Evidence], headline: Evidence) -> pd.DataFrame:
+def _on_one_scale(evidence: Sequence[Evidence], headline: Evidence) -> list[dict[str, Any]]:
     table = []
     for outcome in ("gap", "M"):
         rows = [row for e in evidence for row in _rows(e, outcome)]
@@ -127,4 +127,21 @@ def hypothesis_table(evidence: Sequence[Evidence], headline: Evidence) -> pd.Dat
             row["verdict"] = _verdict(row)
             row["reason"] = (row["problem"] or Reason(Compared.SLOPE, verdict=row["verdict"]),)
         table += rows
+    return table
+
+
+def hypothesis_table(evidence: Sequence[Evidence], headline: Evidence) -> pd.DataFrame:
+    """A slope's sign must be established on both scales."""
+    table = _on_one_scale(evidence, headline)
+    if scale := headline.means.second_scale:
+        second = _on_one_scale([e.on(scale) for e in evidence], headline)
+        for row, other in zip(table, second, strict=True):
+            if row["verdict"] != other["verdict"]:
+                verdicts = {headline.outcome: row["verdict"], scale: other["verdict"]}
+                row["reason"] = (Reason(Compared.DEPENDS_ON_SCALE, **verdicts),)
+                row["verdict"] = Slope.INCONCLUSIVE
+    else:
+        for row in table:
+            if row["verdict"] != Slope.INCONCLUSIVE:
+                row["reason"] += (Reason(Compared.ONE_SCALE),)
     return pd.DataFrame(table, columns=COLUMNS)

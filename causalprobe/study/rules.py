@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from causalprobe.arguments import checks_types
 from causalprobe.arms import BASELINE, IDENTITY, MATCH_SUBJECT
 from causalprobe.errors import InputError
 from causalprobe.inference.estimates import LEVEL, Mean, Ratio
@@ -16,6 +17,7 @@ from causalprobe.study.evidence import Evidence, Radii, over_radii, paired
 from causalprobe.study.verdicts import Change, Compared, Lacks, Missing
 
 
+@checks_types
 @dataclass(frozen=True)
 class Margins:
     """How close counts as equal. Fix them before seeing the data."""
@@ -43,8 +45,10 @@ class Outcome:
     remarks: list[Reason] = field(default_factory=list)
     ratio: Ratio | None = None
     p_equivalent: float = math.nan
+    p_beyond: float = math.nan  # two-sided, for a ratio outside the margins
     p_adjusted: float = math.nan
     p_equivalent_adjusted: float = math.nan
+    p_beyond_adjusted: float = math.nan
 
     @property
     def significant(self) -> bool:
@@ -179,6 +183,7 @@ def gap(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
     if not ratio.problem:
         low, high = margins.ratio
         outcome.p_equivalent = max(ratio.p_greater(low), ratio.p_less(high))
+        outcome.p_beyond = min(1.0, 2 * min(ratio.p_less(low), ratio.p_greater(high)))
     return outcome
 
 

@@ -1,10 +1,20 @@
 """Every verdict that the study gives, and every cause of one. The values are the stored ones."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
 from causalprobe.inference.reasons import Reason
 
 Reasons = tuple[Reason, ...]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What an interval generalises over."""
+
+    levels: Mapping[str, int]  # of each factor; with none, the items are taken as independent
+    items: int  # 0 where there is no interval
 
 
 class Change(StrEnum):
@@ -56,6 +66,7 @@ class Lacks(Enum):
     GAMMA_BELOW_1 = auto()
     CEILING = auto()
     DAMAGE_SCALE = auto()
+    TWIN = auto()
 
 
 class Compared(Enum):
@@ -74,7 +85,24 @@ class Compared(Enum):
     BEYOND_BASELINE = auto()
     DETECTABLE = auto()
     SLOPE = auto()
-    OTHER_SCALE = auto()
+    DEPENDS_ON_SCALE = auto()
+    ONE_SCALE = auto()
+    NEGATIVE_PULL = auto()
+    CONTRADICTED = auto()
+    UNCHECKED_MIXTURE = auto()
+    DOMINATED = auto()
+    FRAGILE = auto()
+    DIFFERENCE = auto()
+
+
+class Caution(Enum):
+    """What a reader of any result must be told of the samples."""
+
+    NEGATIVE_PULL = auto()
+    MOSTLY_WRONG = auto()
+    LOW_MASS = auto()
+    SMALL_DATASET = auto()
+    UNTESTABLE_DATASET = auto()
 
 
 class Checked(Enum):
@@ -94,6 +122,10 @@ class Found(Enum):
     CHANGES = auto()
     HIDDEN_BY_POOLING = auto()
     PERHAPS_LARGE = auto()
+    NOT_BEYOND_MARGINS = auto()
+    WITHHELD = auto()
+    DOMINATED = auto()
+    RESTS_ON_A_LEVEL = auto()
     LOG_ODDS_RATIOS = auto()
     HYPOTHESES = auto()
     AGAINST_RANDOM = auto()

@@ -1,48 +1,77 @@
 """`simulate` and `power`: trying a design before paying for it. No torch."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 
+from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
+from causalprobe.files.destination import Destination
 from causalprobe.files.results import write_csv
+from causalprobe.files.writing import exclusive
 from causalprobe.progress import progress
 from causalprobe.reporting.blocks import Block, Picture, Table, Text
 from causalprobe.reporting.render import Printable, save_picture
 from causalprobe.reporting.wording import say
 from causalprobe.settings import in_range, one_of
-from causalprobe.store.layout import Run, RunWriter, exclusive, shard_bytes, versions
-from causalprobe.store.source import Source, item_means
+from causalprobe.store.layout import Run, RunWriter, shard_bytes, stored_version, versions
+from causalprobe.store.source import Source
 from causalprobe.study.evidence import headline, scopes
 from causalprobe.study.power import power_rows
-from causalprobe.study.simulation import Layout, Simulator, Truth
+from causalprobe.study.scenario import Layout, Truth
+from causalprobe.study.simulation import Simulator
 from causalprobe.study.verdicts import Missing
-from causalprobe.workflows.analysis import Folder
+from causalprobe.workflows.opening import Folder, destination, open_samples
 
 SHARD_ROWS = 250_000
 TARGET = 0.8
+SINCE_FORMAT_2 = (
+    *("template_sd", "probe_sd", "link", "ratio_spread", "subject_weight", "templates", "probes"),
+)
 
 
+def _as_in_format_1(truth: Truth) -> Truth:
+    """That format broke A3 by moving no α, and A6′ by weakening the subject."""
+    if "A3" in truth.violate:
+        truth = replace(truth, alpha_ratio={})
+    if "A6'" in truth.violate:
+        truth = replace(truth, subject_weight=0.3)
+    return replace(truth, violate=[name for name in truth.violate if name not in ("A3", "A6'")])
+
+
+@checks_types
 def simulate(
-    out: Folder, truth: Truth | None = None, layout: Layout | None = None, *, seed: int = 0
+    out: Folder,
+    truth: Truth | None = None,
+    layout: Layout | None = None,
+    *,
+    seed: int = 0,
+    overwrite: bool = False,
 ) -> Run:
     """Write a run's folder of samples drawn from A6, with the true values in truth.csv."""
-    truth, layout = truth or Truth(), layout or Layout()
-    simulator = Simulator(truth, layout, seed)
+    asked, layout, to = truth or Truth(), layout or Layout(), Destination(Path(out), (), overwrite)
+    to.check(["truth.csv"])
+    is_first_format = stored_version(to.folder) == 1
+    simulator = Simulator(_as_in_format_1(asked) if is_first_format else asked, layout, seed)
     parameters = simulator.parameters()
-    settings = asdict(simulator.truth) | asdict(layout) | {"seed": seed}
-    if callable(truth.Delta):
+    settings = asdict(asked.effective()) | asdict(layout) | {"seed": seed}
+    if callable(asked.Delta):
         settings["Delta"] = (
             parameters.loc[parameters["parameter"] == "Delta", "value"].unique().tolist()
         )
+    if is_first_format:
+        usual = asdict(Truth()) | asdict(Layout())
+        settings = {k: x for k, x in settings.items() if k not in SINCE_FORMAT_2 or x != usual[k]}
+        settings["alpha_ratio"] = simulator.truth.alpha_ratio
     per_item = 2 * sum(draws for *_, draws in layout.cells())
     size = max(1, SHARD_ROWS // per_item)
     with exclusive(Path(out)):
         writer = RunWriter(Path(out), settings)
-        write_csv(Path(out, "truth.csv"), parameters)
+        with to.staging() as stage:
+            write_csv(stage / "truth.csv", parameters)
         if not writer.started:
             description = {"simulation": settings, "versions": versions()}
             writer.start(description, rows=sum(layout.sizes) * per_item, shard_rows=size * per_item)
@@ -64,14 +93,20 @@ class Power(Printable):
 
     @property
     def needed(self) -> pd.DataFrame:
-        """For each arm and number of lemmas, the size with the fewest samples that reaches 80%."""
+        """For each arm and number of levels, the size with the fewest samples that reaches 80%."""
         enough = self.table[self.table["power"] >= TARGET]
         order = (enough["items"] * enough["draws"]).sort_values(kind="stable").index
-        return enough.loc[order].drop_duplicates(["intervention", "subjects"]).sort_index()
+        return enough.loc[order].drop_duplicates(["intervention", *self._levels]).sort_index()
+
+    @property
+    def _levels(self) -> list[str]:
+        """The columns that count a factor's levels."""
+        columns = self.table.columns
+        return list(columns[columns.get_loc("ratio") + 1 : columns.get_loc("items")])
 
     def _blocks(self) -> list[Block]:
         def shown(rows: pd.DataFrame, caption: str) -> Table:
-            cells = rows[["intervention", "subjects", "distractors", "items", "draws"]]
+            cells = rows[["intervention", *self._levels, "items", "draws"]]
             power = [
                 f"{p:.2f} ± {e:.2f}" for p, e in zip(rows["power"], rows["mc_error"], strict=True)
             ]
@@ -94,6 +129,7 @@ class Power(Printable):
         return blocks
 
 
+@checks_types
 def power(
     pilot: Source,
     out: Folder | None = None,
@@ -102,6 +138,7 @@ def power(
     intervention: str | None = None,
     simulations: int = 400,
     seed: int = 0,
+    overwrite: bool = False,
 ) -> Power:
     """The power of the primary gap test to find an α `ratio`, at sizes around the pilot's.
 
@@ -112,7 +149,9 @@ def power(
     in_range("seed", seed, 0, 2**32 - 1)
     if ratio == 1:
         raise InputError("A ratio of 1 is no effect, so there is nothing to detect.")
-    means = item_means(pilot)
+    if to := None if out is None else destination(out, overwrite, pilot):
+        to.check(["power.csv", "power.png"])
+    means = open_samples(pilot)
     e = headline(scopes(means, means.probability))
     if intervention is not None:
         one_of("intervention", intervention, tuple(e.targeted))
@@ -130,12 +169,11 @@ def power(
     if not rows:
         raise InputError(failures[0] if failures else "The pilot has no targeted arm.")
     table = pd.DataFrame(rows)
-    if out is not None:
+    if to:
         from causalprobe.reporting import study_figures  # matplotlib is slow to import
 
-        write_csv(Path(out, "power.csv"), table)
-        save_picture(
-            Picture("power", "Power", partial(study_figures.power, table, TARGET)),
-            Path(out, "power.png"),
-        )
+        with to.staging() as stage:
+            write_csv(stage / "power.csv", table)
+            draw = partial(study_figures.power, table, TARGET)
+            save_picture(Picture("power", "Power", draw), stage / "power.png")
     return Power(table, [*means.notes, *failures])

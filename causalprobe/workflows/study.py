@@ -30,7 +30,8 @@ from causalprobe.study.rules import Margins
 from causalprobe.subspaces.probes.catalog import find_probes
 from causalprobe.subspaces.probes.cautions import caution
 from causalprobe.subspaces.probes.probe import Probe
-from causalprobe.workflows.analysis import VARIANTS, Analysis, analyze
+from causalprobe.workflows.analysis import Analysis, analyze
+from causalprobe.workflows.fitting import VARIANTS
 
 SWEEP_LAYERS = (2, 4, 6, 7, 8, 10)
 

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.files.cells import clean
+from causalprobe.files.destination import Destination
 from causalprobe.files.results import write_csv
 from causalprobe.files.tables import column_name
 from causalprobe.inference.clusters import Clusters
@@ -23,7 +25,7 @@ from causalprobe.reporting import family
 from causalprobe.reporting.blocks import Block, Picture, Text
 from causalprobe.reporting.render import Printable, save_picture
 from causalprobe.store.question import Question, column_names, read_coded
-from causalprobe.store.tables import Tables, named_tables
+from causalprobe.store.tables import Tables, named_tables, paths_of
 from causalprobe.store.units import Units, pair_units
 
 Columns = str | Sequence[str]
@@ -88,6 +90,7 @@ def _by_columns(by: Columns, units: Units, taken: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(columns, index=range(len(units.family)))
 
 
+@checks_types
 def paired_test(
     table: Tables,
     out: str | os.PathLike[str] | None = None,
@@ -101,6 +104,7 @@ def paired_test(
     strata: str | None = None,
     by: Columns = (),
     margin: float | None = None,
+    overwrite: bool = False,
 ) -> PairedTests:
     """Test a mean difference within units, allowing for the crossed factors in `clusters`.
 
@@ -124,6 +128,8 @@ def paired_test(
         strata=column_name(strata) or None,
         by=column_names(by),
     )
+    if to := None if out is None else Destination(Path(out), paths_of(table), overwrite):
+        to.check(["tests.csv", "tests.png"])
     coded = read_coded(named_tables(table), question)
     units = pair_units(coded, question)
     differences = list(_differences(question, units))
@@ -135,11 +141,12 @@ def paired_test(
     settings = _by_columns(by, units, results.columns)
     tests = pd.concat([settings, results], axis=1)
     effect = family.effect_label(question, units.reference)
-    if out is not None:
+    if to:
         from causalprobe.reporting import family_figures  # matplotlib is slow to import
 
         draw = partial(family_figures.family, tests, list(settings), effect, margin)
-        write_csv(Path(out, "tests.csv"), tests)
-        save_picture(Picture("tests", effect, draw), Path(out, "tests.png"))
+        with to.staging() as stage:
+            write_csv(stage / "tests.csv", tests)
+            save_picture(Picture("tests", effect, draw), stage / "tests.png")
     notes = family.warnings(question, coded, units, [test.mean for test in differences])
     return PairedTests(tests, notes, list(settings), effect)

@@ -4,7 +4,7 @@ from helpers import simulated
 
 import causalprobe as cp
 from causalprobe.study.assumptions.paper import ASSUMPTIONS
-from causalprobe.study.simulation import BREAKABLE
+from causalprobe.study.scenario import BREAKABLE
 
 FIRM = {
     "alpha-higher",
@@ -29,7 +29,7 @@ def test_all_are_supported_where_all_hold():
 
 @pytest.mark.parametrize("name", BREAKABLE)
 def test_each_is_violated_where_it_is_broken(name):
-    assert overall(simulated(cp.Truth(violate=[name], arm_sd=0.01)))[name] == "violated"
+    assert overall(simulated(cp.Truth(violate=[name])))[name] == "violated"
 
 
 def test_a_ceiling_that_was_never_reached_is_not_called_wrong():
@@ -60,12 +60,14 @@ def test_a_users_assumption_is_judged_like_the_papers():
     assert list(found.values())[-4:] == ["supported", "violated", "inconclusive", "untestable"]
 
 
+ONLY_POOLED = ("one dataset", "one subject lemma")
 DEGENERATE = {
     "do not vary": lambda t: t.assign(
         **dict.fromkeys([c for c in t if c.startswith("n_")] + ["prob"], 0.25)
     ),
-    "one subject lemma": lambda t: t.assign(subject="x"),
-    "one distractor lemma": lambda t: t.assign(distractor="x"),
+    "one subject lemma": lambda t: t.assign(
+        subject=t["subject"].mask(t["dataset"] == "dataset-1", "x")
+    ),
     "one item": lambda t: t[t["item"] == t["item"].iloc[0]],
     "one dataset": lambda t: t[t["dataset"] == "dataset-1"],
     "no item has": lambda t: t.assign(prob=np.nan),
@@ -80,12 +82,37 @@ def test_degenerate_tables_get_a_reason_and_no_pooled_verdict(reason):
     table = DEGENERATE[reason](simulated(datasets=2, items=20))
     compared = cp.compare(table)
     for rows in (compared.comparisons, compared.hypotheses, cp.check(table).assumptions):
-        rows = rows if reason != "one dataset" else rows[rows["dataset"] == "all"]
+        rows = rows if reason not in ONLY_POOLED else rows[rows["dataset"] == "all"]
         assert not set(rows["verdict"]) & FIRM
         assert (rows["reason"].str.len() > 10).all()
     assert compared.comparisons["reason"].str.contains(reason).any()
     if reason != "one dataset":
         assert set(compared.answers["answer"]) == {"undecided"}
+
+
+def test_a_factor_with_one_level_is_held_fixed_and_says_so():
+    compared = cp.compare(simulated(datasets=2, items=20).assign(subject="x"))
+    assert set(compared.answers["held_fixed"]) == {"subject, template, probe"}
+    assert compared.answers["covers"].str.fullmatch(r"distractor \(\d+\)").all()
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [cp.Truth(subject_weight=0.3), cp.Truth(link="logistic", alpha=1, epsilon=0.05, ceiling=0.5)],
+)
+def test_data_made_from_the_five_arguments_break_a6_but_not_a6_prime(truth):
+    verdicts = overall(simulated(truth))
+    assert verdicts["A6"] == "violated" and verdicts["A6'"] != "violated"
+
+
+def test_a_fall_of_the_error_over_the_arms_radii_breaks_a5():
+    table = simulated(cp.Truth(epsilon=0.1))
+    near = (table["intervention"] == "baseline") & (table["radius"] <= 9)
+    assert overall(table)["A5"] == "supported"
+    assert (
+        overall(table.assign(prob=table["prob"].mask(near, 0.7 * table["prob"])))["A5"]
+        == "violated"
+    )
 
 
 def test_one_dataset_is_still_judged_on_its_own():

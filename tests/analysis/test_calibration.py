@@ -58,10 +58,10 @@ def test_posterior_intervals_cover_the_truth():
 
 def test_the_shortcut_to_item_means_equals_reducing_the_table():
     simulator = cp.Layout(items=5, radii=2)
-    simulator = Simulator(cp.Truth(), simulator, 0)
+    simulator = Simulator(cp.Truth(template_sd=0.1, probe_sd=0.1), simulator, 0)
     quick, reduced = simulator.means(), item_means(simulator.table())
-    assert quick.arms == reduced.arms and quick.items.equals(reduced.items)
-    assert set(reduced.values) - set(quick.values) == {"logit"}
+    assert quick.arms == reduced.arms and quick.items.equals(reduced.items[quick.items.columns])
+    assert reduced.values.keys() == quick.values.keys() and reduced.factors == quick.factors
     for name, values in quick.values.items():
         np.testing.assert_allclose(reduced.values[name], values, atol=1e-6)
 
@@ -79,15 +79,17 @@ def test_simulated_means_are_the_parameters():
 
 
 def test_power_from_pilots_matches_fresh_studies(tmp_path):
-    truth = cp.Truth(alpha_ratio={"match-subject": 0.92})
-    studies = [Simulator(truth, cp.Layout(radii=1), seed).means() for seed in range(150)]
-    actual = np.mean(
-        [
-            gap(scopes(means, "prob")["all"], "match-subject", None, cp.Margins()).p_value < 0.01
-            for means in studies
-        ]
+    truth = cp.Truth(
+        alpha_ratio={"match-subject": 0.88}, gamma=0, epsilon=0.3, template_sd=0.1, noise=0.005
     )
-    options = {"ratio": 0.92, "intervention": "match-subject", "simulations": 40}
+    studies = [Simulator(truth, cp.Layout(radii=1), seed).means() for seed in range(100)]
+
+    def detected(means):
+        pooled = (scopes(means, scale)["all"] for scale in ("prob", "logit"))
+        return all(gap(e, "match-subject", None, cp.Margins()).p_value < 0.01 for e in pooled)
+
+    actual = np.mean([detected(means) for means in studies])
+    options = {"ratio": 0.88, "intervention": "match-subject", "simulations": 40}
     predicted = [cp.power(pilot, **options).table.query("pilot")["power"] for pilot in studies[:6]]
     assert 0.3 < actual < 0.9 and np.mean(predicted) == pytest.approx(actual, abs=0.15)
     found = cp.power(simulated(truth), tmp_path, **options)

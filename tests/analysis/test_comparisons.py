@@ -112,13 +112,15 @@ def test_one_known_delta_does_not_show_the_condition(table):
     assert row["verdict"] == "inconclusive" and "δ₀ ≥ δ₁" in row["reason"]
 
 
-def test_log_odds_give_no_verdict_that_probability_does_not(table):
+def test_a_direction_needs_both_scales(table):
     """With a large γ, match-subject lowers the error, which widens its gap in log-odds."""
     lower = simulated(cp.Truth(alpha_ratio={"match-subject": 0.8}))
     on_prob, on_logit = (cp.compare(cp.Samples(lower, metric)) for metric in ("prob", "logit"))
     a, b = (primary(found, "gap").loc["match-subject"] for found in (on_prob, on_logit))
-    assert a["verdict"] == "alpha-lower" and a["logit_ratio"] == pytest.approx(b["ratio"])
-    assert b["ratio_low"] > 1 and b["verdict"] == "inconclusive" and "on log-odds" in b["reason"]
+    assert a["p_adjusted"] < 0.001 and a["logit_ratio"] == pytest.approx(b["ratio"])
+    assert a["ratio_high"] < 1 < b["ratio_low"]
+    for row in (a, b):
+        assert row["verdict"] == "inconclusive" and "depends on the scale" in row["reason"]
     agreed = primary(cp.compare(cp.Samples(table, "logit")), "gap")
     assert agreed.loc["verb-spherical", "verdict"] == "alpha-higher"
 
@@ -157,10 +159,8 @@ def test_without_controls_the_reference_is_the_nearest_baseline_that_goes_as_far
 def test_a_negative_control_gap_gives_no_verdict():
     gap = primary(cp.compare(simulated(cp.Truth(violate=["A3'"]))), "gap")
     assert gap.loc["match-subject", "p_value"] < 1e-3
-    assert (
-        set(gap["verdict"]) == {"inconclusive"}
-        and gap["reason"].str.contains("not clearly positive").all()
-    )
+    assert set(gap["verdict"]) == {"inconclusive"}
+    assert gap["reason"].str.contains("clearly negative").all()
 
 
 def test_matching_in_hidden_space_reads_delta_hidden(table):
@@ -205,8 +205,14 @@ def test_a_planted_slope_is_found_on_its_own_distance(slope, verdict):
 @pytest.mark.parametrize(
     ("truth", "expected"),
     [
-        (cp.Truth(gamma=0.3, alpha_ratio={"match-subject": 0.4}), ["yes", "yes", "yes", "yes"]),
-        (cp.Truth(gamma=0.02, alpha_ratio={}, violate=["A1"], arm_sd=0), ["no", "no", "no", "no"]),
+        (
+            cp.Truth(gamma=0.3, epsilon=0.2, alpha_ratio={"match-subject": 0.3}),
+            ["yes", "yes", "yes", "yes"],
+        ),
+        (
+            cp.Truth(gamma=0.02, epsilon=0.2, alpha_ratio={}, violate=["A1"], arm_sd=0),
+            ["no", "no", "no", "no"],
+        ),
     ],
 )
 def test_answers(truth, expected):
@@ -225,7 +231,9 @@ def test_answers(truth, expected):
     ],
 )
 def test_changes_that_cancel_in_the_pool_are_not_called_absent(column, shift, answer, where):
-    table = simulated(cp.Truth(alpha_ratio={}, arm_sd=0, spread=0), datasets=2, radii=2)
+    table = simulated(
+        cp.Truth(alpha_ratio={}, epsilon=0.2, arm_sd=0, spread=0, noise=0.005), datasets=2, radii=2
+    )
     arm = table.eval("intervention == 'verb-spherical' and not control and not swapped")
     first = {name: table[name] == table.loc[arm, name].iloc[0] for name in ("radius", "dataset")}
     first = first.get(column, first["radius"] == first["dataset"])

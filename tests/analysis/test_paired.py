@@ -9,7 +9,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.sandwich_covariance import cov_cluster_2groups
 
 from causalprobe.inference.clusters import Clusters
-from causalprobe.inference.estimates import LargestDeparture, Mean, Unanimous
+from causalprobe.inference.estimates import AnyOf, Mean, Unanimous
 from causalprobe.inference.multiplicity import adjust
 from causalprobe.inference.reasons import Untestable
 
@@ -79,11 +79,11 @@ def test_a_perfect_score_gets_the_exact_binomial_bound():
     assert Unanimous(7).interval()[0] == pytest.approx(stats.binomtest(7, 7).proportion_ci().low)
 
 
-def test_the_largest_departure_pays_for_looking_at_several():
-    one = Mean(1.3, 0.1, 50, 0.0, 100)
-    several = LargestDeparture([one, *[Mean(1.0, 0.1, 50, 0.0, 100)] * 3], centre=1)
-    assert several.p_greater(0.1) == pytest.approx(4 * one.p_greater(1.1))
-    assert several.p_greater(several.interval()[0]) == pytest.approx(0.025)
+def test_rival_accounts_reject_a_value_only_together():
+    near, far = Mean(1.0, 0.1, 50), Mean(2.0, 0.1, 50)
+    either = AnyOf(2.0, [far, near])
+    assert either.interval() == (near.interval()[0], far.interval()[1])
+    assert either.p_greater(1.5) > 0.99 and either.p_greater(0.5) == near.p_greater(0.5)
 
 
 def test_adjustments_are_statsmodels():

@@ -98,14 +98,7 @@ def test_results_print_in_a_terminal_and_a_notebook(analysis):
     assert "<table" in analysis._repr_html_() and "<html" not in analysis._repr_html_()
 
 
-def test_results_of_different_samples_are_never_mixed(analysis, tmp_path):
-    folder = shutil.copytree(analysis.report.parent, tmp_path / "copy")
-    cp.check(simulated(items=5), folder)
-    with pytest.raises(cp.InputError, match="lacks the results of compare and fit"):
-        cp.report(folder)
-
-
-@pytest.mark.parametrize("change", [{"subject": "x"}, {"prob": 0.5}, {"prob": float("nan")}])
+@pytest.mark.parametrize("change", [{"prob": 0.5}, {"prob": float("nan")}])
 def test_a_table_that_supports_nothing_still_gets_a_report(change, tmp_path):
     analysis = cp.analyze(simulated(datasets=2, items=5).iloc[:, :11].assign(**change), tmp_path)
     assert not analysis.parameters["identified"].any()

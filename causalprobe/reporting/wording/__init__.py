@@ -6,10 +6,12 @@ from enum import Enum
 import pandas as pd
 
 from causalprobe.inference.reasons import Reason
-from causalprobe.reporting.wording import answers, reasons
-from causalprobe.reporting.wording.phrases import fill
+from causalprobe.reporting.wording import answers, cautions, reasons
+from causalprobe.reporting.wording.phrases import coverage, fill
+from causalprobe.store.schema import FACTORS
+from causalprobe.study.verdicts import Coverage
 
-_PHRASES = reasons.PHRASES | answers.PHRASES
+_PHRASES = reasons.PHRASES | answers.PHRASES | cautions.PHRASES
 
 
 def say(reason: Reason | None) -> str:
@@ -35,12 +37,20 @@ def worded(table: pd.DataFrame) -> pd.DataFrame:
     columns = {"reason": [say_all(cell) for cell in table["reason"]]} if "reason" in table else {}
     for name in table.filter(like="verdict"):
         columns[name] = [cell.value if isinstance(cell, Enum) else cell for cell in table[name]]
+    if "covers" in table:
+        cells = [_covered(cell) for cell in table["covers"]]
+        columns |= {name: [cell[name] for cell in cells] for name in ("covers", "held_fixed")}
     return table.assign(**columns)
 
 
+def _covered(cell: Coverage) -> dict[str, str]:
+    return coverage((cell.levels or {"item": cell.items}) if cell.items else {}, FACTORS)
+
+
 def worded_answers(table: pd.DataFrame) -> pd.DataFrame:
-    return table.drop(columns=["verdict", "reason"]).assign(
+    answered = table[["dataset", "part"]].assign(
         question=table["part"].map(answers.QUESTIONS),
         answer=[str(answer) for answer in table["verdict"]],
         sentence=[say_all(evidence, " ") for evidence in table["reason"]],
     )
+    return answered.join(worded(table[["covers"]]))

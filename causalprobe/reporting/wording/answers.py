@@ -1,13 +1,17 @@
 """The questions, and the sentences of evidence behind each answer."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from causalprobe.inference.estimates import Estimate
-from causalprobe.reporting.wording.phrases import Phrases, counted, listed, with_interval
+from causalprobe.reporting.wording.phrases import (
+    Phrases,
+    counted,
+    dominated,
+    level_named,
+    listed,
+    with_interval,
+)
+from causalprobe.study.comparisons import Comparison
 from causalprobe.study.hypotheses import Hypothesis
 from causalprobe.study.verdicts import Answer, Change, Found
 
@@ -27,34 +31,57 @@ _CHANGES = {
 _STATES = {Answer.YES: "Borne out", Answer.NO: "Contradicted", Answer.UNDECIDED: "Not settled"}
 
 
-def _arm(row: Any) -> str:
-    if not np.isfinite(row.ratio):
-        return row.intervention
-    return f"{row.intervention} (×{row.ratio:.2f}, {row.ratio_low:.2f} to {row.ratio_high:.2f})"
+def _arm(c: Comparison) -> str:
+    if not (c.outcome and (ratio := c.outcome.ratio)) or ratio.problem:
+        return c.intervention
+    low, high = ratio.interval()
+    return f"{c.intervention} (×{ratio.value:.2f}, {low:.2f} to {high:.2f})"
 
 
-def _changes(rows: pd.DataFrame) -> str:
+def _changes(comparisons: Sequence[Comparison]) -> str:
     parts = [
-        f"{phrase} {listed(map(_arm, own.itertuples()))}"
+        f"{phrase} {listed(arms)}"
         for change, phrase in _CHANGES.items()
-        if len(own := rows[rows["verdict"] == change])
+        if (arms := [_arm(c) for c in comparisons if c.verdict == change])
     ]
     return f"Against a random move of the same length, α is {'; '.join(parts)}."
 
 
-def _where(rows: pd.DataFrame) -> Iterator[str]:
-    if radii := rows["radius"].count():
+def _where(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    if radii := sum(c.radius is not None for c in comparisons):
         yield f"at {counted(radii, 'radius', 'radii')}"
-    if datasets := len(rows) - radii:
+    if datasets := len(comparisons) - radii:
         yield f"in {counted(datasets, 'dataset')}"
 
 
-def _hidden_by_pooling(rows: pd.DataFrame) -> str:
-    parts = []
-    for change, own in rows.groupby("verdict"):
-        arms = (f"{arm} ({listed(_where(part))})" for arm, part in own.groupby("intervention"))
-        parts.append(f"{_CHANGES[Change(str(change))]} {listed(arms)}")
+def _hidden_by_pooling(comparisons: Sequence[Comparison]) -> str:
+    grouped: dict[Change, dict[str, list[Comparison]]] = {}
+    for c in sorted(comparisons, key=lambda c: (c.verdict, c.intervention)):
+        grouped.setdefault(c.verdict, {}).setdefault(c.intervention, []).append(c)
+    parts = (
+        f"{_CHANGES[change]} {listed(f'{arm} ({listed(_where(own))})' for arm, own in arms.items())}"
+        for change, arms in grouped.items()
+    )
     return f"Pooling hides that α is {'; '.join(parts)}."
+
+
+def _log_odds(low: float, high: float, depends: int) -> str:
+    span = f"run from ×{low:.2f} to ×{high:.2f}" if low < high else f"are ×{low:.2f}"
+    aside = f"; for {counted(depends, 'arm')} the verdict depends on the scale" if depends else ""
+    return f"In log-odds the gaps' ratios {span}{aside}."
+
+
+def _rests_on_a_level(
+    intervention: str, factor: str, level: str, items: int, ratio: float, ratio_without: float
+) -> str:
+    return (
+        f"Without the {items:,} items of {level_named(factor, level)}, {intervention}'s ratio "
+        f"goes from {ratio:.2f} to {ratio_without:.2f}."
+    )
+
+
+def _sentence(clause: str) -> str:
+    return f"{clause[0].upper()}{clause[1:]}."
 
 
 def _hypotheses(states: Sequence[tuple[Hypothesis, Answer]]) -> str:
@@ -93,8 +120,13 @@ PHRASES: Phrases = {
     Found.CHANGES: _changes,
     Found.HIDDEN_BY_POOLING: _hidden_by_pooling,
     Found.PERHAPS_LARGE: "At some radius or in some dataset it changes, perhaps beyond the margins.",
-    Found.LOG_ODDS_RATIOS: "A6 defines α on probability, where a gap also shrinks if the error as a "
-    "whole falls. In log-odds the gaps' ratios run from ×{low:.2f} to ×{high:.2f}.",
+    Found.NOT_BEYOND_MARGINS: lambda small: (
+        "Every change is within the margins." if small else "No change is shown beyond the margins."
+    ),
+    Found.LOG_ODDS_RATIOS: _log_odds,
+    Found.DOMINATED: lambda factor, levels: _sentence(dominated(factor, levels)),
+    Found.RESTS_ON_A_LEVEL: _rests_on_a_level,
+    Found.WITHHELD: lambda why: _sentence(why),
     Found.HYPOTHESES: _hypotheses,
     Found.AGAINST_RANDOM: _against_random,
     Found.COMPARISONS_DISAGREE: "The first comparison says {first}, the second {second}.",

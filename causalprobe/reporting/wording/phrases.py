@@ -1,11 +1,12 @@
 """The small pieces that sentences share."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from typing import Any
 
-from causalprobe.inference.estimates import Estimate, Mean
+from causalprobe.inference.estimates import Estimate
+from causalprobe.inference.families import FEW_LEVELS
 
 Phrase = str | Callable[..., str]  # a format, or a function, of a reason's facts
 Phrases = dict[Enum, Phrase]
@@ -29,12 +30,22 @@ def with_interval(estimate: Estimate, form: str, most: float = math.inf) -> str:
     return f"{estimate.value:{form}} (95% interval {low:{form}} to {high:{form}})".replace("-", "−")
 
 
-def coverage(mean: Mean, factors: Iterable[str], otherwise: str) -> dict[str, str]:
-    """The columns that say which of `factors` an interval covers, and which it holds fixed."""
-    if not mean.df > 0:
-        return {"covers": "", "held_fixed": ""}
-    levels = mean.levels or {otherwise: mean.n}
+def level_named(factor: str, level: str) -> str:
+    if factor == "clean_error":
+        return f"quartile {level} of the clean error"
+    return f"the {factor} “{level}”"
+
+
+def dominated(factor: str, levels: int) -> str:
+    clause = (
+        f"most of the uncertainty comes from differences between the {levels:,} levels of {factor}"
+    )
+    return f"{clause}, too few for an exact interval" if levels < FEW_LEVELS else clause
+
+
+def coverage(levels: Mapping[str, int], factors: Iterable[str]) -> dict[str, str]:
+    """The columns that say what an interval covers, and which of `factors` it holds fixed."""
     return {
         "covers": ", ".join(f"{name} ({count})" for name, count in levels.items()),
-        "held_fixed": ", ".join(name for name in factors if name not in mean.levels),
+        "held_fixed": ", ".join(name for name in factors if levels and name not in levels),
     }

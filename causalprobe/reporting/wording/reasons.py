@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+from causalprobe.inference.families import Direction
 from causalprobe.inference.reasons import Untestable
-from causalprobe.reporting.wording.phrases import Phrases
+from causalprobe.reporting.wording.phrases import Phrases, counted, dominated, level_named
 from causalprobe.store.schema import LEMMAS
 from causalprobe.study.bayes.reasons import Fitted
 from causalprobe.study.verdicts import Change, Checked, Compared, Lacks, Slope, Support
@@ -44,6 +46,21 @@ def _unsettled(checks: Sequence[str], causes: Sequence[str]) -> str:
     return f"the data do not settle {_quoted(checks)}{asides}"
 
 
+def _fragile(rows: Sequence[Any]) -> str:
+    first, others = rows[0], len(rows) - 1
+    clause = f"without {level_named(first.factor, first.level)} it is “{first.verdict_without}”"
+    return (
+        f"{clause}, and leaving out {counted(others, 'other level')} changes it too"
+        if others
+        else clause
+    )
+
+
+_DIFFERENCES = {
+    Direction.HIGHER: "it is higher than in the other run",
+    Direction.LOWER: "it is lower than in the other run",
+    Direction.INCONCLUSIVE: "no difference is established",
+}
 _SLOPES = {
     Slope.AS_PREDICTED: "the slope has the predicted sign",
     Slope.OPPOSITE: "the slope has the other sign",
@@ -96,7 +113,17 @@ PHRASES: Phrases = {
     Compared.BEYOND_BASELINE: "{count:,} item means that no baseline radius reaches are left out",
     Compared.DETECTABLE: "an effect of {effect:.2g} would have been detectable",
     Compared.SLOPE: lambda verdict: _SLOPES[verdict],
-    Compared.OTHER_SCALE: "“{logit}” on log-odds, but “{prob}” on probability, where A6 defines α",
+    Compared.DEPENDS_ON_SCALE: "it depends on the scale: “{prob}” on probability, but “{logit}” on "
+    "log-odds",
+    Compared.ONE_SCALE: "only one scale was seen, as there are no usable log-odds",
+    Compared.NEGATIVE_PULL: "the distractor's pull is clearly negative, so the outcome or the "
+    "swapped column is probably the wrong way round",
+    Compared.CONTRADICTED: "the rows' average is “{verdict}”, but {level} contradicts that",
+    Compared.UNCHECKED_MIXTURE: "it averages over {columns}, whose levels were not checked",
+    Compared.DOMINATED: dominated,
+    Compared.FRAGILE: _fragile,
+    Compared.DIFFERENCE: lambda verdict: _DIFFERENCES[verdict],
+    Lacks.TWIN: "the table has no prob_twin column, or the metric is not prob",
     Checked.INTERVAL: _interval,
     Checked.REJECTED: lambda checks: f"the data reject {_quoted(checks)}",
     Checked.UNSETTLED: _unsettled,

@@ -146,7 +146,9 @@ def assumption_table(
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two assumptions are named {twice[0]}.")
     return pd.DataFrame(
-        {"dataset": e.dataset, "assumption": assumption.name} | result.row()
+        {"dataset": e.dataset, "assumption": assumption.name}
+        | result.row()
+        | {"covers": e.coverage}
         for e in evidence
         for assumption in assumptions
         for result in judge(assumption, e)

@@ -1,19 +1,22 @@
-"""A1–A7. The margins do not depend on the data; docs/assumptions.md lists them."""
-
-from itertools import pairwise
+"""A1–A7. The margins follow a rule fixed beforehand; docs/assumptions.md lists them."""
 
 import numpy as np
 
 from causalprobe.arms import BASELINE, IDENTITY, MATCH_SUBJECT, SWAP_RANDOM, SWAP_SUBSPACE
-from causalprobe.inference.estimates import Estimate, LargestDeparture, Mean
+from causalprobe.inference.estimates import Estimate, Mean
 from causalprobe.inference.reasons import Reason, Untestable
 from causalprobe.study import contrasts
+from causalprobe.study.assumptions import damage
 from causalprobe.study.assumptions.judging import Assumption, Check
+from causalprobe.study.assumptions.unexplained import unexplained
 from causalprobe.study.contrasts import (
+    ALPHA_MARGIN as OF_ALPHA,
     PROBABILITY_MARGIN as SMALL,
     READABLE,
     SHARE_MARGIN as SHARE,
     attraction,
+    floor,
+    share_of_attraction,
     subject_effect,
 )
 from causalprobe.study.evidence import DECODED_RIGHT, Evidence, over_radii
@@ -77,29 +80,31 @@ A3_PRIME = Assumption(
 )
 
 
-def _largest_change(e: Evidence) -> Estimate:
-    return LargestDeparture([contrasts.alpha_ratio(e, arm) for arm in _controlled(e)], centre=1)
+def _gaps_of_arms(e: Evidence) -> dict[str, Estimate]:
+    """A gap is (1 − Δ)·α_a·(1 − γ), so it shows the sign of the second term under each arm."""
+    return {arm: e.mean(e.gap(arm)) for arm in e.targeted}
 
 
 A3 = Assumption(
     "A3",
-    "One weight α says how much the model looks at the distractor, and interventions can move it.",
-    "β_d = α and β_s = 1 − α, with 0 ≤ α ≤ 1",
+    "One weight α shares the model's attention between the subject and the distractor.",
+    "M increases in both (1 − α)·N_h(s) and α·N_h(d′), with 0 ≤ α ≤ 1 under every arm",
     (
-        Check("0 ≤ α ≤ 1", lambda e: e.mean(attraction(e)), -SMALL, 1 + SMALL),
-        Check("α answers to interventions (largest |α_a/α − 1|)", _largest_change, low=SHARE),
+        Check("0 ≤ α ≤ 1", lambda e: e.mean(attraction(e)), 0, 1),
+        Check("M rises with (1 − α)·N_h(s)", lambda e: e.mean(subject_effect(e)), low=0),
+        Check("M rises with α·N_h(d′)", _gaps_of_arms, low=0),
     ),
     PAPER_RULES,
 )
 
 
 def _interaction(e: Evidence) -> Estimate:
-    return contrasts.share_of_attraction(e, e.gap(IDENTITY) - e.gap(SWAP_SUBSPACE))
+    return share_of_attraction(e, e.gap(IDENTITY) - e.gap(SWAP_SUBSPACE))
 
 
 def _against_random(e: Evidence) -> Estimate:
     """Both with the complement left alone, the one state in which both were run."""
-    return contrasts.share_of_attraction(e, e.M(SWAP_RANDOM) - e.M(SWAP_SUBSPACE))
+    return share_of_attraction(e, e.M(SWAP_RANDOM) - e.M(SWAP_SUBSPACE))
 
 
 A4 = Assumption(
@@ -118,86 +123,34 @@ A4 = Assumption(
 )
 
 
-def _ladder(e: Evidence, distance: str) -> np.ndarray:
-    """M at δ = 0 and along `baseline`, (1 + radii, items), in each item's order of `distance`.
-
-    Swapped where the table allows, so that the distractor's own pull is out of the way.
-    """
-    swapped = all(
-        any(a.swapped and a.intervention == name for a in e.means.arms)
-        for name in (IDENTITY, BASELINE)
-    )
-    radii = list(contrasts.baseline_radii(e))
-    error = e.by_radius(e.outcome, BASELINE, radii, swapped=swapped)
-    lengths = e.by_radius(distance, BASELINE, radii)
-    order = np.argsort(lengths, axis=0, kind="stable")
-    # An item that lacks a radius keeps the radii's own order, so that its steps stay aligned.
-    order = np.where(np.isfinite(lengths).all(0), order, np.arange(len(radii))[:, None])
-    return np.vstack([e.M(IDENTITY, swapped=swapped), np.take_along_axis(error, order, 0)])
-
-
-def _rise(e: Evidence) -> Mean:
-    ladder = _ladder(e, "delta")
-    return e.mean(ladder[-1] - ladder[0])
-
-
-def _steps(e: Evidence, distance: str) -> dict[str, Estimate]:
-    steps = enumerate(pairwise(_ladder(e, distance)), start=1)
-    return {f"step {index}": e.mean(far - near) for index, (near, far) in steps}
-
-
 A5 = Assumption(
     "A5",
     "Leaving the model's usual manifold raises the error, the more the further one goes.",
     "M = g(δ) along baseline, swapped, with g increasing",
     (
-        Check("g increases (farthest less identity)", _rise, low=0),
-        Check("g does not fall in δ", lambda e: _steps(e, "delta"), low=-SMALL),
+        Check("g increases (farthest less identity)", damage.rise, low=0),
+        Check("g does not fall over the arms' radii (as a share of α)", damage.near, low=-OF_ALPHA),
+        Check("g does not fall in δ", lambda e: damage.steps(e, "delta"), low=-SHARE),
         Check(
-            "g does not fall in hidden distance", lambda e: _steps(e, "delta_hidden"), low=-SMALL
+            "g does not fall in hidden distance",
+            lambda e: damage.steps(e, "delta_hidden"),
+            low=-SHARE,
         ),
     ),
     PAPER_RULES,
 )
 
-
-def _unexplained(e: Evidence) -> dict[str, Estimate]:
-    """M(arm, 0) − M(control, 0), less A6's [γ·change in N·gap − ε·change in gap]/(1 − γ)."""
-    names, gamma = _controlled(e), contrasts.gamma(e)
-    if gamma.problem or not gamma.interval()[1] < 1 - SHARE:
-        return {"all": Mean(np.nan, problem=gamma.problem or Reason(Lacks.GAMMA_BELOW_1))}
-    found: dict[str, Estimate] = {}
-    for arm in names:
-        change = [
-            over_radii(of(False) - of(True))
-            for of in (
-                lambda c, arm=arm: e.by_radius(e.outcome, arm, control=c, swapped=True),
-                lambda c, arm=arm: e.gaps(arm, control=c) * contrasts.number(e, arm, control=c),
-                lambda c, arm=arm: e.gaps(arm, control=c),
-            )
-        ]
-        found[arm] = e.smooth(
-            lambda m, n_gap, gap, S, A, L: m - (S / A * n_gap - L / (1 - A) * gap) / (1 - S / A),
-            *change,
-            contrasts.inside(e),
-            attraction(e),
-            contrasts.floor(e),
-        )
-    return found
-
-
 A6_PRIME = Assumption(
     "A6'",
     "Nothing else affects the error.",
-    "M depends only on α, δ and the nouns' numbers, so β_s + β_d = 1",
+    "M depends only on α, δ and the three numbers N_h(s), N⊥(d′) and N(d′)",
     (
         Check(
-            "β_s + β_d = 1",
-            lambda e: e.mean(subject_effect(e) + attraction(e)),
-            1 - SHARE,
-            1 + SHARE,
+            "the arm explains nothing more",
+            lambda e: {arm: unexplained(e, arm) for arm in _controlled(e)},
+            -OF_ALPHA,
+            OF_ALPHA,
         ),
-        Check("the arm explains nothing more", _unexplained, -SMALL, SMALL),
     ),
     (*PAPER_RULES, "gap", "q1-changes"),
 )
@@ -240,8 +193,15 @@ A6 = Assumption(
     "M = Δ(δ)·c + (1 − Δ(δ))·[(1 − α)·ε + α·(γ·N(d′) + (1 − γ)·k)], with ε = 0 and c = 1",
     (
         Check("ε = 0", contrasts.epsilon, high=SMALL),
+        Check("ε is small beside α", lambda e: share_of_attraction(e, floor(e)), high=OF_ALPHA),
         Check("c = 1", _ceiling, low=1 - SMALL),
         Check("the gap shrinks as 1 − Δ", _gap_shrinks, -SHARE, SHARE),
+        Check(
+            "β_s + β_d = 1",
+            lambda e: e.mean(subject_effect(e) + attraction(e)),
+            1 - SHARE,
+            1 + SHARE,
+        ),
     ),
     ("baseline", *FROM_THE_GAP),
 )
