@@ -1,6 +1,6 @@
-"""Whether p-values, verdicts and posterior intervals mean what they say, on simulated studies.
+"""Whether p-values and verdicts mean what they say, on simulated studies.
 
-    python analyses/calibration.py [tests] [slopes] [lopsided] [assumptions] [coverage]
+    python analyses/calibration.py [tests] [slopes] [lopsided] [assumptions]
 
 The tests import the `*_trial` functions for a small seeded version.
 """
@@ -17,7 +17,7 @@ from inputs import REPORTS
 from scipy.special import stdtr
 from threadpoolctl import threadpool_limits
 
-from causalprobe import Layout, Margins, Priors, Truth
+from causalprobe import Layout, Margins, Truth
 from causalprobe.files.results import write_csv
 from causalprobe.inference.clusters import Clusters
 from causalprobe.inference.multiplicity import holm
@@ -144,22 +144,6 @@ def assumption_trial(layout, seed):
     return rates
 
 
-def coverage_trial(layout, seed):
-    """Whether 95% posterior intervals cover the truth. One compiled model serves every trial."""
-    from causalprobe.study.bayes.fitting import fit_variant
-
-    simulator = Simulator(LIKE_BERT, layout, seed)
-    evidence = scopes(simulator.means(), "prob")
-    table = fit_variant(evidence, "relaxed", Priors(), draws=300, seed=seed).parameters
-    table = table[table["sd"] > 1e-12].merge(simulator.parameters())
-    covered = table["value"].between(table["ci_low"], table["ci_high"])
-    detail = table["intervention"] + table["radius"].map("{:g}".format).replace("nan", "")
-    level = np.where(table["dataset"] == "all", "pooled", "by dataset")
-    return (
-        covered.groupby([(table["parameter"] + " " + detail).str.strip(), level]).mean().to_dict()
-    )
-
-
 def summarise(trials, names, **scenario):
     """Each rate with its Monte Carlo standard error, which takes the study as the unit."""
     rates = pd.DataFrame(list(trials)).astype(float)
@@ -201,16 +185,8 @@ def assumptions(pool):
         yield summarise(trials, ("assumption", "state"), lemmas=f"{subjects} × {distractors}")
 
 
-def coverage(_pool):
-    for subjects, distractors in LEMMAS[::-1]:  # the sampler's chains already use the cores
-        trial = partial(coverage_trial, Layout(subjects=subjects, distractors=distractors))
-        yield summarise(
-            map(trial, range(100)), ("parameter", "level"), lemmas=f"{subjects} × {distractors}"
-        )
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tests, slopes, lopsided, assumptions, coverage)}
+    parts = {part.__name__: part for part in (tests, slopes, lopsided, assumptions)}
     with threadpool_limits(1), ProcessPoolExecutor() as pool:
         for name in sys.argv[1:] or parts:
             tables = []

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
 from causalprobe import arms
 from causalprobe.reporting import style
@@ -17,7 +17,7 @@ TEMPLATE_WIDTH = 100  # letters
 _VERDICTS = {"supported": (BLUE, "o"), "violated": (VERMILION, "X"), "inconclusive": (ORANGE, "s")}
 
 
-def _shown(table: pd.DataFrame) -> pd.DataFrame:
+def shown(table: pd.DataFrame) -> pd.DataFrame:
     return (
         table[table["dataset"] == arms.POOLED]
         if table["dataset"].nunique() > MAX_DATASETS + 1
@@ -25,7 +25,7 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _dots(
+def dots_and_bars(
     ax: Any, y: Any, rows: pd.DataFrame, columns: tuple[str, str, str], label: str, **look: Any
 ) -> None:
     value = rows[columns[0]].to_numpy(float)
@@ -34,11 +34,11 @@ def _dots(
         named(ax.plot(value, y, linestyle="", markersize=5, **look)[0], label)
 
 
-def _rows_height(labels: Any, least: float, width: int = 36) -> float:
+def rows_height(labels: Any, least: float, width: int = 36) -> float:
     return len(labels) * style.row_height(labels, width, least)
 
 
-def _label_rows(ax: Any, labels: Any, width: int = 36) -> None:
+def label_rows(ax: Any, labels: Any, width: int = 36) -> None:
     ax.set_yticks(range(len(labels)), [wrap(label, width) for label in labels])
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -46,60 +46,11 @@ def _label_rows(ax: Any, labels: Any, width: int = 36) -> None:
         ax.axhline(row - 0.5, color="#e3e7ec", linewidth=0.6, zorder=0)
 
 
-def _posterior_and_plain(ax: Any, rows: pd.DataFrame) -> None:
-    y, known = np.arange(len(rows)), rows["identified"].to_numpy(bool)
-    posterior = ("mean", "ci_low", "ci_high")
-    _dots(
-        ax,
-        y[known] - 0.14,
-        rows[known],
-        posterior,
-        "posterior mean, 95% interval",
-        color=BLUE,
-        marker="o",
-    )
-    plain = ("plain", "plain_low", "plain_high")
-    _dots(
-        ax,
-        y + 0.14,
-        rows,
-        plain,
-        "plain estimate, 95% interval",
-        color=GREY,
-        marker="D",
-        fillstyle="none",
-    )
-    for row in y[~known]:
-        ax.annotate(
-            "not identified",
-            (0.99, row - 0.14),
-            xycoords=("axes fraction", "data"),
-            ha="right",
-            color=GREY,
-            size=8,
-        )
-
-
-def forest(parameters: pd.DataFrame) -> Figure:
-    parameters = _shown(parameters)
-    datasets = list(parameters["dataset"].unique())
-    figure, axes = panels(10, 1.3 + _rows_height(datasets, 0.42), 1, 2, sharey=True)
-    titles = {"alpha": "α, the weight on the distractor", "gamma": "γ, the subspace's share of it"}
-    for ax, (name, title) in zip(axes[0], titles.items(), strict=True):
-        _posterior_and_plain(ax, parameters[parameters["parameter"] == name])
-        ax.axvline(0, color=GREY, linewidth=0.6)
-        ax.set_xlabel(title)
-        _label_rows(ax, datasets)
-    named(axes[0, 1].axvspan(-0.1, 0.1, color=GREY, alpha=0.1, linewidth=0), "γ within ±0.1")
-    legend(figure, axes)
-    return figure
-
-
 def ratios(comparisons: pd.DataFrame, margins: tuple[float, float]) -> Figure:
     """`comparisons` are the primary rows of the gap rule."""
-    figure, axes = panels(8, 1.4 + _rows_height(comparisons["intervention"], 0.36))
+    figure, axes = panels(8, 1.4 + rows_height(comparisons["intervention"], 0.36))
     ax, columns = axes[0, 0], ("ratio", "ratio_low", "ratio_high")
-    _dots(
+    dots_and_bars(
         ax,
         np.arange(len(comparisons)),
         comparisons,
@@ -110,7 +61,7 @@ def ratios(comparisons: pd.DataFrame, margins: tuple[float, float]) -> Figure:
     )
     named(ax.axvspan(*margins, color=GREY, alpha=0.1, linewidth=0), "margins of equivalence")
     ax.axvline(1, color=GREY, linewidth=0.8)
-    _label_rows(ax, comparisons["intervention"])
+    label_rows(ax, comparisons["intervention"])
     ax.set_xlabel("α under the arm ÷ α under a random move of the same length")
     legend(figure, axes)
     return figure
@@ -142,7 +93,7 @@ def by_template(spread: pd.DataFrame) -> Figure:
     """A panel for each arm, with the templates in the order of their mean effect."""
     order = spread.groupby("level")["effect"].mean().sort_values().index
     arms = list(spread["intervention"].unique())[:MAX_ARMS]
-    height = 1.4 + _rows_height(order, 0.16, TEMPLATE_WIDTH)
+    height = 1.4 + rows_height(order, 0.16, TEMPLATE_WIDTH)
     figure, axes = panels(5.5 + 1.3 * len(arms), height, 1, len(arms), sharey=True)
     for ax, arm in zip(axes[0], arms, strict=True):
         rows = spread[spread["intervention"] == arm].set_index("level").reindex(order)
@@ -156,64 +107,21 @@ def by_template(spread: pd.DataFrame) -> Figure:
         ax.axvline(0, color=GREY, linewidth=0.6)
         ax.grid(axis="y", linewidth=0.3, alpha=0.5)
         ax.set_title(wrap(arm, 14))
-    _label_rows(axes[0, 0], order, TEMPLATE_WIDTH)
+    label_rows(axes[0, 0], order, TEMPLATE_WIDTH)
     axes[0, 0].tick_params(axis="y", labelsize=7.5)
-    legend(figure, axes)
-    return figure
-
-
-def _log_x(ax: Any, ticks: Any) -> None:
-    ax.set_xscale("log")
-    low, high = np.nanmin(ticks), np.nanmax(ticks)
-    usual = [
-        t for e in range(-3, 7) for t in (10.0**e, 3 * 10.0**e) if low / 1.2 <= t <= high * 1.2
-    ]
-    ax.set_xticks(usual or [low])
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.3g}"))
-    ax.xaxis.set_minor_locator(NullLocator())
-
-
-def damage(parameters: pd.DataFrame, headline: str) -> Figure:
-    rows = _shown(parameters[parameters["parameter"] == "Delta"])
-    rows = rows[rows["identified"] | (rows["reason"] == "fixed by the model")]
-    figure, axes = panels(8, 3.8)
-    ax = axes[0, 0]
-    for dataset, own in rows.groupby("dataset"):
-        if dataset not in (headline, arms.POOLED):
-            named(
-                ax.plot(own["delta"], own["mean"], color=GREY, linewidth=0.6, alpha=0.6)[0],
-                "one dataset",
-            )
-    main = rows[rows["dataset"] == headline]
-    band = ax.fill_between(
-        main["delta"], main["ci_low"], main["ci_high"], color=BLUE, alpha=0.25, linewidth=0
-    )
-    named(band, "95% band")
-    named(
-        ax.plot(main["delta"], main["mean"], color=BLUE, marker="o", markersize=3)[0],
-        "posterior mean",
-    )
-    named(
-        ax.plot(main["delta"], main["plain"], "D", color="black", fillstyle="none")[0],
-        "plain estimate",
-    )
-    _log_x(ax, main["delta"])
-    ax.set(
-        xlabel="δ, the length of a random move (log scale)", ylabel="Δ(δ), the share of damage done"
-    )
     legend(figure, axes)
     return figure
 
 
 def assumption(checks: pd.DataFrame) -> Figure:
     """A panel for each check, with the allowed values shaded."""
-    checks = _shown(checks)
+    checks = shown(checks)
     names = checks["check"].str.partition(": ")
     checks = checks.assign(family=names[0], part=names[2])
     datasets, families = list(checks["dataset"].unique()), list(checks["family"].unique())
     figure, axes = panels(
         min(11, 3.5 + 2.8 * len(families)),
-        1.7 + _rows_height(datasets, 0.32),
+        1.7 + rows_height(datasets, 0.32),
         1,
         len(families),
         sharey=True,
@@ -225,7 +133,7 @@ def assumption(checks: pd.DataFrame) -> Figure:
         y = (rows["dataset"].map(datasets.index) + offset).to_numpy(float)
         for verdict, (color, marker) in _VERDICTS.items():
             own = (rows["verdict"] == verdict).to_numpy()
-            _dots(
+            dots_and_bars(
                 ax,
                 y[own],
                 rows[own],
@@ -240,39 +148,14 @@ def assumption(checks: pd.DataFrame) -> Figure:
         limits = ax.get_xlim()
         named(ax.axvspan(*np.clip(bounds, *limits), color=BLUE, alpha=0.08, linewidth=0), "allowed")
         ax.set(xlim=limits, xlabel=wrap(name, 28))
-        _label_rows(ax, datasets)
-    legend(figure, axes)
-    return figure
-
-
-def predictive(checks: pd.DataFrame) -> Figure:
-    """`checks` are one dataset's posterior predictive rows, for both variants."""
-    names = list(checks["statistic"].unique())
-    figure, axes = panels(9, 1.3 + _rows_height(names, 0.24, 50))
-    ax = axes[0, 0]
-    looks = style.series(["relaxed", "literal"])
-    for shift, (variant, look) in zip((-0.17, 0.17), looks.items(), strict=True):
-        rows = checks[checks["variant"] == variant]
-        columns = ("predicted", "ci_low", "ci_high")
-        rows = rows.assign(**{name: rows[name] - rows["observed"] for name in columns})
-        _dots(
-            ax,
-            rows["statistic"].map(names.index).to_numpy(float) + shift,
-            rows,
-            columns,
-            variant,
-            **look,
-        )
-    ax.axvline(0, color=GREY, linewidth=0.8)
-    _label_rows(ax, names, 50)
-    ax.set_xlabel("predicted less observed, with the 95% predictive interval")
+        label_rows(ax, datasets)
     legend(figure, axes)
     return figure
 
 
 def curves(points: pd.DataFrame, distance: str, label: str) -> Figure:
     """Error against a distance: a row for each dataset, a column for each metric."""
-    points = _shown(points)
+    points = shown(points)
     if distance != "delta":  # the far radii would squeeze everything else into a corner
         points = points[
             ~((points["intervention"] == arms.BASELINE) & points["radius"].isin(arms.FAR_RADII))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from causalprobe.reporting import figures, fit_tables, tables
+from causalprobe.reporting import fit_figures, fit_tables, tables
 from causalprobe.reporting.blocks import Block, Heading, Picture, Text
 from causalprobe.store.results import Stored
 
@@ -20,10 +20,10 @@ def sizes(stored: Stored) -> Iterator[Block]:
         "measure the parameter."
     )
     yield Text("M = Δ(δ)·c + (1 − Δ(δ))·[(1 − α)·ε + α·(γ·N(d′) + (1 − γ)·k)]", "formula")
-    yield Picture("alpha-gamma", "α and γ by dataset.", partial(figures.forest, parameters))
+    yield Picture("alpha-gamma", "α and γ by dataset.", partial(fit_figures.forest, parameters))
     if main.loc[main["parameter"] == "Delta", "identified"].any():
         caption = "Δ(δ), from random moves of each length."
-        yield Picture("damage", caption, partial(figures.damage, parameters, stored.headline))
+        yield Picture("damage", caption, partial(fit_figures.damage, parameters, stored.headline))
     yield fit_tables.parameters(
         main[main["parameter"] != "Delta"], f"Parameters for {tables.scope(stored.headline)}"
     )
@@ -51,7 +51,7 @@ def criticism(stored: Stored) -> Iterator[Block]:
     if len(checks):
         yield fit_tables.misses(checks)
         main = stored.of_headline("predictive")
-        draw = partial(figures.predictive, main[main["stage"] == "posterior"])
+        draw = partial(fit_figures.predictive, main[main["stage"] == "posterior"])
         yield Picture(
             "predictive",
             f"Posterior predictive checks for {tables.scope(stored.headline)}. "

@@ -7,7 +7,6 @@ from calibration import (
     LOPSIDED,
     SIZES,
     assumption_trial,
-    coverage_trial,
     lopsided_trials,
     null_trial,
     slope_trial,
@@ -49,11 +48,6 @@ def test_assumptions_are_violated_when_broken_and_not_when_kept():
     assert all(
         rate >= 0.8 if state == "broken" else rate == 0 for (_, state), rate in found.items()
     )
-
-
-def test_posterior_intervals_cover_the_truth():
-    found = rates(coverage_trial(cp.Layout(radii=1), seed) for seed in range(8))
-    assert found.mean() > 0.88 and found["Delta 2304", "pooled"] > 0.7  # whose truth is 1
 
 
 def test_the_shortcut_to_item_means_equals_reducing_the_table():

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from calibration import LIKE_BERT
+from fit_calibration import coverage_trial
 from helpers import simulated
 
 import causalprobe as cp
@@ -93,3 +94,8 @@ def test_the_papers_arms_alone_are_fitted_and_marked(table):
 
 def test_a_0_1_metric_is_warned_about(table):
     assert any("0/1" in note for note in cp.fit(cp.Samples(table, "sd"), draws=50).notes)
+
+
+def test_posterior_intervals_cover_the_truth():
+    found = pd.DataFrame(coverage_trial(cp.Layout(radii=1), seed) for seed in range(8)).mean()
+    assert found.mean() > 0.88 and found["Delta 2304", "pooled"] > 0.7  # whose truth is 1
