@@ -40,7 +40,7 @@ class Bert(Encoder):
             for layer in self.model.base_model.encoder.layer
         ]
 
-    def _head(self, x: Tensor) -> Tensor:
+    def head(self, x: Tensor) -> Tensor:
         return self.model.cls.predictions.transform(x)
 
     def hidden_states(self, ids: Tensor, layers: Sequence[int]) -> list[Tensor]:
@@ -60,18 +60,26 @@ class Bert(Encoder):
             x = middle[0].first(paused.hidden.to(x.dtype), patch, x)
         for block in middle[1:]:
             x = block(x)
-        return self._head(last.last(x, readout))
+        return self.head(last.last(x, readout))
 
-    def features(self, ids: Tensor, readout: Tensor) -> Tensor:
-        (x,) = self.hidden_states(ids, [len(self.blocks) - 1])
+    def block(self, layer: int, x: Tensor) -> Tensor:
+        """From `layer` to the next, (n, T, W)."""
+        return self.blocks[layer](x)
+
+    def last_block(self, x: Tensor, readout: Tensor) -> Tensor:
+        """(n, T, W) -> the last layer at `readout` (n,), (n, W)."""
         out = x.new_empty(len(x), x.shape[-1])
         for position in readout.unique().tolist():
             out[readout == position] = self.blocks[-1].last(x[readout == position], position)
-        return self._head(out)
+        return out
+
+    def features(self, ids: Tensor, readout: Tensor) -> Tensor:
+        (x,) = self.hidden_states(ids, [len(self.blocks) - 1])
+        return self.head(self.last_block(x, readout))
 
 
 class Roberta(Bert):
-    def _head(self, x: Tensor) -> Tensor:
+    def head(self, x: Tensor) -> Tensor:
         head = self.model.lm_head
         return head.layer_norm(functional.gelu(head.dense(x)))
 
@@ -95,6 +103,6 @@ class DistilBert(Bert):
             for layer in self.model.base_model.transformer.layer
         ]
 
-    def _head(self, x: Tensor) -> Tensor:
+    def head(self, x: Tensor) -> Tensor:
         model = self.model
         return model.vocab_layer_norm(model.activation(model.vocab_transform(x)))

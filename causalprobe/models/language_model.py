@@ -117,7 +117,7 @@ class LanguageModel:
             raise ValueError("Nothing precedes the first piece, so nothing predicts it.")
         return word - 1 if self.left_to_right else word
 
-    def _within_memory(self, work: Callable[[slice], R], count: int, length: int) -> list[R]:
+    def within_memory(self, work: Callable[[slice], R], count: int, length: int) -> list[R]:
         """`work` on even slices of `count` sentences, halving the batch while memory runs out."""
         while True:
             size = max(1, self.batch_pieces // length)
@@ -142,7 +142,7 @@ class LanguageModel:
 
         def run(batch: list[int]) -> list[tuple[list[int], R]]:
             ids = torch.tensor([sentences[i] for i in batch], device=self.device)
-            return self._within_memory(
+            return self.within_memory(
                 lambda rows: (batch[rows], work(batch[rows], ids[rows])), len(ids), ids.shape[1]
             )
 
@@ -206,7 +206,7 @@ class LanguageModel:
             ids = [sentences[index] for index in batch]
             # Shared pieces are run once, so the batch fits however many its sentences are.
             share = max(1, min(max(map(len, ids)), pieces // len(ids)))
-            parts = self._within_memory(
+            parts = self.within_memory(
                 lambda rows: self.encoder.log_probs(ids[rows]), len(ids), share
             )
             scores = (torch.cat([first, x.cpu()]) for x in chain.from_iterable(parts))
@@ -227,7 +227,7 @@ class LanguageModel:
             return read(self.encoder.resume(paused, Patch(patch.positions, vectors[rows]), readout))
 
         length = self.encoder.pieces_run(paused, patch, readout)
-        return torch.cat(self._within_memory(work, len(vectors), length))
+        return torch.cat(self.within_memory(work, len(vectors), length))
 
     def resume(self, paused: Paused, position: int, vectors: Tensor, read: Reader) -> Tensor:
         """`patch` at one position, with `vectors` (n, W)."""

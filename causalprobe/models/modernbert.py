@@ -36,7 +36,7 @@ class ModernBert(Encoder):
         inner, gate = linear(layer.mlp.Wi, layer.mlp_norm(x)).chunk(2, dim=-1)
         return x + linear(layer.mlp.Wo, layer.mlp.act(inner) * gate)
 
-    def _head(self, x: Tensor) -> Tensor:
+    def head(self, x: Tensor) -> Tensor:
         return self.model.head(self.model.model.final_norm(x))
 
     def hidden_states(self, ids: Tensor, layers: Sequence[int]) -> list[Tensor]:
@@ -50,8 +50,16 @@ class ModernBert(Encoder):
         x = patch.applied_to(paused.hidden)
         for layer in middle:
             x = self._block(layer, x)
-        return self._head(self._block(last, x, slice(readout, readout + 1))[:, 0])
+        return self.head(self._block(last, x, slice(readout, readout + 1))[:, 0])
+
+    def block(self, layer: int, x: Tensor) -> Tensor:
+        """From `layer` to the next, (n, T, W)."""
+        return self._block(self.model.model.layers[layer], x)
+
+    def last_block(self, x: Tensor, readout: Tensor) -> Tensor:
+        """(n, T, W) -> the last layer at `readout` (n,), (n, W)."""
+        return self.block(-1, x)[torch.arange(len(x)), readout]
 
     def features(self, ids: Tensor, readout: Tensor) -> Tensor:
         (x,) = self.hidden_states(ids, [len(self.model.model.layers)])
-        return self._head(x[torch.arange(len(x)), readout])
+        return self.head(x[torch.arange(len(x)), readout])

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -17,8 +18,7 @@ from causalprobe.errors import InputError, first_line
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import load_model
 from causalprobe.progress import note
-from causalprobe.sampling.sampler import Job, Sampler
-from causalprobe.stimuli.items import Item
+from causalprobe.sampling.jobs import AnyJob
 from causalprobe.store.layout import shard_bytes
 
 CONNECT_SECONDS = 10
@@ -57,13 +57,13 @@ def _model(spec: ModelSpec) -> LanguageModel:
         return _loaded[spec]
 
 
-def _compute(spec: ModelSpec, job: Job, items: Sequence[Item]) -> bytes:
-    sampler = Sampler(_model(spec), job)
+def _compute(spec: ModelSpec, job: AnyJob, items: Sequence) -> bytes:
+    sampler = job.sampler(_model(spec))
     with nullcontext() if sampler.model.encoder.fast else _lock:
         return shard_bytes(pa.concat_tables(map(sampler, items)))
 
 
-def _keep(job: Job) -> Job:
+def _keep(job: AnyJob) -> AnyJob:
     return job
 
 
@@ -125,8 +125,8 @@ def _wait_for_shard(client: Any, finished: Any, told: set[str]) -> None:
 def compute_shards(
     client: Any,
     spec: ModelSpec,
-    job: Job,
-    shards: Mapping[int, Sequence[Item]],
+    job: AnyJob,
+    shards: Mapping[int, Sequence],
     advance: Callable[[int], None],
 ) -> Generator[tuple[int, bytes]]:
     """Shards as they finish. Dask reruns those of a worker that dies."""
@@ -151,10 +151,10 @@ def compute_shards(
         while running:
             _wait_for_shard(client, finished, told)
             future = next(finished)
-            index = running.pop(future)
-            yield index, future.result()
+            index, content = running.pop(future), future.result()
+            yield index, content
             future.release()
-            advance(len(shards[index]) * job.grid.rows_per_item)
+            advance(pq.read_metadata(pa.BufferReader(content)).num_rows)
             submit(1)
     except KilledWorker as error:
         raise InputError(

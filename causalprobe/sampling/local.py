@@ -7,13 +7,12 @@ from itertools import chain
 import pyarrow as pa
 
 from causalprobe.models.compute import map_threads
-from causalprobe.sampling.sampler import Sampler
-from causalprobe.stimuli.items import Item
+from causalprobe.sampling.jobs import AnySampler
 from causalprobe.store.layout import shard_bytes
 
 
 def compute_shards(
-    sampler: Sampler, shards: Mapping[int, Sequence[Item]], advance: Callable[[int], None]
+    sampler: AnySampler, shards: Mapping[int, Sequence], advance: Callable[[int], None]
 ) -> Generator[tuple[int, bytes]]:
     """Threads work ahead on later items while the caller writes a finished shard."""
     items = chain.from_iterable(shards.values())

@@ -37,8 +37,21 @@ SHARD_ROWS = (1000, 100_000)  # small enough that a kill loses little, large eno
 SHARDS = 1000
 
 
-def _digest(content: object) -> str:
+def digest(content: object) -> str:
     return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+
+def model_record(model: LanguageModel, device: str) -> dict[str, Any]:
+    return {
+        "name": model.name,
+        "revision": model.revision,
+        "path": "fast" if model.encoder.fast else "general",
+        "device": device,
+        "precision": model.precision,
+        "precision_error": model.precision_error,
+        "left_to_right": model.left_to_right,
+        "start_token": model.tokenizer.decode(model.start) or None,
+    }
 
 
 def _describe(arm: Intervention) -> dict[str, Any]:
@@ -47,7 +60,7 @@ def _describe(arm: Intervention) -> dict[str, Any]:
     except (OSError, TypeError):  # typed at a prompt, or not a plain function
         source = None
     radii = None if arm.radii is None else list(arm.radii)
-    return {"name": arm.name, "radii": radii, "source": source and _digest(source)}
+    return {"name": arm.name, "radii": radii, "source": source and digest(source)}
 
 
 def make_grid(design: Design, interventions: Sequence[Custom]) -> Grid:
@@ -161,12 +174,12 @@ class Plan:
             **{key: design[key] for key in ("radii", "draws", "seed", "match", "cone_rate")},
             "interventions": [_describe(arm) for arm in self.grid.targeted[len(TARGETED) :]],
             "items": len(self.items),
-            "sentences": _digest([(i.dataset, i.name, i.twin.ids, i.verb_ids) for i in self.items]),
-            "verbs": _digest(self.verbs.ids),
+            "sentences": digest([(i.dataset, i.name, i.twin.ids, i.verb_ids) for i in self.items]),
+            "verbs": digest(self.verbs.ids),
         }
         if version == 1 and len(hashes) == 1:  # that format had one probe and no template column
             return identity
-        labels = _digest([(item.template, item.probe) for item in self.items])
+        labels = digest([(item.template, item.probe) for item in self.items])
         return identity | {"probes": hashes, "labels": labels}
 
     def _probe_record(self, probe: Probe) -> dict[str, Any]:
@@ -184,19 +197,9 @@ class Plan:
         settings = asdict(self.design)
         for key in ("lexicon", "stimuli", "verbs"):
             settings[key] = settings[key] and Path(settings[key]).name
-        model = self.model
         return {
             "settings": settings | {"layer": self.layer},
-            "model": {
-                "name": model.name,
-                "revision": model.revision,
-                "path": "fast" if model.encoder.fast else "general",
-                "device": device,
-                "precision": model.precision,
-                "precision_error": model.precision_error,
-                "left_to_right": model.left_to_right,
-                "start_token": model.tokenizer.decode(model.start) or None,
-            },
+            "model": model_record(self.model, device),
             "probe": self._probe_record(self.first_probe),
             "probes": [
                 {"label": label} | self._probe_record(probe) for label, probe in self.probes.items()

@@ -1,7 +1,7 @@
 """`sample`: plan a run, then write the shards that its folder lacks."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import as_model, load_model
 from causalprobe.progress import duration, note, progress
 from causalprobe.sampling import cluster, local
+from causalprobe.sampling.jobs import AnyJob
 from causalprobe.sampling.mass import clean_masses, low_mass_warning
 from causalprobe.sampling.plan import CALIBRATION_ITEMS, Custom, Plan, check_layer, make_grid
 from causalprobe.sampling.sampler import Job, Sampler
@@ -93,9 +94,7 @@ def _fill(plan: Plan, writer: RunWriter, client: Any, device: str) -> None:
     _announce(plan)
     if not writer.started:
         _warn_of_low_mass(plan)
-    job = _prepare(
-        plan, writer, str(plan.model.device) if client is None else f"cluster ({device})"
-    )
+    job = _prepare(plan, writer, device_label(plan.model, client, device))
     if not plan.first_probe.tree_distances:
         scales = ", ".join(f"{probe.scale:.3g}" for probe in job.probes.values())
         note(f"The probe gives no tree distances, so radii are scaled by {scales}.")
@@ -110,9 +109,26 @@ def _fill(plan: Plan, writer: RunWriter, client: Any, device: str) -> None:
     model = plan.model
     if client is None:
         note(f"Expect about {duration(_expected_seconds(plan, job, rows))} on {model.device}.")
+    write_shards(writer, model, job, shards, rows, client, device)
+
+
+def device_label(model: LanguageModel, client: Any, device: str) -> str:
+    return str(model.device) if client is None else f"cluster ({device})"
+
+
+def write_shards(
+    writer: RunWriter,
+    model: LanguageModel,
+    job: AnyJob,
+    shards: Mapping[int, Sequence],
+    rows: int,
+    client: Any,
+    device: str,
+) -> None:
+    """Compute `shards`, which have `rows` in all, here or on the client's cluster."""
     with progress("Sampling", rows) as advance:
         if client is None:
-            computed = local.compute_shards(Sampler(model, job), shards, advance)
+            computed = local.compute_shards(job.sampler(model), shards, advance)
         else:
             name = str(Path(model.name).resolve()) if Path(model.name).is_dir() else model.name
             spec = cluster.ModelSpec(

@@ -39,6 +39,9 @@ class Job:
     scorer: Scorer
     schema: pa.Schema  # the columns to write
 
+    def sampler(self, model: LanguageModel) -> "Sampler":
+        return Sampler(model, self)
+
 
 def _versions(item: Item) -> tuple[Reading, Reading, Reading]:
     return item.sentence, item.twin, item.subject_twin

@@ -52,6 +52,11 @@ def _stored(model: LanguageModel, layer: int, treebank_hash: str | None, seed: i
     return load_probe(cached[0]) if cached else None
 
 
+def has_probe(model: LanguageModel, layer: int) -> bool:
+    """Whether one is shipped or cached."""
+    return _stored(model, layer, None, 0) is not None
+
+
 def _without_training(model: LanguageModel, layer: int, count: int | None) -> list[Probe]:
     first = _stored(model, layer, None, 0)
     if first is None:
