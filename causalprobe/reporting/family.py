@@ -62,7 +62,7 @@ def _of_rows(question: Question, table: Coded, units: Units) -> Iterator[str]:
         )
 
 
-def _of_factors(means: Sequence[Mean]) -> Iterator[str]:
+def factor_warnings(means: Sequence[Mean]) -> Iterator[str]:
     tested = [mean for mean in means if not mean.problem]
     fewest: dict[str, int] = {}
     for mean in tested:
@@ -85,7 +85,7 @@ def _of_factors(means: Sequence[Mean]) -> Iterator[str]:
 
 
 def warnings(question: Question, table: Coded, units: Units, means: Sequence[Mean]) -> list[str]:
-    return [*_of_rows(question, table, units), *_of_factors(means)]
+    return [*_of_rows(question, table, units), *factor_warnings(means)]
 
 
 def covers(question: Question, mean: Mean) -> dict[str, str]:

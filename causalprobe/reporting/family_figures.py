@@ -1,7 +1,7 @@
 """A family of tests as a forest plot, or as a heat map over two columns."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,17 @@ from causalprobe.reporting.style import BLUE, GREY, legend, named, panels, wrap
 MAX_ROWS = 40
 MAX_PANELS = 6
 MAX_TICKS = 32
-_DIRECTED = [Direction.HIGHER, Direction.LOWER]
+
+
+class Mark(NamedTuple):
+    verdicts: Sequence[str]
+    marker: str
+    label: str
+
+
+_DIRECTED = Mark(
+    [Direction.HIGHER, Direction.LOWER], "o", "the band, which covers all cells at once, excludes 0"
+)
 
 
 def forest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> Figure:
@@ -51,7 +61,9 @@ def _ticks(axis: Any, name: str, levels: pd.Index, rotation: int = 0) -> None:
     axis.set_label_text(wrap(name, 40))
 
 
-def heat_map(tests: pd.DataFrame, by: Sequence[str], effect: str) -> Figure:
+def heat_map(
+    tests: pd.DataFrame, by: Sequence[str], effect: str, marks: Sequence[Mark] = (_DIRECTED,)
+) -> Figure:
     """The first of `by` runs down and the second across, with a panel for each condition."""
     down, across = (pd.Index(tests[name].unique()).sort_values() for name in by)
     conditions = tests.groupby("condition", sort=False)
@@ -66,9 +78,11 @@ def heat_map(tests: pd.DataFrame, by: Sequence[str], effect: str) -> Figure:
         grid[y, x] = rows["estimate"]
         ax.set_facecolor("#d5dae1")  # shows where there is no test
         image = ax.imshow(grid, cmap="RdBu_r", norm=norm, aspect="auto", interpolation="nearest")
-        firm = rows["verdict"].isin(_DIRECTED).to_numpy()
-        marks = ax.plot(x[firm], y[firm], "o", color="black", markeredgecolor="white", markersize=5)
-        named(marks[0], "the band, which covers all cells at once, excludes 0")
+        for mark in marks:
+            at = rows["verdict"].isin(mark.verdicts).to_numpy()
+            (dots,) = ax.plot(x[at], y[at], mark.marker, color="black", markersize=5)
+            dots.set_markeredgecolor("white" if mark.marker == "o" else GREY)
+            named(dots, mark.label)
         _ticks(ax.yaxis, by[0], down)
         _ticks(ax.xaxis, by[1], across, 90 if long_names else 0)
         ax.set_title(wrap(str(condition), 60))
