@@ -11,7 +11,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from causalprobe.models.products import soft_cap
+from causalprobe.models.products import product, soft_cap
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Attention:
     def __call__(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """Whole sentences, (n, T, H, D) each."""
         q, k, v = (y.transpose(1, 2) for y in (q, k, v))
-        return (self.weights(q @ k.transpose(2, 3)) @ v).transpose(1, 2)
+        return product(self.weights(product(q, k.transpose(2, 3))), v).transpose(1, 2)
 
 
 class Rows(Protocol):
@@ -66,14 +66,14 @@ class Branches:
         own = [y[shared:].unflatten(0, (self.count, self.length)) for y in (q, k, v)]
         if not shared:
             return attention(*own).flatten(0, 1)
-        own_q, own_k, own_v = own
+        own_q, own_k, own_v = (y.transpose(1, 2) for y in own)
         scores = [
-            torch.einsum("nrhd,thd->nhrt", own_q, k[:shared]),
-            torch.einsum("nrhd,nthd->nhrt", own_q, own_k),
+            torch.einsum("nhrd,thd->nhrt", own_q, k[:shared]),
+            product(own_q, own_k.transpose(2, 3)),
         ]
         weights = attention.weights(torch.cat(scores, dim=3))
         context = torch.einsum("nhrt,thd->nrhd", weights[..., :shared], v[:shared])
-        context += torch.einsum("nhrt,nthd->nrhd", weights[..., shared:], own_v)
+        context += product(weights[..., shared:], own_v).transpose(1, 2)
         beginning = attention(q[None, :shared], k[None, :shared], v[None, :shared])[0]
         return torch.cat([beginning, context.flatten(0, 1)])
 

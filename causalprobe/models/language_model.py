@@ -17,6 +17,7 @@ from causalprobe.models.compute import map_threads
 from causalprobe.models.devices import is_out_of_memory
 from causalprobe.models.encoder import Encoder, Ids
 from causalprobe.models.patch import Patch, Paused
+from causalprobe.models.precision import COARSE
 
 R = TypeVar("R")
 Reader = Callable[[Tensor], Tensor]
@@ -46,6 +47,17 @@ class LanguageModel:
 
     def __repr__(self) -> str:
         return f"LanguageModel({self.name!r}, device={str(self.device)!r}, {self.precision})"
+
+    @property
+    def caution(self) -> str | None:
+        """A sentence if its precision is too coarse to trust."""
+        if self.precision_error <= COARSE:
+            return None
+        return (
+            f"In {self.precision}, {self.name} is off by up to {self.precision_error:.2g} in the "
+            "log-probabilities of a trial sentence, which can hide or mimic a small effect; check "
+            "the result in a finer --precision."
+        )
 
     @property
     def config(self) -> Any:

@@ -131,14 +131,23 @@ def load_model(
     """
     one_of("precision", precision, ("auto", *PRECISIONS))
     where, name = choose_device(device), full_name(name)
-    usual = "float16" if where.type == "cuda" else "float32"
-    try:
-        return _load(
-            name, revision, where, usual if precision == "auto" else precision, start_token
-        )
-    except _FailsInHalf as problem:
-        if precision != "auto":
+    if precision == "auto" and where.type == "cpu":
+        precision = "float32"
+    if precision != "auto":
+        try:
+            model = _load(name, revision, where, precision, start_token)
+        except _FailsInHalf as problem:
             raise InputError(f"{problem}; use --precision float32.") from problem
+        if model.caution:
+            note(f"Warning: {model.caution}")
+        return model
+    try:
+        model = _load(name, revision, where, "float16", start_token)
+        if not model.caution:
+            return model
+        note(f"{name} is off by {model.precision_error:.2g} in float16, so it runs in float32.")
+        del model
+    except _FailsInHalf as problem:
         note(f"{problem}, so it runs in float32.")
     return _load(name, revision, where, "float32", start_token)
 

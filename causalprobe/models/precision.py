@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils import parametrize
 
 PRECISIONS = ("float32", "float16", "bfloat16")
+COARSE = 0.1  # a `precision_error` that is as large as the effects under study
 
 
 class _Widen(torch.nn.Module):

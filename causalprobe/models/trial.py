@@ -12,6 +12,7 @@ from causalprobe.models.patch import Patch, Paused
 from causalprobe.progress import note
 
 TOLERANCE = 2e-3  # on log-probabilities
+ROUNDINGS = 10
 
 
 def _sentence(model: LanguageModel) -> tuple[list[int], int]:
@@ -33,7 +34,9 @@ def _scored(model: LanguageModel, ids: list[int]) -> Tensor:
     """Two sentences that part before their ends."""
     scores = dict(model.log_probs([ids, [*ids[:-2], ids[1], ids[2]]]))
     first, second = (_finite(scores[index][1:]) for index in (0, 1))
-    if model.precision == "float32" and not torch.allclose(first[:-2], second[:-2], atol=TOLERANCE):
+    if model.precision == "float32" and not torch.allclose(
+        first[:-2], second[:-2], atol=10 * TOLERANCE
+    ):
         raise InputError("its predictions depend on later words")
     return torch.cat([first, second])
 
@@ -68,6 +71,18 @@ def trial(model: LanguageModel) -> Tensor:
         raise InputError(first_line(error)) from error
 
 
+def _agrees(model: LanguageModel, hooked: LanguageModel, expected: Tensor) -> bool:
+    """To `TOLERANCE`, or to float32's own rounding where that is more, as it is in Pythia."""
+    difference = (trial(model) - expected).abs().max()
+    if difference <= TOLERANCE:
+        return True
+    # A change in the embeddings' last bits makes every later rounding fall anew.
+    embeddings = model.encoder.model.get_input_embeddings()
+    with embeddings.register_forward_hook(lambda _module, _inputs, x: x * (1 + 2**-21)):
+        rounding = (trial(hooked) - expected).abs().max()
+    return bool(difference <= ROUNDINGS * rounding)
+
+
 def on_best_path(model: LanguageModel) -> tuple[LanguageModel, Tensor]:
     """Keep the fast path only if it agrees with a hook: a config can alter a family's block.
 
@@ -82,7 +97,7 @@ def on_best_path(model: LanguageModel) -> tuple[LanguageModel, Tensor]:
             f"{model.name}, a {kind} model, cannot be run and intervened on ({cause})."
         ) from cause
     try:
-        if model.encoder.fast and torch.allclose(trial(model), expected, atol=TOLERANCE):
+        if model.encoder.fast and _agrees(model, hooked, expected):
             return model, expected
     except InputError as cause:
         note(f"The fast path fails on {model.name} ({cause}).")

@@ -153,7 +153,8 @@ class Plan:
 
     @property
     def warnings(self) -> list[str]:
-        return [warning for probe in self.probes.values() if (warning := caution(probe))]
+        cautions = (*map(caution, self.probes.values()), self.model.caution)
+        return [warning for warning in cautions if warning]
 
     @property
     def items_per_shard(self) -> int:

@@ -64,11 +64,6 @@ def _announce(plan: Plan) -> None:
     )
     if len(plan.dropped):
         note(f"Dropped {len(plan.dropped):,} items; dropped.csv gives the reasons.")
-    if (model := plan.model).precision != "float32":
-        note(
-            f"On a trial sentence, {model.precision} moved a log-probability by up to "
-            f"{model.precision_error:.2g} from float32's."
-        )
     for warning in plan.warnings:
         note(f"Warning: {warning}")
 

@@ -84,6 +84,10 @@ def test_real_distilgpt2():
     agree_after_a_patch(ours, theirs, 3, (5,), 3)
 
 
+def test_real_pythia_keeps_the_fast_path_though_float32_is_coarse_for_it():
+    assert cp.load_model("EleutherAI/pythia-70m", device="cpu").encoder.fast
+
+
 @pytest.fixture(scope="module")
 def gpt2_folder(tmp_path_factory):
     return tiny.save_model(tmp_path_factory.mktemp("gpt2"), "gpt2")

@@ -60,16 +60,31 @@ def test_a_layer_that_no_module_puts_out_is_refused(tmp_path, monkeypatch):
         cp.load_model(tiny.save_model(tmp_path, "mpnet"))
 
 
-def test_float16_is_refused_or_left_where_a_model_cannot_run_in_it(tmp_path, capsys, monkeypatch):
-    folder = tiny.save_model(tmp_path, "fnet")
-    with pytest.raises(cp.InputError, match=r"not run in float16.*--precision float32"):
-        cp.load_model(folder, device="cpu", precision="float16")
+def as_on_a_gpu(folder, monkeypatch):
+    """Load with a GPU's choice of precision, and the CPU's arithmetic."""
     load = loading._load
     monkeypatch.setattr(loading, "choose_device", lambda _: torch.device("cuda"))
     monkeypatch.setattr(
         loading, "_load", lambda name, at, _, *rest: load(name, at, torch.device("cpu"), *rest)
     )
-    model = cp.load_model(folder)
+    return cp.load_model(folder)
+
+
+def test_a_precision_that_is_too_coarse_is_flagged_or_left(tiny_folder, tmp_path, monkeypatch):
+    assert not cp.load_model(tiny_folder, device="cpu", precision="float16").caution
+    assert as_on_a_gpu(tiny_folder, monkeypatch).precision == "float16"
+    monkeypatch.setattr("causalprobe.models.language_model.COARSE", 1e-5)
+    assert cp.load_model(tiny_folder).precision == "float32"
+    design, probe = cp.Design(items=1, radii=1, draws=1), tiny.random_probe()
+    run = cp.sample(tmp_path, design, model=tiny_folder, probe=probe, precision="float16")
+    assert "is off by up to" in run.manifest["warnings"][0]
+
+
+def test_float16_is_refused_or_left_where_a_model_cannot_run_in_it(tmp_path, capsys, monkeypatch):
+    folder = tiny.save_model(tmp_path, "fnet")
+    with pytest.raises(cp.InputError, match=r"not run in float16.*--precision float32"):
+        cp.load_model(folder, device="cpu", precision="float16")
+    model = as_on_a_gpu(folder, monkeypatch)
     assert model.precision == "float32" and "so it runs in float32" in capsys.readouterr().err
 
 
