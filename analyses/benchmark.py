@@ -1,15 +1,17 @@
-"""Samples a second: causalprobe end to end, a batched forward hook, and nnsight.
+"""Samples a second on BERT and GPT-2: causalprobe end to end, a batched forward hook, and nnsight.
 
-    uv run --group analyses python analyses/benchmark.py [--device cuda] [--every N]
+    uv run --group analyses python analyses/benchmark.py [--device cuda] [bert] [gpt2]
 
-All three run the `paper` preset's grid on the same items, after a check that they agree.
+All three run the `paper` preset's grid on the same items, and must agree. They take turns item by
+item. On a CPU they have one thread and are timed by the process's CPU time.
 """
 
 import argparse
 import tempfile
 import time
 import warnings
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -20,6 +22,7 @@ import torch
 from inputs import REPORTS
 
 from causalprobe.files.results import write_csv
+from causalprobe.models.compute import single_threaded
 from causalprobe.models.loading import load_model
 from causalprobe.sampling.local import compute_shards
 from causalprobe.sampling.plan import Plan, make_grid
@@ -27,139 +30,153 @@ from causalprobe.sampling.sampler import Sampler, clean_pass
 from causalprobe.settings import Design
 from causalprobe.stimuli.items import candidate_frames
 from causalprobe.store.layout import RunWriter
-from causalprobe.subspaces.probes.catalog import find_probes
+from causalprobe.subspaces.probes.probe import Probe
 
-LAYER, PIECES = 7, 11
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--device", default="cpu")
-parser.add_argument("--every", type=int, default=1, help="time the rivals on every N-th sample")
-options = parser.parse_args()
-torch.set_grad_enabled(False)
-
-model = load_model("bert-base-cased", device=options.device)
-on_gpu = model.device.type == "cuda"
-design = Design(preset="paper", items=64 if on_gpu else 8).resolved()
-probes = find_probes(model, {LAYER: None}, None)[LAYER]
-plan = Plan.of(design, make_grid(design, ()), candidate_frames(design), model, probes)
-calibration = plan.calibrate()
-job = plan.job(calibration.weights, calibration.scales)
-fitting = (item for item in plan.items if len(item.sentence.ids) == PIECES)
-items = list(islice(fitting, 64 if on_gpu else model.threads))
-full = load_model("bert-base-cased", device=options.device).encoder.model.to(
-    getattr(torch, model.precision)
-)
-warnings.filterwarnings("ignore", "Module .* has a submodule named 'output'")
-wrapped = nnsight.NNsight(full)
+LAYER = 7
 
 
-def timed(work):
-    start = time.perf_counter()
-    result = work()
-    if on_gpu:
+@dataclass(frozen=True)
+class Case:
+    name: str
+    templates: str
+    pieces: int  # that the model reads, with its added tokens
+    items: int
+    block: object  # from a model, wrapped or not, to the block that puts out the layer
+    options: dict  # of a rival's pass
+
+
+CASES = {
+    "bert": Case("bert-base-cased", "paper", 11, 2, lambda m: m.bert.encoder.layer[LAYER - 1], {}),
+    "gpt2": Case(
+        "gpt2",
+        "varied",
+        9,
+        4,
+        lambda m: m.transformer.h[LAYER - 1],
+        {"logits_to_keep": 1, "use_cache": False},
+    ),
+}
+
+
+def timed(device, work, *arguments):
+    clock = time.perf_counter if device.type == "cuda" else time.process_time
+    start = clock()
+    result = work(*arguments)
+    if device.type == "cuda":
         torch.cuda.synchronize()
-    return time.perf_counter() - start, result
+    return clock() - start, result
 
 
-def ours(job):
-    """Geometry, forward passes, metrics, decoding, Parquet and fsync; the table is read after."""
-    with tempfile.TemporaryDirectory() as folder:
-        writer = RunWriter(Path(folder), {})
-        shards = compute_shards(
-            Sampler(model, job), dict(enumerate([i] for i in items)), lambda _: None
-        )
-        seconds, _ = timed(lambda: [writer.write_shard(*shard) for shard in shards])
-        return seconds, pd.read_parquet(Path(folder) / "samples")
+def planned(model, case, count):
+    """The job, with a random probe of the usual rank, and the first items of the case's length."""
+    design = Design(preset="paper", templates=case.templates, items=20 * count).resolved()
+    probe = Probe(np.random.default_rng(0).normal(size=(128, model.width)), LAYER)
+    plan = Plan.of(design, make_grid(design, ()), candidate_frames(design), model, [probe])
+    calibration = plan.calibrate()
+    fitting = (item for item in plan.items if len(item.sentence.ids) == case.pieces)
+    return plan.job(calibration.weights, calibration.scales), list(islice(fitting, count))
 
 
-def hook(ids, position, vectors):
-    def put(_module, _inputs, output):
-        output[:, position] = vectors
-
-    with full.bert.encoder.layer[LAYER - 1].register_forward_hook(put):
-        return full(input_ids=ids).logits
+def ours(sampler, item, folder):
+    """Clean passes, geometry, forward passes, metrics, decoding, Parquet and fsync."""
+    for shard in compute_shards(sampler, {0: [item]}, lambda _: None):
+        RunWriter(Path(folder), {}).write_shard(*shard)
 
 
-def traced(ids, position, vectors):
-    with wrapped.trace(input_ids=ids):
-        wrapped.bert.encoder.layer[LAYER - 1].output[:, position] = vectors
-        logits = wrapped.output.logits.save()
-    return logits
+def rivals(network, case):
+    warnings.filterwarnings("ignore", "Module .* has a submodule named 'output'")
+    wrapped = nnsight.NNsight(network())
+    plain = network()  # nnsight alters the model that it wraps
+
+    def hook(ids, position, vectors):
+        def put(_module, _inputs, output):
+            output[:, position] = vectors
+
+        with case.block(plain).register_forward_hook(put):
+            return plain(input_ids=ids, **case.options).logits
+
+    def traced(ids, position, vectors):
+        with wrapped.trace(input_ids=ids, **case.options):
+            case.block(wrapped).output[:, position] = vectors
+            logits = wrapped.output.logits.save()
+        return logits
+
+    return {"forward hook": hook, "nnsight": traced}
 
 
-def rival(method, batch, rows):
-    """`prob` for each item's `rows`. The vectors are handed over ready, which favours the rival."""
-    probs = []
-    for item, vectors in zip(items, all_vectors, strict=True):
-        ids = torch.tensor([item.sentence.ids], device=model.device)
-        for part in vectors[rows].split(batch):
-            logits = method(ids.expand(len(part), -1), item.sentence.distractor, part)
-            chosen = logits[:, item.sentence.verb, job.scorer.tokens].float()
-            probs.append(job.scorer(chosen, item.plural, item.verb_ids)["prob"])
+def rival(method, batch, sampler, item, vectors):
+    """`prob` for each of `vectors`, which are handed over ready."""
+    scorer, probs = sampler.job.scorer, []
+    ids = torch.tensor([item.sentence.ids], device=vectors.device)
+    readout = -1 if sampler.model.left_to_right else item.sentence.verb
+    for part in vectors.split(batch):
+        logits = method(ids.expand(len(part), -1), item.sentence.distractor, part)
+        chosen = logits[:, readout, scorer.tokens].float()
+        probs.append(scorer(chosen, item.plural, item.verb_ids)["prob"])
     return torch.cat(probs).cpu().numpy()
 
 
-def product_rate():
-    """The best GFLOP/s of a large square product, through torch or NumPy."""
-    size = 8192 if on_gpu else 3072
-    x = torch.randn(size, size, device=model.device, dtype=getattr(torch, model.precision))
-    y = x.clone()
-    products = [lambda: x @ y] + ([] if on_gpu else [lambda: x.numpy() @ y.numpy()])
-    return max(2 * size**3 / timed(product)[0] / 1e9 for product in products for _ in range(6))
-
-
-def flops_per_sample():
-    """Matrix products that the fast path does for one sample."""
-    w, inner, blocks = model.width, full.config.intermediate_size, model.layers - LAYER
-    block = 4 * w * w + 2 * w * inner
-    first = PIECES * (block - 3 * w * w) + 3 * w * w
-    if not on_gpu:
-        mixing = PIECES * (PIECES + 1) * full.config.num_attention_heads * (w + inner)
-        first = PIECES * w * inner + 4 * w * w + 2 * w * inner + mixing
-    return 2 * (first + (blocks - 2) * PIECES * block + block + w * w + w * len(job.scorer.tokens))
-
-
-all_vectors = []
-for item, (_, clean) in zip(items, clean_pass(model, items, LAYER), strict=True):
-    moves = Sampler(model, job).moves(item, clean)
-    vectors = [m.vectors(clean.d) for m in moves if not m.swaps_subject]
-    all_vectors.append(torch.cat(vectors).to(full.dtype))
-
-peak = product_rate()
-small = replace(job, grid=replace(job.grid, radii=16 if on_gpu else 4, draws=16 if on_gpu else 4))
-trials = {}
-for pieces in (2**14, 2**15, 2**16) if on_gpu else (1024, 1536, 2048):
-    model.batch_pieces = pieces
-    trials[pieces] = ours(small)[0]
-model.batch_pieces = min(trials, key=trials.get)
-seconds, table = ours(job)
-rate = len(table) / seconds
-rows = [("causalprobe", model.batch_pieces // PIECES, len(table), rate, 0.0)]
-expected = table.query("intervention != 'swap-subject'")["prob"].to_numpy().reshape(len(items), -1)
-
-sizes = (256, 1024, 4096) if on_gpu else (16, 32, 64, 128, 256)
-for name, method in (("forward hook", hook), ("nnsight", traced)):
-    few = slice(0, None, 601)
-    np.testing.assert_allclose(
-        rival(method, 8, few), expected[:, few].ravel(), atol=2e-2 if on_gpu else 1e-4
-    )
-    trials = {b: timed(lambda b=b, m=method: rival(m, b, slice(sizes[-1])))[0] for b in sizes}
-    best, chosen = min(trials, key=trials.get), slice(0, None, options.every)
-    seconds, prob = timed(lambda b=best, m=method, c=chosen: rival(m, b, c))
-    rows.append(
-        (
-            name,
-            best,
-            len(prob),
-            len(prob) / seconds,
-            np.abs(prob - expected[:, chosen].ravel()).max(),
-        )
+def vectors_of(sampler, item):
+    """The item's samples in the table's order, bar the last two, which swap the subject."""
+    ((_, clean),) = clean_pass(sampler.model, [item], LAYER)
+    moves = [m for m in sampler.moves(item, clean) if not m.swaps_subject]
+    return torch.cat([m.vectors(clean.d) for m in moves]).to(
+        getattr(torch, sampler.model.precision)
     )
 
-results = pd.DataFrame(
-    rows, columns=["method", "batch", "samples", "per_second", "largest_difference"]
-)
-results["times_slower"] = rate / results["per_second"]
-results["machine_gflops"] = peak
-results.loc[0, "share_of_machine"] = rate * flops_per_sample() / 1e9 / peak
-print(results.to_string(index=False))
-write_csv(REPORTS / f"benchmark-{model.device.type}.csv", results)
+
+def race(case, device):
+    model = load_model(case.name, device=device)
+    on_gpu = model.device.type == "cuda"
+    job, items = planned(model, case, 32 if on_gpu else case.items)
+    sampler = Sampler(model, job)
+    methods = rivals(lambda: load_model(case.name, device=device).encoder.model, case)
+    sizes, first = (256, 1024, 4096) if on_gpu else (16, 32, 64, 128), vectors_of(sampler, items[0])
+
+    def trial(method, size):
+        return timed(model.device, rival, method, size, sampler, items[0], first[: sizes[-1]])[0]
+
+    best = {}
+    for name, method in methods.items():
+        rival(method, 2, sampler, items[0], first[:2])  # to warm up
+        best[name] = min(sizes, key=lambda size, method=method: trial(method, size))
+    # On a CPU the rivals run an even share of each item's samples, in full batches.
+    share = len(first) if on_gpu else 2 * sizes[-1]
+    chosen = np.linspace(0, len(first) - 1, share).astype(int)
+    seconds, samples, differences = Counter(), Counter(), Counter()
+    for item in items:
+        with tempfile.TemporaryDirectory() as folder:
+            seconds["causalprobe"] += timed(model.device, ours, sampler, item, folder)[0]
+            expected = pd.read_parquet(Path(folder, "samples"))["prob"].to_numpy()
+        samples["causalprobe"] += len(expected)
+        vectors = vectors_of(sampler, item)[chosen]
+        for name, method in methods.items():
+            spent, prob = timed(model.device, rival, method, best[name], sampler, item, vectors)
+            np.testing.assert_allclose(prob, expected[chosen], atol=2e-2 if on_gpu else 1e-4)
+            seconds[name] += spent
+            samples[name] += len(prob)
+            differences[name] = max(differences[name], np.abs(prob - expected[chosen]).max())
+    rates = {name: samples[name] / seconds[name] for name in seconds}
+    for name, rate in rates.items():
+        yield {
+            "model": case.name,
+            "pieces": case.pieces,
+            "method": name,
+            "batch": best.get(name),
+            "samples": samples[name],
+            "per_second": rate,
+            "largest_difference": differences[name],
+            "times_slower": rates["causalprobe"] / rate,
+        }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help="by default both")
+    parser.add_argument("--device", default="cpu")
+    options = parser.parse_args()
+    for key in options.models or CASES:
+        with torch.no_grad(), single_threaded():
+            results = pd.DataFrame(race(CASES[key], options.device))
+        print(results.to_string(index=False), flush=True)
+        write_csv(REPORTS / "benchmark" / f"{key}-{options.device.split(':')[0]}.csv", results)

@@ -1,6 +1,6 @@
-"""Time and peak memory as tables and runs grow, and float16's error against float32.
+"""Time and peak memory as tables and runs grow.
 
-python analyses/scaling.py [analysis] [any_table] [sampling] [float16]
+python analyses/scaling.py [analysis] [any_table] [sampling]
 """
 
 import os
@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from inputs import REPORTS
-from scipy.special import logit
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
@@ -70,24 +69,7 @@ def sampling(scratch):
         yield {"rows": cp.Run(folder).manifest["rows"]} | found
 
 
-def float16(scratch):
-    """On whichever device is present; a CPU rounds the same values but has other kernels."""
-    design = cp.Design(items=1, radii=1)
-    full, half = (
-        cp.sample(scratch / name, design, precision=name) for name in ("float32", "float16")
-    )
-    a, b = full.samples(), half.samples()
-    error = logit(b["prob"]) - logit(a["prob"])
-    yield {
-        "device": half.manifest["model"]["device"],
-        "samples": len(a),
-        "log_odds_rms": np.sqrt((error**2).mean()),
-        "log_odds_largest": error.abs().max(),
-        "prob_largest": (a["prob"] - b["prob"]).abs().max(),
-    }
-
-
-parts = {part.__name__: part for part in (analysis, any_table, sampling, float16)}
+parts = {part.__name__: part for part in (analysis, any_table, sampling)}
 for name in sys.argv[1:] or parts:
     with tempfile.TemporaryDirectory() as folder:
         table = pd.DataFrame(parts[name](Path(folder)))
