@@ -53,16 +53,22 @@ class PreNormBlock:
     contracted_norm: Any = None
     parallel: bool = False  # whether the MLP reads the block's input, beside attention
 
-    def __call__(self, x: Tensor, rows: Rows, keep: slice | Tensor = EVERY_ROW) -> Tensor:
-        """The block's output at the rows `keep`."""
-        heads, x = self.heads(x, rows)[keep], x[keep]
+    def __call__(
+        self,
+        x: Tensor,
+        rows: Rows,
+        keep: slice | Tensor = EVERY_ROW,
+        spread: slice | Tensor = EVERY_ROW,
+    ) -> Tensor:
+        """The block's output at the rows `keep`, for the input `x[spread]`."""
+        heads, x = self.heads(x, rows, spread)[keep], x[spread][keep]
         attended = normed(self.mixed_norm, linear(self.mix, heads.flatten(1))).add_(x)
         neurons = self.neurons(x if self.parallel else attended)
         return normed(self.contracted_norm, linear(self.contract, neurons)).add_(attended)
 
-    def heads(self, x: Tensor, rows: Rows) -> Tensor:
-        """Each head's output, (N, H, D)."""
-        q, k, v = self.project(normed(self.attention_norm, x))
+    def heads(self, x: Tensor, rows: Rows, spread: slice | Tensor = EVERY_ROW) -> Tensor:
+        """Each head's output, (N, H, D). A row that `spread` repeats is projected once."""
+        q, k, v = (y[spread] for y in self.project(normed(self.attention_norm, x)))
         if self.rotary is not None:
             cos, sin = (y[0, :, None] for y in self.rotary(x, rows.positions(x.device)[None]))
             q, k = _rotate(q, cos, sin), _rotate(k, cos, sin)
@@ -94,12 +100,19 @@ class Decoder(Encoder):
         """(N,) each -> layer 0, (N, W)."""
         return self.model.get_input_embeddings()(ids).float()
 
-    def _finish(self, x: Tensor, layer: int, rows: Rows, keep: slice | Tensor) -> Tensor:
-        """From the rows x at `layer` to what the output matrix is given at `keep`."""
+    def _finish(
+        self,
+        x: Tensor,
+        layer: int,
+        rows: Rows,
+        keep: slice | Tensor,
+        spread: slice | Tensor = EVERY_ROW,
+    ) -> Tensor:
+        """From the rows `x[spread]` at `layer` to what the output matrix is given at `keep`."""
         *middle, last = self.blocks[layer:]
         for block in middle:
-            x = block(x, rows)
-        return normed(self.final_norm, last(x, rows, keep))
+            x, spread = block(x, rows, spread=spread), EVERY_ROW
+        return normed(self.final_norm, last(x, rows, keep, spread))
 
     def _embedded(self, ids: Tensor) -> tuple[Tensor, Branches]:
         rows = Branches(0, *ids.shape)
@@ -124,13 +137,15 @@ class Decoder(Encoder):
     def resume(self, paused: Paused, patch: Patch, readout: int) -> Tensor:
         length = self.pieces_run(paused, patch, readout)
         rows = Branches(readout + 1 - length, len(patch.vectors), length)
-        clean = paused.hidden[: readout + 1]
-        own = clean[rows.shared :].repeat(rows.count, 1, 1)
-        for position, vectors in zip(patch.positions, patch.vectors.unbind(1), strict=True):
+        # Until the first block has run, each row is the clean sentence's or one of the patch's.
+        x = torch.cat([paused.hidden[: readout + 1], patch.vectors.flatten(0, 1)])
+        patched = torch.arange(readout + 1, len(x), device=x.device).view(rows.count, -1)
+        spread = rows.positions(x.device)
+        own = spread[rows.shared :].view(rows.count, length)
+        for position, indices in zip(patch.positions, patched.T, strict=True):
             if position <= readout:
-                own[:, position - rows.shared] = vectors
-        x = torch.cat([clean[: rows.shared], own.flatten(0, 1)])
-        return self._finish(x, paused.layer, rows, rows.ends)
+                own[:, position - rows.shared] = indices
+        return self._finish(x, paused.layer, rows, rows.ends, spread)
 
     def log_probs(self, sentences: Sequence[Ids]) -> list[Tensor]:
         device = self.model.device
