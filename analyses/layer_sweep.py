@@ -8,7 +8,7 @@ from inputs import REPORTS, RUNS, probe_file
 import causalprobe as cp
 from causalprobe.files.results import write_csv
 from causalprobe.inference.multiplicity import holm
-from causalprobe.workflows.study import SWEEP_LAYERS
+from causalprobe.workflows.sweeping import SWEEP_LAYERS
 
 probes = [probe_file(layer) for layer in SWEEP_LAYERS if layer != 7]  # layer 7 has the shipped one
 print(cp.sweep(RUNS / "sweep", layers=SWEEP_LAYERS, probes=probes))

@@ -19,7 +19,8 @@ from .workflows.evaluation import Evaluation as Evaluation, evaluate as evaluate
 from .workflows.fitting import Fit as Fit, fit as fit
 from .workflows.planning import Power as Power, power as power, simulate as simulate
 from .workflows.probing import ProbeScores as ProbeScores, evaluate_probe as evaluate_probe
-from .workflows.study import Sweep as Sweep, run as run, sweep as sweep
+from .workflows.study import run as run
+from .workflows.sweeping import Sweep as Sweep, sweep as sweep
 from .workflows.testing import PairedTests as PairedTests, paired_test as paired_test
 from .workflows.verdicts import (
     Checks as Checks,

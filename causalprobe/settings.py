@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 
 RESOURCES = Path(__file__).parent / "resources"
@@ -44,6 +45,7 @@ def in_range(name: str, value: float | None, low: float, high: float) -> None:
         raise InputError(f"{name} must be between {low:,} and {high:,}, not {value:,}.")
 
 
+@checks_types
 @dataclass(frozen=True, kw_only=True)
 class Design:
     """Which sentences and interventions a run samples. A field left None follows the preset."""
@@ -61,6 +63,9 @@ class Design:
     cone_rate: float = 5.0  # λ of §3.6, which the paper leaves open
 
     def __post_init__(self) -> None:
+        for name in ("items", "radii", "draws", "seed"):  # JSON cannot hold NumPy's integers
+            if (count := getattr(self, name)) is not None:
+                object.__setattr__(self, name, int(count))
         one_of("preset", self.preset, tuple(PRESETS))
         one_of("space to match in", self.match, ("subspace", "hidden"))
         if self.templates is not None:

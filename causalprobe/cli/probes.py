@@ -42,12 +42,13 @@ def train(
     vectors: Vectors = None,
     device: o.Device = "auto",
     precision: Precision = "float32",
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Train a probe on a treebank."""
-    if out.exists():
-        raise InputError(f"{out} already exists; remove it, or give another --out.")
     probe = cp.train_probe(
         treebank,
+        out=out,
+        overwrite=overwrite,
         model=model,
         revision=revision,
         layer=layer,
@@ -61,7 +62,6 @@ def train(
         device=device,
         precision=precision,
     )
-    probe.save(out)
     print(f"{probe}\nWritten to {out}.")
 
 
@@ -80,6 +80,7 @@ def evaluate(
     vectors: Vectors = None,
     device: o.Device = "auto",
     precision: Precision = "float32",
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Score a probe, by default the shipped one, against two baselines and its control."""
     if probe is None and layer is not None:
@@ -97,6 +98,7 @@ def evaluate(
             vectors=vectors,
             device=device,
             precision=precision,
+            overwrite=overwrite,
         )
     )
     print(f"Written to {out}.")

@@ -49,6 +49,8 @@ def run(
     equivalence: o.Equivalence = EQUIVALENCE,
     variant: o.Variant = "relaxed",
     sensitivity: o.Sensitivity = False,
+    clusters: o.Clusters = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Run the whole study: sample, analyse and write a report."""
     design = _design(context)
@@ -69,6 +71,8 @@ def run(
         margins=cp.Margins(equivalence),
         variant=variant,
         sensitivity=sensitivity,
+        clusters=",".join(clusters) if clusters else None,
+        overwrite=overwrite,
     )
     print(result)
 
@@ -99,6 +103,7 @@ def sample(
     layer: o.Layer = None,
     hewitt_layer: o.HewittLayer = None,
     tree_distances: o.TreeDistances = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Run the interventions and write the samples. The same command resumes."""
     design = _design(context)
@@ -115,6 +120,7 @@ def sample(
         precision=precision,
         start_token=start_token,
         scheduler=scheduler,
+        overwrite=overwrite,
     )
     print(f"{done.manifest['rows']:,} samples are in {done.path}.")
 
@@ -148,6 +154,8 @@ def sweep(
     start_token: o.StartToken = True,
     scheduler: o.Scheduler = None,
     metric: o.Metric = None,
+    clusters: o.Clusters = None,
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Run the study at several layers, and plot it by layer."""
     design, numbers = _design(context), (layers or "").replace(",", " ").split()
@@ -170,6 +178,8 @@ def sweep(
         start_token=start_token,
         scheduler=scheduler,
         metric=metric or "prob",
+        clusters=",".join(clusters) if clusters else None,
+        overwrite=overwrite,
     )
     print(result)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from causalprobe.arguments import checks_types
 from causalprobe.arms import BASELINE, MATCH_SUBJECT, PAPER_RADII
 from causalprobe.errors import InputError
 
@@ -28,6 +29,7 @@ class Points:
         return self.r.sign() * self.r.abs().sqrt()
 
 
+@checks_types
 @dataclass(frozen=True)
 class Intervention:
     """A targeted arm. `move` returns d′, (n, rank) or (rank,); `radii` are its lowest and highest."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.models.bert import Bert, DistilBert, Roberta
 from causalprobe.models.checkpoints import cached_commit, is_left_to_right, read_checkpoint
@@ -114,6 +115,7 @@ def _load(
         raise _FailsInHalf(f"{name} does not run in {precision} on {device} ({cause})") from cause
 
 
+@checks_types
 def load_model(
     name: str | Path,
     *,

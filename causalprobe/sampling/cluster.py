@@ -71,6 +71,10 @@ def _keep(job: AnyJob) -> AnyJob:
 def connect(scheduler: Any) -> Iterator[Any]:
     """A client for an address; a client that is passed in, or None, is left as it is."""
     if not isinstance(scheduler, str):
+        if scheduler is not None and not hasattr(scheduler, "submit"):
+            raise InputError(
+                f"scheduler must be an address or a dask Client, not {type(scheduler).__name__}."
+            )
         yield scheduler
         return
     try:

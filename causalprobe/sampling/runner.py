@@ -7,13 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
+from causalprobe.files.destination import Destination
 from causalprobe.files.results import write_csv
 from causalprobe.files.writing import exclusive
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import as_model, load_model
 from causalprobe.progress import duration, note, progress
-from causalprobe.sampling import cluster, local
+from causalprobe.sampling import cluster, folder, local
 from causalprobe.sampling.jobs import AnyJob
 from causalprobe.sampling.mass import clean_masses, low_mass_warning
 from causalprobe.sampling.plan import CALIBRATION_ITEMS, Custom, Plan, check_layer, make_grid
@@ -21,13 +23,7 @@ from causalprobe.sampling.sampler import Job, Sampler
 from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL, MAX_PROBES, Design, in_range
 from causalprobe.stimuli.items import candidate_frames, check_templates
 from causalprobe.stimuli.verbs import read_verbs
-from causalprobe.store.layout import (
-    Run,
-    RunWriter,
-    stored_manifest,
-    stored_version,
-    versions,
-)
+from causalprobe.store.layout import Run, RunWriter, stored_version, versions
 from causalprobe.subspaces.probes.catalog import find_probes
 from causalprobe.subspaces.probes.probe import Probe, load_probe
 
@@ -40,9 +36,10 @@ def _prepare(plan: Plan, writer: RunWriter, device: str) -> Job:
     if weights is None:
         calibration = plan.calibrate()
         weights = calibration.weights
+        if not writer.started:  # first, since it marks the decoders as ours until the manifest does
+            write_csv(writer.run.path / folder.DROPPED, plan.dropped)
         writer.write_decoders(weights)
         if not writer.started:
-            write_csv(writer.run.path / "dropped.csv", plan.dropped)
             libraries = versions("torch", "transformers", "scikit-learn")
             writer.start(
                 plan.description(device, calibration) | {"versions": libraries},
@@ -167,26 +164,7 @@ def open_probes(probe: Probes | None, layer: int | None = None) -> list[Probe]:
     return probes
 
 
-def probes_in(out: Path) -> int | None:
-    """How many probes the run in `out` began with, which it keeps though more are now at hand."""
-    manifest = stored_manifest(out)
-    if manifest is None or "simulation" in manifest:
-        return None
-    return 1 if manifest["format_version"] == 1 else len(manifest["probes"])
-
-
-def _with_stored_frames(design: Design, out: Path) -> Design:
-    """A run in the first format has the paper's frames, whatever the preset now says."""
-    if stored_version(out) > 1 or design.templates or design.stimuli:
-        return design
-    if design.resolved().templates != "paper":
-        note(
-            f"{out} holds a run from an earlier release, so it keeps the paper's frames and one "
-            "probe; another --out gets the varied frames."
-        )
-    return replace(design, templates="paper")
-
-
+@checks_types
 def sample(
     out: str | Path,
     design: Design | None = None,
@@ -202,6 +180,7 @@ def sample(
     precision: str = "auto",
     start_token: bool = True,
     scheduler: Any = None,
+    overwrite: bool = False,
 ) -> Run:
     """Run every arm on every item and write the samples to the folder `out`. Calling again resumes.
 
@@ -209,15 +188,17 @@ def sample(
     `probes` (five) for the model and `layer`, shipped, cached or trained on `treebank`.
     `interventions` are targeted arms to run beside the paper's. `scheduler` is the address of a
     dask scheduler, or a `distributed.Client`. `precision` and `start_token` are `load_model`'s.
+    `overwrite` lets a new run replace files that causalprobe did not write, but never samples.
     """
-    out = Path(out)
-    design = _with_stored_frames(design or Design(), out).resolved()
-    grid = make_grid(design, interventions)
+    out, design, chosen = Path(out), design or Design(), open_probes(probe, layer)
+    to = Destination(out, folder.inputs_of(design, chosen, treebank), overwrite)
+    stored = folder.run_to_resume(to)
+    design = folder.with_stored_frames(design, stored, out).resolved()
+    grid = make_grid(design, interventions or ())
     frames = candidate_frames(design)
     if design.verbs is not None:
         read_verbs(design.verbs)  # a faulty file is named before the model loads
     in_range("probes", probes, 1, MAX_PROBES)
-    chosen = open_probes(probe, layer)
     if chosen and probes not in (None, len(chosen)):
         raise InputError(
             "Give the probes themselves (--probe) or their number (--probes), not both."
@@ -229,9 +210,11 @@ def sample(
             if layer is None:
                 layer = round(DEFAULT_LAYER / 12 * lm.layers)  # the paper's depth
             check_layer(lm, layer)
-            chosen = find_probes(lm, {layer: probes or probes_in(out)}, treebank)[layer]
+            chosen = find_probes(lm, {layer: probes or folder.probe_count(stored)}, treebank)[layer]
         plan = Plan.of(design, grid, frames, lm, chosen)
         with exclusive(out):
+            if folder.run_to_resume(to) is None:  # asked again, since training may have taken long
+                (out / folder.MANIFEST).unlink(missing_ok=True)
             writer = RunWriter(out, plan.identity(stored_version(out)))
             _fill(plan, writer, client, device)
     return writer.run

@@ -9,14 +9,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
+from causalprobe.files.destination import Destination, discard
 from causalprobe.files.results import write_csv
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import as_model
 from causalprobe.reporting import study_figures
 from causalprobe.reporting.blocks import Block, Picture, Table, Text, number
 from causalprobe.reporting.render import Printable, save_picture
-from causalprobe.settings import DEFAULT_MODEL
+from causalprobe.settings import DEFAULT_MODEL, one_of
 from causalprobe.subspaces.probes.catalog import SHIPPED
 from causalprobe.subspaces.probes.cautions import caution
 from causalprobe.subspaces.probes.control import control_trees
@@ -33,6 +35,7 @@ from causalprobe.subspaces.probes.training import default_epochs, fit_matrix, ve
 from causalprobe.subspaces.probes.treebank import Tree, read_treebank
 from causalprobe.subspaces.probes.vectors import WordVectors, word_vectors
 
+TABLE, PICTURES = "probe-scores.csv", {"distance": "trees.png", "depth": "depths.png"}
 EXAMPLES = 4
 EXAMPLE_WORDS = 13
 FEW_SENTENCES = 500  # on fewer, a baseline probe gets under 1,000 of the recipe's 2,500 steps
@@ -115,6 +118,24 @@ def _picture(kind: str, predicted: list[np.ndarray], trees: list[Tree]) -> Pictu
     return Picture("trees", "Trees", partial(study_figures.trees, edges))
 
 
+def _kind_scored(to: Destination) -> str | None:
+    """The kind of probe whose scores, and so whose picture, an earlier command left."""
+    if not to.is_ours(TABLE):
+        return None
+    with (to.folder / TABLE).open(encoding="utf-8", errors="replace") as file:
+        header = file.readline().split(",")
+    return next((kind for kind, main in MAIN_SCORE.items() if main in header), None)
+
+
+def _save(to: Destination, kind: str, scores: pd.DataFrame, picture: Picture) -> None:
+    with to.staging() as stage:
+        write_csv(stage / TABLE, scores)
+        save_picture(picture, stage / PICTURES[kind])
+        if (old := _kind_scored(to)) and old != kind and to.is_ours(PICTURES[old]):
+            discard(stage, PICTURES[old])
+
+
+@checks_types
 def evaluate_probe(
     treebank: str | Path,
     out: str | Path | None = None,
@@ -126,6 +147,7 @@ def evaluate_probe(
     vectors: str | Path | None = None,
     device: str = "auto",
     precision: str = "float32",
+    overwrite: bool = False,
 ) -> ProbeScores:
     """Score a probe (the shipped one by default), a probe on layer 0, a chain and a control probe.
 
@@ -133,6 +155,10 @@ def evaluate_probe(
     `out`, writes probe-scores.csv and trees.png or depths.png there.
     """
     probe = probe if isinstance(probe, Probe) else load_probe(probe or SHIPPED)
+    one_of("kind of probe", probe.kind, tuple(PICTURES))
+    to = None if out is None else Destination(Path(out), [treebank, train, probe.file], overwrite)
+    if to is not None:
+        to.check([TABLE, PICTURES[probe.kind]])
     trees, training_trees = read_treebank(treebank), train and read_treebank(train)
     lm = as_model(model or probe.model or DEFAULT_MODEL, device, revision, precision=precision)
     probe = probe.checked(lm)
@@ -164,10 +190,8 @@ def evaluate_probe(
         "control probe, on its own meaningless trees": of_control,
     }
     scores = pd.DataFrame({"predictor": name} | row for name, row in rows.items())
-    if out is not None:
-        write_csv(Path(out, "probe-scores.csv"), scores)
-        picture = _picture(kind, predicted, test.trees)
-        save_picture(picture, Path(out, f"{picture.name}.png"))
+    if to is not None:
+        _save(to, kind, scores, _picture(kind, predicted, test.trees))
     main, learned_from = MAIN_SCORE[kind], len(training.trees) if training else len(test.trees) // 2
     comparable = learned_from >= FEW_SENTENCES and not probe.placebo
     return ProbeScores(

@@ -34,12 +34,25 @@ def stimuli(folder, *templates, names=None):
     return cp.Design(stimuli=folder / "s.csv", verbs=folder / "v.csv", radii=1, draws=1)
 
 
-@pytest.mark.parametrize(("family", "start"), [("gpt2", True), ("gpt2", False), ("opt", True)])
-def test_the_rows_are_those_of_a_plain_hook(family, start, tmp_path):
+@pytest.fixture(scope="module")
+def address():
+    from distributed import LocalCluster
+
+    local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    with LocalCluster(n_workers=1, processes=False, protocol="tcp", **local) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.mark.parametrize(
+    ("family", "start", "remote"),
+    [("gpt2", False, False), ("opt", True, False), *((x, True, True) for x in tiny.LEFT_TO_RIGHT)],
+)
+def test_the_rows_are_those_of_a_plain_hook(family, start, remote, address, tmp_path):
     """From the text alone, with none of the library's bookkeeping."""
     folder, probe = tiny.save_model(tmp_path / "model", family), tiny.random_probe()
     design = stimuli(tmp_path, "The {subject} near the {distractor} here {verb} old.")
-    run = cp.sample(tmp_path / "run", design, model=folder, probe=probe, start_token=start)
+    options = {"start_token": start, "scheduler": address if remote else None}
+    run = cp.sample(tmp_path / "run", design, model=folder, probe=probe, **options)
     table = run.samples().query("dataset == 'x-singular' and not control")
     theirs, tokenizer = unmodified_decoder(folder), cp.load_model(folder).tokenizer
 
@@ -72,7 +85,8 @@ def test_the_rows_are_those_of_a_plain_hook(family, start, tmp_path):
     np.testing.assert_allclose(table["prob_twin"], error(twin_text, 4, twin), atol=1e-5)
     np.testing.assert_allclose(table["dist_d_v"], ((d - v) @ B.T).square().sum(), rtol=1e-4)
     assert set(table["text"]) == {text} and run.manifest["model"]["left_to_right"]
-    assert run.manifest["model"]["start_token"] == ("<s>" if start and family == "gpt2" else None)
+    added = start and tokenizer.encode(text)[0] != 0
+    assert run.manifest["model"]["start_token"] == ("<s>" if added else None)
 
 
 def test_frames_that_it_cannot_be_asked_about_are_dropped_with_the_reason(folder, tmp_path):
@@ -136,16 +150,9 @@ def test_the_commands_run_from_a_treebank(folder, invoke, tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_a_cluster_gives_the_same_table(precision, folder, tmp_path):
-    from distributed import LocalCluster
-
+def test_a_cluster_gives_the_same_table(precision, folder, address, tmp_path):
     options = {"model": folder, "probe": tiny.random_probe(), "precision": precision}
     here = cp.sample(tmp_path / "here", SMALL, start_token=False, **options)
     assert (here.manifest["model"]["precision_error"] > 0) == (precision != "float32")
-    local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
-    with LocalCluster(n_workers=1, processes=False, protocol="tcp", **local) as cluster:
-        address = cluster.scheduler_address
-        there = cp.sample(
-            tmp_path / "there", SMALL, scheduler=address, start_token=False, **options
-        )
+    there = cp.sample(tmp_path / "there", SMALL, scheduler=address, start_token=False, **options)
     pd.testing.assert_frame_equal(there.samples(), here.samples(), atol=1e-5)

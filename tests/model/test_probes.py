@@ -173,7 +173,6 @@ def test_train_and_eval_commands(tiny_folder, invoke, tmp_path, kind, picture):
         "--out",
         out,
     )
-    assert "already exists" in invoke("probe", "train", treebank, "--out", out, fails=True)
     printed = invoke("probe", "eval", treebank, "--probe", out, "--out", tmp_path)
     assert all(
         name in printed

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError, first_line
 from causalprobe.files.text import existing_file
 from causalprobe.files.writing import atomic
@@ -22,6 +23,7 @@ PROBE_VERSION = 1
 _DETAILS = ("fingerprint", "kind", "tree_distances", "training", "scores")
 
 
+@checks_types
 @dataclass(frozen=True, eq=False, repr=False)
 class Probe:
     """A matrix B (rank, width) that reads layer `layer`, which is `hidden_states[layer]`.
@@ -30,7 +32,7 @@ class Probe:
     run multiplies its radii by the median ‖s − d‖².
     """
 
-    B: np.ndarray
+    B: "np.ndarray"  # quoted, so that a tensor or nested lists pass the check of types
     layer: int
     model: str | None = None
     fingerprint: str | None = None
@@ -38,14 +40,19 @@ class Probe:
     tree_distances: bool = False
     training: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)
+    file: Path | None = None  # that it was loaded from
 
     def __post_init__(self) -> None:
-        B = np.asarray(self.B)
+        try:
+            B = np.asarray(self.B)
+        except (ValueError, TypeError, RuntimeError) as error:  # ragged, or on a GPU or a graph
+            raise InputError(f"A probe is a matrix of numbers ({first_line(error)}).") from error
         if B.ndim != 2 or B.dtype.kind not in "fiu":
             raise InputError(f"A probe is a matrix of numbers, not {B.dtype} of shape {B.shape}.")
         if not np.isfinite(B).all() or not B.any():
             raise InputError("The probe's matrix is all zeros or holds values that are not finite.")
         object.__setattr__(self, "B", np.ascontiguousarray(B, dtype=np.float32))
+        object.__setattr__(self, "layer", int(self.layer))
 
     def __repr__(self) -> str:
         scores = "".join(f", {name}={value:.3f}" for name, value in self.scores.items())
@@ -105,6 +112,7 @@ def _read_safetensors(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
     return B, known | {"model": metadata.get("model")}
 
 
+@checks_types
 def load_probe(
     path: str | Path,
     *,
@@ -150,4 +158,4 @@ def load_probe(
         raise InputError(f"{path} is a probe for layer {known['layer']}, not layer {layer}.")
     if tree_distances is not None:
         known["tree_distances"] = tree_distances
-    return Probe(B, **known)
+    return Probe(B, **known, file=path)

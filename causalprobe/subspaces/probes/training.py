@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
+from causalprobe.files.destination import Destination
 from causalprobe.files.writing import sha256
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import as_model
@@ -113,7 +115,7 @@ def train_probes(
     treebank: str | Path,
     *,
     seeds: Mapping[int, Sequence[int]],
-    model: str | LanguageModel = DEFAULT_MODEL,
+    model: str | Path | LanguageModel = DEFAULT_MODEL,
     dev: str | Path | None = None,
     kind: str = "distance",
     rank: int = 128,
@@ -176,10 +178,19 @@ def train_probes(
             del words  # one layer in memory at a time
 
 
+def _check_out(
+    out: str | Path | None, inputs: Sequence[str | Path | None], overwrite: bool
+) -> None:
+    """A probe is known by its own metadata, so its folder needs no ledger."""
+    if out is not None:
+        Destination(Path(out).parent, inputs, overwrite).check([Path(out).name])
+
+
+@checks_types
 def train_probe(
     treebank: str | Path,
     *,
-    model: str | LanguageModel = DEFAULT_MODEL,
+    model: str | Path | LanguageModel = DEFAULT_MODEL,
     layer: int = DEFAULT_LAYER,
     dev: str | Path | None = None,
     kind: str = "distance",
@@ -191,25 +202,34 @@ def train_probe(
     device: str = "auto",
     precision: str = "float32",
     revision: str | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
 ) -> Probe:
     """Train a distance or depth probe on a CoNLL-U file.
 
     It is scored on `dev`, or else on every tenth sentence, held out. `vectors` is a folder in
     which to keep the model's word vectors, so that a second probe needs no second pass.
     With `control` it learns meaningless trees, fixed by word type and `seed`, and is a placebo.
+    With `out`, the probe is saved as that file.
     """
+    _check_out(out, [treebank, dev], overwrite)
+    if out is not None and Path(out).exists():
+        note(f"The new probe will replace {out}.")
     (probe,) = train_probes(
         treebank,
-        seeds={layer: [seed]},
+        seeds={int(layer): [int(seed)]},
         model=model,
         dev=dev,
         kind=kind,
         rank=rank,
-        epochs=epochs,
+        epochs=epochs if epochs is None else int(epochs),
         control=control,
         vectors=vectors,
         device=device,
         precision=precision,
         revision=revision,
     )
+    if out is not None:
+        _check_out(out, [treebank, dev], overwrite)
+        probe.save(out)
     return probe

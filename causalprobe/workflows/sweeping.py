@@ -1,0 +1,203 @@
+"""`sweep`: the study at several layers."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalprobe.arguments import checks_types
+from causalprobe.files.destination import Destination
+from causalprobe.files.results import write_csv
+from causalprobe.inference.estimates import Estimate
+from causalprobe.models.language_model import LanguageModel
+from causalprobe.reporting import study_figures
+from causalprobe.reporting.blocks import Block, Picture, Table, Text, intervals
+from causalprobe.reporting.render import Printable, save_picture, write_document
+from causalprobe.reporting.wording import say
+from causalprobe.sampling.cluster import connect
+from causalprobe.sampling.folder import inputs_of, probe_count, run_to_resume
+from causalprobe.sampling.plan import Custom, check_layer
+from causalprobe.sampling.runner import Probes, open_model, open_probes, sample
+from causalprobe.settings import DEFAULT_MODEL, MAX_PROBES, Design, in_range
+from causalprobe.stimuli.items import candidate_frames, check_templates
+from causalprobe.store.means import ItemMeans
+from causalprobe.store.source import Samples
+from causalprobe.study import contrasts
+from causalprobe.study.evidence import Evidence, headline, scopes
+from causalprobe.subspaces.probes.catalog import find_probes
+from causalprobe.subspaces.probes.cautions import caution
+from causalprobe.subspaces.probes.probe import Probe
+from causalprobe.workflows.opening import open_samples
+from causalprobe.workflows.study import check_clusters
+
+SWEEP_LAYERS = (2, 4, 6, 7, 8, 10)
+TABLE, PICTURE, REPORT = "sweep.csv", "sweep.png", "report.html"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sweep(Printable):
+    table: pd.DataFrame
+    report: Path
+    warnings: tuple[str, ...] = ()
+
+    def _blocks(self) -> list[Block]:
+        warnings = [Text(warning, "warning") for warning in self.warnings]
+        return [*warnings, _by_layer(self.table), Text(f"Report: {self.report}")]
+
+
+def _by_layer(table: pd.DataFrame) -> Table:
+    rows = table[table["intervention"] == ""]
+    rows = rows.assign(
+        shown=np.where(rows["reason"] == "", intervals(rows, "estimate"), "not measurable")
+    )
+    wide = rows.pivot(index="layer", columns="quantity", values="shown")[rows["quantity"].unique()]
+    return Table(
+        "By layer, with 95% intervals",
+        wide.rename(columns=study_figures.SWEEP_QUANTITIES).reset_index(),
+    )
+
+
+def _estimates(e: Evidence) -> Iterator[tuple[str, str, Estimate]]:
+    yield "subject_effect", "", e.mean(contrasts.subject_effect(e))
+    yield "alpha", "", e.mean(contrasts.attraction(e))
+    yield "gamma", "", contrasts.gamma(e)
+    for arm in e.targeted:
+        yield "gap_change", arm, e.mean(np.subtract(*e.paired_gaps(arm)))
+        yield "alpha_ratio", arm, contrasts.alpha_ratio(e, arm)
+
+
+def _write_report(
+    table: pd.DataFrame, warnings: Sequence[str], coverage: str, name: str, out: Path
+) -> None:
+    draw: Callable[[], Any] = partial(study_figures.sweep, table)
+    picture = Picture("sweep", "Each quantity by layer, with 95% intervals.", draw)
+    rows = table[table["intervention"] != ""]
+    cells = rows[["layer", "quantity", "intervention"]].assign(
+        estimate=intervals(rows, "estimate"), note=rows["reason"]
+    )
+    blocks: list[Block] = [
+        *(Text(warning, "warning") for warning in warnings),
+        Text(
+            "UUAS is the share of parse-tree edges that the layer's probes recover. β_s and α are the "
+            "rises in agreement error when the subject's or the distractor's vector at that layer takes "
+            "the wrong number, and γ is the share of α inside the probe's subspace. The gap is the "
+            "effect of the distractor's number outside the subspace; each targeted arm's is set against "
+            "that of a control, a random move of the same length. These are plain estimates, not "
+            "corrected for the number of layers and arms; “causalprobe analyze” on a layer's folder "
+            "gives its verdicts and tests its assumptions."
+        ),
+        picture,
+        _by_layer(table),
+        Text(coverage),
+        Table("The targeted arms", cells, folded=True),
+    ]
+    save_picture(picture, out / PICTURE)
+    write_document(blocks, f"The study across the layers of {name.rsplit('/', 1)[-1]}", out)
+
+
+def _by_layers(warnings: Mapping[int, Sequence[str]]) -> tuple[str, ...]:
+    """Each warning once, with the layers that it is about."""
+    layers: dict[str, list[str]] = {}
+    for layer, own in warnings.items():
+        for warning in dict.fromkeys(own):
+            layers.setdefault(warning, []).append(str(layer))
+    return tuple(
+        f"{'Layers' if len(names) > 1 else 'Layer'} {', '.join(names)}: {warning}"
+        for warning, names in layers.items()
+    )
+
+
+def _rows(layer: int, probes: Sequence[Probe], means: ItemMeans) -> Iterator[tuple[Any, ...]]:
+    uuas = np.mean([probe.scores.get("uuas", np.nan) for probe in probes])
+    yield layer, "uuas", "", uuas, np.nan, np.nan, ""
+    for quantity, arm, estimate in _estimates(headline(scopes(means, means.probability))):
+        yield layer, quantity, arm, estimate.value, *estimate.interval(), say(estimate.problem)
+
+
+def _default_layers(model: LanguageModel) -> Sequence[int]:
+    if model.layers > max(SWEEP_LAYERS):
+        return SWEEP_LAYERS
+    return [layer * model.layers // 12 for layer in SWEEP_LAYERS]
+
+
+@checks_types
+def sweep(
+    out: str | Path,
+    design: Design | None = None,
+    *,
+    layers: Sequence[int] | None = None,
+    model: str | Path | LanguageModel = DEFAULT_MODEL,
+    revision: str | None = None,
+    probes: int | Probes = (),
+    treebank: str | Path | None = None,
+    interventions: Sequence[Custom] = (),
+    device: str = "auto",
+    precision: str = "auto",
+    start_token: bool = True,
+    scheduler: Any = None,
+    metric: str = "prob",
+    clusters: str | Sequence[str] | None = None,
+    overwrite: bool = False,
+) -> Sweep:
+    """Sample at each layer into `out`/layer-N, and write sweep.csv, sweep.png and report.html.
+
+    A layer uses its probes in `probes`, or else five, cached or trained on `treebank`; `probes`
+    may instead be their number. `layers` defaults to those of `probes`, or else to 2, 4, 6,
+    7, 8 and 10; a model with too few gets those depths in twelfths.
+    """
+    out, design, arms = Path(out), design or Design(), tuple(interventions or ())
+    reading = Samples(out, metric, clusters=clusters)
+    check_clusters(clusters, None)
+    candidate_frames(design)  # a faulty file is named before any training
+    count, opened = (
+        (int(probes), []) if isinstance(probes, int | np.integer) else (None, open_probes(probes))
+    )
+    in_range("probes", count, 1, MAX_PROBES)
+    to = Destination(out, inputs_of(design, opened, treebank), overwrite)
+    to.check([TABLE, PICTURE, REPORT])
+    given: dict[int, list[Probe]] = {}
+    for probe in opened:
+        given.setdefault(probe.layer, []).append(probe)
+    rows: list[tuple[Any, ...]] = []
+    warnings: dict[int, list[str]] = {}
+    with connect(scheduler) as client:
+        lm = open_model(model, device, precision, revision, client is not None, start_token)
+        check_templates(design, lm)
+        asked = () if layers is None else map(int, layers)
+        layers = sorted(set(asked) or set(given or _default_layers(lm)))
+        folders, counts = {layer: out / f"layer-{layer}" for layer in layers}, {}
+        for layer, folder in folders.items():
+            check_layer(lm, layer)
+            stored = run_to_resume(replace(to, folder=folder))
+            check_clusters(clusters, stored)
+            if layer not in given:
+                counts[layer] = count or probe_count(stored)
+        given |= find_probes(lm, counts, treebank)
+        for layer, folder in folders.items():
+            sample(
+                folder,
+                design,
+                model=lm,
+                probe=given[layer],
+                interventions=arms,
+                device=device,
+                scheduler=client,
+                overwrite=overwrite,
+            )
+            means = open_samples(replace(reading, source=folder))
+            rows += _rows(layer, given[layer], means)
+            warnings[layer] = [*filter(None, map(caution, given[layer])), *means.notes]
+    table = pd.DataFrame(
+        rows,
+        columns=["layer", "quantity", "intervention", "estimate", "ci_low", "ci_high", "reason"],
+    )
+    result = Sweep(table, out / REPORT, _by_layers(warnings))
+    coverage = f"The factors that the intervals count: {', '.join(means.factors)}."
+    with to.staging() as stage:
+        write_csv(stage / TABLE, table)
+        _write_report(table, result.warnings, coverage, lm.name, stage)
+    return result
