@@ -29,7 +29,7 @@ def compared_pairs(pairs: pd.DataFrame, factors: Factors) -> tuple[pd.DataFrame,
     scorings = {key: own.set_index("pair")[list(TESTED)] for key, own in pairs.groupby(SCORING)}
     sides = [
         scorings[scoring]
-        .join(scorings[reference], rsuffix="_reference")
+        .join(scorings[reference].add_suffix("_reference"))
         .dropna()
         .assign(**dict(zip(COMPARISON, (*scoring, against), strict=True)))
         for scoring, reference, against in _comparisons(pairs)

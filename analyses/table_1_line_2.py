@@ -1,0 +1,93 @@
+"""Table 1's line 2, if BERT's logits are read at the verb's index among words, not among pieces.
+
+The two are the same wherever every word is one piece, so line 1's errors are taken from
+table-1.csv (reproduce_paper.py) and only the other sentences are run. Reading those at the piece
+must give our own line 2 again.
+"""
+
+import numpy as np
+import pandas as pd
+import torch
+import transformers
+from inputs import DATA, REPORTS
+
+import causalprobe as cp
+from causalprobe.files.results import write_csv
+from causalprobe.sampling.metrics import Scorer
+from causalprobe.sampling.scores import has_single_pieces
+from causalprobe.stimuli.differences import Difference
+from causalprobe.stimuli.layouts.reading import read_files
+from causalprobe.stimuli.pairs import as_sentences
+from causalprobe.stimuli.pieces import Unusable, mask, other_form, split
+from causalprobe.stimuli.verbs import english_verbs, verb_list
+
+FILES = [DATA / "marvin-linzen" / f"{name}.tsv" for name in ("prep_anim", "prep_inanim")]
+PAIRS = [as_sentences(pair) for pair in read_files(FILES)]
+
+
+def questions(tokenizer):
+    """The pairs whose verb is one piece in both forms."""
+    for pair in PAIRS:
+        difference = Difference.of(pair.good, pair.bad)
+        (right,), (wrong,) = difference.good, difference.bad
+        good, bad = split(tokenizer, pair.good), split(tokenizer, pair.bad)
+        try:
+            piece = good.position(right.span(), "verb")
+            tokens = good.ids[piece], other_form(good, bad, wrong.span(), piece)
+        except Unusable:
+            continue
+        yield {
+            "ids": mask(tokenizer, good, piece, 512),
+            "piece": piece,
+            "word": 1 + len(pair.good[: right.start()].split()),  # after [CLS]
+            "tokens": tokens,
+            "forms": (right[0], wrong[0]),
+            "whole": has_single_pieces(good),
+        }
+
+
+def errors(model, asked, index):
+    known, scorer = english_verbs(), Scorer(verb_list(model.tokenizer, None, ()), asked["tokens"])
+    passes = list(dict.fromkeys(zip(asked["ids"], asked[index], strict=True)))
+    logits = {}
+    for batch, rows in model.predict(*zip(*passes, strict=True), scorer.tokens):
+        logits |= {passes[place]: row for place, row in zip(batch, rows, strict=True)}
+    for ids, at, tokens, forms in asked[["ids", index, "tokens", "forms"]].to_numpy():
+        plural = forms[::-1] in known
+        own = scorer(logits[ids, at][None], plural, tokens[::-1] if plural else tokens)
+        on_list = plural or forms in known
+        yield {"sd": float(own["sd"]), "pmv": float(own["pmv"]) if on_list else np.nan}
+
+
+torch.set_grad_enabled(False)
+model = cp.load_model("bert-base-cased", precision="float32")
+asked = pd.DataFrame(questions(model.tokenizer))
+uncased = transformers.AutoTokenizer.from_pretrained("google-bert/bert-base-uncased")
+shifted = {
+    "cased": (asked["word"] != asked["piece"]).sum(),
+    "uncased": sum(own["word"] != own["piece"] for own in questions(uncased)),
+}
+table_1 = pd.read_csv(REPORTS / "paper" / "table-1.csv").set_index(["line", "metric"])
+rows = []
+for index in ("piece", "word"):
+    others = pd.DataFrame(errors(model, asked[~asked["whole"]], index))
+    for metric in ("sd", "pmv"):
+        rate, count = table_1.loc[(1, metric), ["error", "scored"]]
+        scored = int(count + others[metric].count())
+        rows.append(
+            {
+                "read_at": index,
+                "metric": metric,
+                "paper": table_1.loc[(2, metric), "paper"],
+                "error": (rate * count + others[metric].sum()) / scored,
+                "scored": scored,
+                "shifted_sentences": shifted["cased"],
+                "shifted_sentences_uncased": shifted["uncased"],
+            }
+        )
+table = pd.DataFrame(rows)
+print(table.to_string(index=False))
+ours = table.query("read_at == 'piece'").set_index("metric")[["error", "scored"]]
+if not np.allclose(ours, table_1.loc[2].loc[ours.index, list(ours)], rtol=0, atol=1e-4):
+    raise SystemExit("Reading at the piece does not give table-1.csv's line 2.")
+write_csv(REPORTS / "paper" / "table-1-line-2.csv", table)
