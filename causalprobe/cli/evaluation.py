@@ -52,6 +52,7 @@ def evaluate(
     start_token: o.StartToken = True,
     device: o.Device = "auto",
     precision: Annotated[str, Option(help="auto (float32), float16 or bfloat16.")] = "auto",
+    overwrite: o.Overwrite = False,
 ) -> None:
     """Measure errors on minimal pairs, with no intervention."""
     out = out or Path("runs", "evaluation")
@@ -79,6 +80,7 @@ def evaluate(
             start_token=start_token,
             device=device,
             precision=precision,
+            overwrite=overwrite,
         )
     )
     print(f"Written to {out}.")

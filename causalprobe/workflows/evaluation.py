@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
+from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
+from causalprobe.files.destination import Destination, discard
 from causalprobe.files.results import write_csv
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import as_model, full_name
@@ -24,7 +27,7 @@ from causalprobe.stimuli.pair_table import SENTENCE, other_columns, sentence_col
 from causalprobe.stimuli.pairs import Pair, as_sentences, frame_pairs, word_comparisons
 from causalprobe.stimuli.perturbations import choose_changes, perturbed
 from causalprobe.store.question import column_names
-from causalprobe.study.error_rates import breakdown, error_rates
+from causalprobe.study.error_rates import BINS, breakdown, error_rates
 from causalprobe.study.pair_comparisons import CLEAN, COMPARISON, SCORING, TESTED, compared_pairs
 from causalprobe.study.pair_factors import Factors
 from causalprobe.workflows.testing import paired_test
@@ -50,8 +53,7 @@ class Evaluation(Printable):
         ]
 
 
-def _given_pairs(files: str | Path | Sequence[str | Path], design: Design) -> list[Pair]:
-    paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
+def _given_pairs(paths: Sequence[Path], design: Design) -> list[Pair]:
     if paths and (design.lexicon or design.templates or design.stimuli or design.items):
         raise InputError(
             "Give files of pairs, or a lexicon, templates, stimuli and items, not both."
@@ -164,6 +166,19 @@ def _tests(pairs: pd.DataFrame, factors: Factors) -> tuple[pd.DataFrame, list[st
     return tests.assign(held_fixed=wording.held_fixed(tests, fixed)), notes
 
 
+def _write(to: Destination, tables: Sequence[pd.DataFrame]) -> None:
+    """An earlier evaluation's table goes when this one has none; the tests.csv of `test` stays."""
+    with to.staging() as stage:
+        for name, table in zip(FILES, tables, strict=True):
+            if len(table):
+                write_csv(stage / name, table)
+            elif to.is_ours(name):
+                with (to.folder / name).open(encoding="utf-8") as earlier:
+                    if set(SCORING) <= set(earlier.readline().strip().split(",")):
+                        discard(stage, name)
+
+
+@checks_types
 def evaluate(
     files: str | Path | Sequence[str | Path] = (),
     out: str | Path | None = None,
@@ -179,6 +194,7 @@ def evaluate(
     start_token: bool = True,
     device: str = "auto",
     precision: str = "auto",
+    overwrite: bool = False,
 ) -> Evaluation:
     """The error on minimal pairs, by condition.
 
@@ -194,7 +210,8 @@ def evaluate(
     design, models = design or Design(), _named(model)
     if score is not None:
         one_of("score", score, ("word", "sentence"))
-    changes, given = choose_changes(perturb, prefixes), _given_pairs(files, design)
+    paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
+    changes, given = choose_changes(perturb, prefixes), _given_pairs(paths, design)
     load = partial(
         as_model, device=device, revision=revision, precision=precision, start_token=start_token
     )
@@ -207,6 +224,10 @@ def evaluate(
     clean, notes = _prepared(given, score, as_is)
     described = other_columns(clean, [*SENTENCE, *SCORING, *(own.name for own in fields(Score))])
     of_rates, of_tests = _factors(clean, described, clusters)
+    inputs = [*paths, design.lexicon, design.stimuli, design.verbs, prefixes]
+    if to := None if out is None else Destination(Path(out), inputs, overwrite):
+        has_counts, has_regions = bool(BINS.keys() & described), any(pair.item for pair in clean)
+        to.check(compress(FILES, (True, True, has_counts, has_regions, changes or len(models) > 1)))
     versions = {CLEAN: clean} | {
         name: [perturbed(pair, name, change, design.seed) for pair in clean]
         for name, change in changes.items()
@@ -223,8 +244,6 @@ def evaluate(
     notes += [*wording.dropped_pairs(errors), *wording.lost_cues(changes)]
     notes += [*wording.untested(pairs, tests), *cautions]
     tables = errors, pairs, by_counts, regions, tests
-    if out is not None:
-        for name, table in zip(FILES, tables, strict=True):
-            if len(table):
-                write_csv(Path(out, name), table)
+    if to:
+        _write(to, tables)
     return Evaluation(*tables, notes)

@@ -205,6 +205,19 @@ def test_the_paired_tests_are_those_of_test_on_pairs_csv(model, gpt2, invoke, tm
     assert (null["estimate"], null["verdict"]) == (0, "inconclusive")
 
 
+def test_an_evaluation_replaces_an_earlier_one_whole_and_never_its_input(model, tmp_path):
+    file, out = agreeing(tmp_path), tmp_path / "e"
+    cp.evaluate(file, out, model=model, perturb="typos")
+    assert (out / "tests.csv").exists()
+    cp.evaluate(file, out, model=model)
+    assert not (out / "tests.csv").exists()
+    cp.paired_test(out / "pairs.csv", out, outcome="margin")
+    cp.evaluate(file, out, model=model)
+    assert (out / "tests.csv").exists()
+    with pytest.raises(cp.InputError, match="own input"):
+        cp.evaluate(out / "pairs.csv", out, model=model)
+
+
 def test_bert_loses_its_margin_with_the_start_of_the_sentence(bert, tmp_path):
     tests = cp.evaluate(agreeing(tmp_path), model=bert, perturb="truncate", clusters="noun").tests
     assert list(tests.query("outcome == 'margin'")["verdict"]) == ["lower"]
