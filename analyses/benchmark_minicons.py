@@ -37,6 +37,8 @@ class Minicons:
         else:
             self.scorer = scorer.MaskedLMScorer(model.name, "cpu")
             self.options, self.sizes = {"PLL_metric": "within_word_l2r"}, (2, 4, 8)
+            # minicons 0.3.39 calls the tokenizer by a name that transformers 5 has dropped.
+            self.scorer.tokenizer.batch_encode_plus = self.scorer.tokenizer.__call__
 
     def __call__(self, sentences, size):
         ordered = sorted(set(sentences), key=lambda text: len(self.scorer.tokenizer.encode(text)))

@@ -1,4 +1,4 @@
-"""`evaluate`'s results, as tables and sentences."""
+"""`evaluate`'s results, as tables."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -8,23 +8,21 @@ import pandas as pd
 from causalprobe.arms import POOLED
 from causalprobe.reporting import family
 from causalprobe.reporting.blocks import Block, Table, Text, intervals
-from causalprobe.reporting.wording.phrases import counted
+from causalprobe.reporting.wording import evaluation as wording
 from causalprobe.store.schema import OUTCOMES
 from causalprobe.study.pair_comparisons import CLEAN, COMPARISON, SCORING
-
-MANY = 0.1  # the share of dropped pairs at which the other score is worth a mention
-_EFFECTS = {
-    "sd": "Paired change in error (sd)",
-    "margin": "Paired change in margin, in nats (a family of its own)",
-}
-_SCORES = {
-    "word": "Each pair is scored at its one differing word.",
-    "sentence": "Each pair is scored on all its pieces, and a suite's item by its formulas.",
-}
 
 
 def _varying(table: pd.DataFrame, names: Sequence[str]) -> list[str]:
     return [name for name in names if table[name].nunique() > 1]
+
+
+def _short(table: pd.DataFrame, models: Collection[str]) -> pd.DataFrame:
+    """With the models' names less their owners or folders, unless two would then be the same."""
+    short = {model: model.rstrip("/").rpartition("/")[2] for model in models}
+    if len(set(short.values())) < len(short):
+        return table
+    return table.replace({"model": short, "against": short})
 
 
 def _rates(caption: str, rates: pd.DataFrame, labels: Sequence[str]) -> Table:
@@ -55,6 +53,8 @@ def _reasons(pairs: pd.DataFrame) -> Iterator[Block]:
 def error_blocks(
     errors: pd.DataFrame, breakdown: pd.DataFrame, pairs: pd.DataFrame
 ) -> Iterator[Block]:
+    models = errors["model"].unique()
+    errors, breakdown, pairs = (_short(table, models) for table in (errors, breakdown, pairs))
     scorings = _varying(errors, SCORING)
     repeats = bool(scorings) and pairs["condition"].nunique() == 1
     shown = errors[errors["condition"] == POOLED] if repeats else errors
@@ -63,68 +63,16 @@ def error_blocks(
     for by, own in clean.groupby("by", sort=False):
         labels = [*_varying(own, ["model", "condition"]), by]
         yield _rates(f"By {by}", own.rename(columns={"level": by}), labels)
-    kinds = pd.concat([errors["interval"], clean["interval"]]).astype(str)
-    named = kinds.str.replace(r" \(\d+\)", "", regex=True).str.replace(
-        ", (?!ign)", " × ", regex=True
+    yield from map(
+        Text, wording.methods(errors, pd.concat([errors["interval"], clean["interval"]]))
     )
-    yield Text(f"Intervals: {'; '.join(filter(None, named.unique())) or 'none'}.")
-    yield Text(_SCORES[errors["score"].iloc[0]])
-    for model, start in errors[["model", "start_token"]].drop_duplicates().to_numpy():
-        if start:
-            yield Text(f"{model} is given the start token {start}; --no-start-token omits it.")
     yield from _reasons(pairs)
 
 
-def test_blocks(tests: pd.DataFrame) -> Iterator[Block]:
-    for outcome, own in tests.groupby("outcome", sort=False):
+def test_blocks(tests: pd.DataFrame, models: Collection[str]) -> Iterator[Block]:
+    """The conventional tests are left to tests.csv, since the labels need the room."""
+    shown = _short(tests, models).assign(**dict.fromkeys(tests.filter(like="_ignoring_clusters")))
+    for outcome, own in shown.groupby("outcome", sort=False):
         by = [name for name in COMPARISON if name == "against" or own[name].nunique() > 1]
         by = COMPARISON if by == ["against"] else by
-        yield from family.blocks(own.assign(condition=""), by, _EFFECTS[outcome])
-
-
-def changed_sentences(changed: int, pairs: int) -> Iterator[str]:
-    if changed:
-        yield (
-            f"A capital or a full stop was added to {changed:,} of {counted(pairs, 'pair')}, which "
-            "can move the error a long way; --as-is scores them as written."
-        )
-
-
-def dropped_pairs(errors: pd.DataFrame) -> Iterator[str]:
-    pooled = errors[(errors["condition"] == POOLED) & (errors["metric"] == "sd")]
-    clean = pooled[(pooled["perturbation"] == CLEAN) & (pooled["score"] == "word")]
-    for model, scored, unscored in clean[["model", "scored", "unscored"]].to_numpy():
-        if unscored >= MANY * (scored + unscored):
-            yield (
-                f"--score word leaves out {unscored:,} of {counted(scored + unscored, 'pair')} for "
-                f"{model}, and the rest need not be typical. --score sentence takes words of "
-                "several pieces, pairs that differ in several words, and any suite's formulas."
-            )
-
-
-def split_items(has_suites: bool, score: str) -> Iterator[str]:
-    if has_suites and score == "word":
-        yield (
-            "Under --score word each comparison of a suite counts alone. SyntaxGym's accuracy, for "
-            "which all of an item's must hold, needs --score sentence."
-        )
-
-
-def lost_cues(perturbations: Collection[str]) -> Iterator[str]:
-    if names := [name for name in ("shuffle", "truncate") if name in perturbations]:
-        yield (
-            f"After {' or '.join(names)}, the words that made a sentence the right one may be moved "
-            "or gone. A rise in error then shows that the model uses them, and is no fault."
-        )
-
-
-def untested(pairs: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
-    models, changes = pairs["model"].nunique(), pairs["perturbation"].nunique() - 1
-    wanted = models * changes + models * (models - 1) // 2
-    if missing := wanted - int((tests["outcome"] == "sd").sum()):
-        yield f"In {counted(missing, 'comparison')}, no pair was scored on both sides."
-
-
-def held_fixed(tests: pd.DataFrame, names: Sequence[str]) -> pd.Series:
-    """`held_fixed`, with the factors that were left out for their few levels."""
-    return tests["held_fixed"].map(lambda own: ", ".join(filter(None, [own, *names])))
+        yield from family.blocks(own.assign(condition=""), by, wording.EFFECTS[outcome])

@@ -78,15 +78,18 @@ def _bin_label(start: int, following: int | None) -> str:
 
 
 def breakdown(pairs: pd.DataFrame, factors: Factors) -> pd.DataFrame:
-    """Each condition's errors by attractors and by distance, where its pairs count them."""
+    """Errors by attractors and by distance, where the pairs count them; pooled, then by condition."""
     rows = []
     for by, starts in BINS.items():
         if by not in pairs:
             continue
         counts = pd.to_numeric(pairs[by], errors="coerce").astype(float)
         counted = pairs[(counts >= starts[0]) & (counts % 1 == 0)]
-        bins = np.digitize(counts[counted.index], starts) - 1
-        for (condition, place), own in counted.groupby([counted["condition"], bins]):
-            level = _bin_label(starts[place], (*starts, None)[place + 1])
-            rows += [(condition, by, level, *rate) for rate in _rates(own, factors)]
+        conditions = list(counted.groupby("condition"))
+        if len(conditions) > 1:
+            conditions.insert(0, (POOLED, counted))
+        for condition, group in conditions:
+            for place, own in group.groupby(np.digitize(counts[group.index], starts) - 1):
+                level = _bin_label(starts[place], (*starts, None)[place + 1])
+                rows += [(condition, by, level, *rate) for rate in _rates(own, factors)]
     return pd.DataFrame(rows, columns=["condition", "by", "level", *RATE])

@@ -14,10 +14,12 @@ from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination, discard
 from causalprobe.files.results import write_csv
 from causalprobe.models.language_model import LanguageModel
-from causalprobe.models.loading import as_model, full_name
-from causalprobe.reporting import evaluation as wording
+from causalprobe.models.loading import full_name
+from causalprobe.models.unpatchable import for_scoring
 from causalprobe.reporting.blocks import Block, Text
+from causalprobe.reporting.evaluation import error_blocks, test_blocks
 from causalprobe.reporting.render import Printable
+from causalprobe.reporting.wording import evaluation as wording
 from causalprobe.sampling.agreement import score_words
 from causalprobe.sampling.scores import Score
 from causalprobe.sampling.sentences import region_surprisals, score_sentences
@@ -47,8 +49,8 @@ class Evaluation(Printable):
 
     def _blocks(self) -> list[Block]:
         return [
-            *wording.error_blocks(self.errors, self.breakdown, self.pairs),
-            *wording.test_blocks(self.tests),
+            *error_blocks(self.errors, self.breakdown, self.pairs),
+            *test_blocks(self.tests, self.errors["model"].unique()),
             *(Text(note, "warning") for note in self.notes),
         ]
 
@@ -104,6 +106,7 @@ class _Scoring(NamedTuple):
     pairs: pd.DataFrame  # a row for each version of each pair
     regions: pd.DataFrame
     settings: pd.DataFrame
+    caution: str | None
 
 
 def _score(
@@ -131,7 +134,7 @@ def _score(
         "precision": model.precision,
     }
     table = table.assign(model=name, perturbation=perturbations)
-    return _Scoring(table, pd.DataFrame(regions), pd.DataFrame([settings]))
+    return _Scoring(table, pd.DataFrame(regions), pd.DataFrame([settings]), model.caution)
 
 
 def _by_scoring(pairs: pd.DataFrame, rates: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
@@ -213,7 +216,7 @@ def evaluate(
     paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
     changes, given = choose_changes(perturb, prefixes), _given_pairs(paths, design)
     load = partial(
-        as_model, device=device, revision=revision, precision=precision, start_token=start_token
+        for_scoring, device=device, revision=revision, precision=precision, start_token=start_token
     )
     # Several are each tried before any is scored, and loaded again, so that only one is held.
     if len(models) == 1:
@@ -233,16 +236,15 @@ def evaluate(
         for name, change in changes.items()
     }
     scorings = [_score(name, load(own), versions, score, design) for name, own in models.items()]
-    pairs, regions, settings = (
-        pd.concat(tables, ignore_index=True) for tables in zip(*scorings, strict=True)
-    )
+    *by_model, of_precision = zip(*scorings, strict=True)
+    pairs, regions, settings = (pd.concat(tables, ignore_index=True) for tables in by_model)
     pairs = pairs.join(pd.concat([described] * len(versions) * len(models), ignore_index=True))
 
     errors = _by_scoring(pairs, partial(error_rates, factors=of_rates)).merge(settings)
     by_counts = _by_scoring(pairs, partial(breakdown, factors=of_rates))
     tests, cautions = _tests(pairs, of_tests)
     notes += [*wording.dropped_pairs(errors), *wording.lost_cues(changes)]
-    notes += [*wording.untested(pairs, tests), *cautions]
+    notes += [*wording.untested(pairs, tests), *cautions, *filter(None, of_precision)]
     tables = errors, pairs, by_counts, regions, tests
     if to:
         _write(to, tables)

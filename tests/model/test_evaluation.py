@@ -20,10 +20,24 @@ import causalprobe as cp
 from causalprobe.study.error_rates import breakdown
 from causalprobe.study.pair_factors import Factors
 
-NOUNS = (
-    "pilot king doctor actor boy girl author surgeon farmer senator teacher officer manager "
-    "customer dancer architect"
-).split()
+NOUNS = [
+    "pilot",
+    "king",
+    "doctor",
+    "actor",
+    "boy",
+    "girl",
+    "author",
+    "surgeon",
+    "farmer",
+    "senator",
+    "teacher",
+    "officer",
+    "manager",
+    "customer",
+    "dancer",
+    "architect",
+]
 
 
 @pytest.fixture(scope="module")
@@ -218,6 +232,40 @@ def test_an_evaluation_replaces_an_earlier_one_whole_and_never_its_input(model, 
         cp.evaluate(out / "pairs.csv", out, model=model)
 
 
+def test_only_our_own_files_are_replaced_unless_asked(model, invoke, tmp_path):
+    file, out = agreeing(tmp_path), tmp_path / "e"
+    out.mkdir()
+    released = "condition,sentence_good,sentence_bad,subject,distractor,prob,sd,pmv,evv"
+    (out / "pairs.csv").write_text(f"{released},single_pieces,reason\n")
+    (out / "evaluation.csv").write_text("my notes\n")
+    with pytest.raises(cp.InputError, match=r"evaluation\.csv is not causalprobe's"):
+        cp.evaluate(file, out, model=model)
+    assert (out / "evaluation.csv").read_text() == "my notes\n"
+    (out / "evaluation.csv").rename(out / "tests.csv")
+    cp.evaluate(file, out, model=model)
+    assert (out / "tests.csv").read_text() == "my notes\n"
+    assert len(pd.read_csv(out / "pairs.csv")) == 32
+    invoke("evaluate", file, "--model", model.name, "--perturb=typos", "--out", out, "--overwrite")
+    assert set(pd.read_csv(out / "tests.csv")["perturbation"]) == {"typos"}
+
+
+def test_bart_is_scored_although_it_cannot_be_patched(tmp_path):
+    sizes = {"decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}
+    folder = tiny.save_model(tmp_path / "model", "bart", **sizes)
+    file = save_pairs(tmp_path, ("The dog is old.", "The dog are old."))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    ids = tokenizer("The dog [MASK] old.", return_tensors="pt")["input_ids"]
+    with torch.no_grad():
+        logits = unmodified(folder)(input_ids=ids).logits[0, 3]
+    right, wrong = logits[tokenizer.convert_tokens_to_ids(["is", "are"])].tolist()
+    margin = cp.evaluate(file, model=folder).pairs["margin"][0]
+    assert margin == pytest.approx(right - wrong, abs=1e-3)
+    for path in (tmp_path / "model").glob("*token*"):
+        path.unlink()
+    with pytest.raises(cp.InputError):
+        cp.evaluate(file, model=folder)
+
+
 def test_bert_loses_its_margin_with_the_start_of_the_sentence(bert, tmp_path):
     tests = cp.evaluate(agreeing(tmp_path), model=bert, perturb="truncate", clusters="noun").tests
     assert list(tests.query("outcome == 'margin'")["verdict"]) == ["lower"]
@@ -240,12 +288,17 @@ def test_errors_by_attractors_are_clustered_by_document():
             list(fit.conf_int().iloc[0]), abs=0.004
         )
         assert rate["interval"] == "clustered by document (60)"
+    halves = breakdown(pairs.assign(condition=np.where(document < 20, "a", "b")), Factors())
+    halves = halves.query("metric == 'sd'").set_index("condition")
+    assert list(halves.loc["all", "error"]) == list(rates["error"])
+    assert list(halves["scored"]) == [600, 600, 200, 200, 400, 400]
 
 
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"score": "words"}, "choose one of word, sentence"),
+        ({"as_is": "no"}, "as_is"),
         ({"perturb": "typo"}, "choose one of typos"),
         ({"prefixes": "p.txt"}, "--perturb prefix"),
         ({"clusters": "verb"}, "no column verb"),
