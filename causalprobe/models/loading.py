@@ -51,7 +51,8 @@ _OWNERS = {
 
 def full_name(name: str | Path) -> str:
     name = str(name)
-    if "/" in name or Path(name).exists():
+    # A folder of results is often named after its model, and must not stand in for it.
+    if "/" in name or Path(name, "config.json").exists():
         return name
     return next((f"{owner}/{name}" for p, owner in _OWNERS.items() if name.startswith(p)), name)
 

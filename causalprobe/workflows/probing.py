@@ -13,6 +13,7 @@ from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination, discard
 from causalprobe.files.results import write_csv
+from causalprobe.files.writing import sha256
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import as_model
 from causalprobe.reporting import study_figures
@@ -91,8 +92,15 @@ def _with_control_trees(vectors: WordVectors, seed: int) -> WordVectors:
     return replace(vectors, trees=control_trees(vectors.trees, seed))
 
 
-def _warnings(probe: Probe, own: float, of_chain: float, learned_from: int) -> Iterator[str]:
+def _warnings(
+    probe: Probe, treebank: Path, own: float, of_chain: float, learned_from: int
+) -> Iterator[str]:
     main = MAIN_SCORE[probe.kind]
+    if treebank.is_file() and probe.training.get("sha256") == sha256(treebank):
+        yield (
+            f"The probe was trained on {treebank.name}, so these scores flatter it; score it on "
+            "other sentences."
+        )
     if warning := caution(replace(probe, scores={main: own, f"chain_{main}": of_chain})):
         yield warning
     if learned_from < FEW_SENTENCES:
@@ -199,5 +207,5 @@ def evaluate_probe(
         len(test.trees),
         test.skipped,
         selectivity=own[main] - of_control[main] if comparable else math.nan,
-        warnings=tuple(_warnings(probe, own[main], of_chain[main], learned_from)),
+        warnings=tuple(_warnings(probe, Path(treebank), own[main], of_chain[main], learned_from)),
     )

@@ -132,6 +132,13 @@ def test_a_faulty_file_is_refused_with_its_cause(content, message, tmp_path):
         item_means(tmp_path / "samples.csv")
 
 
+def test_row_numbers_as_items_are_refused_long_before_the_limit(table, monkeypatch):
+    monkeypatch.setattr("causalprobe.store.reduce.SPARSE_CELLS", len(table) // 2)
+    assert len(item_means(table).items) < len(table)
+    with pytest.raises(cp.InputError, match="rows has an item of its own"):
+        item_means(table.assign(item=range(len(table))))
+
+
 def test_rows_that_are_left_out_are_counted(table):
     one = (
         (table["item"] == table["item"][0])

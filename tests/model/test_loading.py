@@ -130,6 +130,14 @@ def test_a_cached_model_loads_at_each_revision_without_the_hub(cut_off, model, c
         assert earlier.revision == "b" * 40 and earlier.fingerprint != model.fingerprint
 
 
+def test_only_a_models_folder_hides_a_short_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "gpt2").mkdir()
+    assert loading.full_name("gpt2") == "openai-community/gpt2"
+    (tmp_path / "gpt2" / "config.json").touch()
+    assert loading.full_name("gpt2") == "gpt2"
+
+
 def test_a_folder_has_no_revisions(tiny_folder):
     with pytest.raises(cp.InputError, match="only a model on the hub has revisions"):
         cp.load_model(tiny_folder, revision="main")

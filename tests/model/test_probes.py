@@ -179,6 +179,8 @@ def test_train_and_eval_commands(tiny_folder, invoke, tmp_path, kind, picture):
         for name in (f"{kind} probe, layer 2", "layer 0", "left-to-right chain", "control probe")
     )
     assert "too few sentences to learn from (10)" in printed and "Selectivity" not in printed
+    other = word_salad(tmp_path / "other.conllu", 4, heads=(3, 3, 0, 3, 3))
+    assert "flatter" in printed and "flatter" not in str(cp.evaluate_probe(other, probe=out))
     assert (tmp_path / picture).stat().st_size > 10_000
 
 
@@ -291,4 +293,5 @@ def test_eval_says_how_far_a_probe_beats_its_control(model, tmp_path, monkeypatc
         uuas["control probe, on its own meaningless trees"],
     )
     assert result.selectivity == real - control and real > uuas["control probe"]
-    assert "Selectivity" in str(result) and not result.warnings
+    (warning,) = result.warnings
+    assert "Selectivity" in str(result) and "was trained on t.conllu" in warning
