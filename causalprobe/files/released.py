@@ -52,7 +52,7 @@ def _of_analysis(folder: Path) -> set[str]:
     return {"analysis.json", *tables, *(["posterior.nc"] if "fit" in steps else [])}
 
 
-def _is_probe(path: Path) -> bool:
+def is_probe(path: Path) -> bool:
     try:
         with safe_open(path, "numpy") as file:
             return file.keys() == ["B"] and {"format_version", "layer"} <= set(
@@ -76,4 +76,4 @@ def is_recognised(folder: Path, name: str) -> bool:
         return any(name in _text(folder / r) and is_recognised(folder, r) for r in _REPORTS)
     if name == "truth.csv":
         return "simulation" in _record(folder / "manifest.json")
-    return name in _of_analysis(folder) or _is_probe(path)
+    return name in _of_analysis(folder) or is_probe(path)

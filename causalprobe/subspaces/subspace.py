@@ -11,6 +11,18 @@ from causalprobe.errors import InputError
 RANK_TOLERANCE = 1e-5  # singular values below this share of the largest are float32 noise
 
 
+def _oblique_inverse(B: np.ndarray, along: np.ndarray, name: str) -> np.ndarray:
+    """The right inverse of B whose columns lie in the span of `along`."""
+    overlap = B @ along
+    least = RANK_TOLERANCE * np.linalg.norm(B, 2) * np.linalg.norm(along, 2)
+    if along.shape[1] != len(B) or np.linalg.matrix_rank(overlap, tol=least) < len(B):
+        raise InputError(
+            f"{name} makes no projection: its read and write must be of one rank, and what is "
+            "written must be readable."
+        )
+    return along @ np.linalg.inv(overlap)
+
+
 @dataclass(frozen=True)
 class Subspace:
     """`read` gives a vector's coordinates in the subspace, and `write` a vector that has them.
@@ -24,9 +36,12 @@ class Subspace:
     write: Tensor  # (W, rank)
 
     @classmethod
-    def of(cls, matrix: np.ndarray) -> "Subspace":
-        """A deficient matrix is replaced by one of full rank that gives the same distances.
+    def of(
+        cls, matrix: np.ndarray, along: np.ndarray | None = None, name: str = "The probe"
+    ) -> "Subspace":
+        """The subspace that `matrix` reads, written `along` (W, rank) if it is oblique.
 
+        A deficient matrix is replaced by one of full rank that gives the same distances.
         Otherwise part of each random move would point where no hidden vector can go.
         """
         B = matrix.astype(np.float64)
@@ -34,14 +49,15 @@ class Subspace:
         rank = int((sigma > RANK_TOLERANCE * sigma[0]).sum())
         if rank == B.shape[1]:
             raise InputError(
-                f"The probe has full rank ({rank}), so nothing lies outside its subspace and the "
-                "swaps that measure α and γ would change nothing; use a probe of lower rank."
+                f"{name} has full rank ({rank}), so nothing lies outside its subspace and there is "
+                "nothing to compare it with; use one of lower rank."
             )
-        if rank < 2:
+        if rank < 2 and name == "The probe":
             raise InputError("The probe has rank 1, and the cones need at least two dimensions.")
         if rank < len(B):
             B = sigma[:rank, None] * rows[:rank]
-        return cls(torch.from_numpy(B), torch.from_numpy(np.linalg.pinv(B)))
+        write = np.linalg.pinv(B) if along is None else _oblique_inverse(B, along, name)
+        return cls(torch.from_numpy(B), torch.from_numpy(write))
 
     @property
     def rank(self) -> int:

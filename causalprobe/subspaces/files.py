@@ -1,0 +1,127 @@
+"""A subspace in a file: a vector or matrix of the user's, or one that `patch` learned."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from causalprobe.errors import InputError, first_line
+from causalprobe.files.text import existing_file
+from causalprobe.files.writing import atomic
+from causalprobe.subspaces.subspace import Subspace
+
+SUBSPACE_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """A subspace as the user gave it, before the model's width is known."""
+
+    name: str
+    read: np.ndarray  # a vector, or a matrix either way round
+    write: np.ndarray | None = None  # only for an oblique one
+    layer: int | None = None  # these three are None where the file does not say
+    component: str | None = None
+    fingerprint: str | None = None
+    caution: str | None = None  # what every result that rests on it must say
+
+    def __post_init__(self) -> None:
+        for matrix in (self.read, *([] if self.write is None else [self.write])):
+            if matrix.ndim not in (1, 2) or matrix.dtype.kind not in "fiu":
+                raise InputError(
+                    f"{self.name} holds {matrix.dtype} of shape {matrix.shape}, not a vector or "
+                    "matrix of numbers."
+                )
+            if not np.isfinite(matrix).all() or not matrix.any():
+                raise InputError(f"{self.name} is all zeros or holds values that are not finite.")
+
+    @property
+    def sha256(self) -> str:
+        parts = (x.astype(np.float32).tobytes() for x in (self.read, self.write) if x is not None)
+        return hashlib.sha256(b"".join(parts)).hexdigest()
+
+    def _rows(self, matrix: np.ndarray, width: int) -> np.ndarray:
+        if width not in matrix.shape:
+            raise InputError(
+                f"{self.name} has shape {matrix.shape}, but the model's vectors have width {width}."
+            )
+        return np.atleast_2d(matrix if matrix.shape[-1] == width else matrix.T)
+
+    def subspace(self, width: int) -> Subspace:
+        write = None if self.write is None else self._rows(self.write, width).T
+        return Subspace.of(self._rows(self.read, width), write, self.name)
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """A safetensors file's tensors and metadata."""
+    with safetensors.safe_open(path, "pt") as file:
+        return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
+
+
+def _arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    with path.open("rb") as file:
+        head = file.read(9)
+    if head.startswith(b"\x93NUMPY"):
+        return {"": np.load(path, allow_pickle=False)}, {}
+    if head[8:] == b"{":
+        tensors, metadata = read_tensors(path)
+    else:
+        loaded, metadata = torch.load(path, map_location="cpu", weights_only=True), {}
+        tensors = loaded if isinstance(loaded, Mapping) else {"": loaded}  # type: ignore[assignment]
+    arrays = {
+        str(name): (x.double() if x.is_floating_point() else x).detach().numpy()
+        for name, x in tensors.items()
+        if isinstance(x, Tensor)
+    }
+    return arrays, metadata
+
+
+def read_subspace(path: str | Path) -> Given:
+    """`.npy`, safetensors or a weights-only `.pt`: one array, a linear layer, or `read` and `write`."""
+    path = existing_file(path, max_bytes=2**30)
+    try:
+        arrays, metadata = _arrays(path)
+        version = int(metadata.get("format_version", 1))
+        layer = int(metadata["layer"]) if "layer" in metadata else None
+    except Exception as error:  # each of the three readers has errors of its own
+        raise InputError(
+            f"{path} is not a subspace in .npy, safetensors or weights-only torch format "
+            f"({first_line(error).split('. ')[0]})."
+        ) from error
+    if version > SUBSPACE_VERSION:
+        raise InputError(f"{path} was written by a newer causalprobe; upgrade to open it.")
+    names = ["read"] if "read" in arrays else [name for name in arrays if not name.endswith("bias")]
+    if len(names) != 1:
+        raise InputError(
+            f"{path} holds {len(names)} arrays ({', '.join(names[:6]) or 'none'}); save the "
+            "subspace alone, or as two named read and write."
+        )
+    caution = (
+        f"{path.stem} was learned from all the items of an earlier run, so on those items, or "
+        "others with their words, its effect is not held out."
+    )
+    return Given(
+        path.stem,
+        arrays[names[0]],
+        arrays.get("write") if names == ["read"] else None,
+        layer,
+        metadata.get("component"),
+        metadata.get("fingerprint"),
+        caution if "run" in metadata else None,
+    )
+
+
+def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> None:
+    own = {
+        name: x.cpu().clone(memory_format=torch.contiguous_format) for name, x in tensors.items()
+    }
+    with atomic(path) as scratch:
+        scratch.write_bytes(
+            safetensors.torch.save(own, {"format_version": str(SUBSPACE_VERSION), **metadata})
+        )
