@@ -17,6 +17,8 @@ from .subspaces.probes.training import train_probe as train_probe
 from .workflows.analysis import Analysis as Analysis, analyze as analyze, report as report
 from .workflows.evaluation import Evaluation as Evaluation, evaluate as evaluate
 from .workflows.fitting import Fit as Fit, fit as fit
+from .workflows.patch_analysis import Patching as Patching
+from .workflows.patching import patch as patch
 from .workflows.planning import Power as Power, power as power, simulate as simulate
 from .workflows.probing import ProbeScores as ProbeScores, evaluate_probe as evaluate_probe
 from .workflows.study import run as run

@@ -19,6 +19,17 @@ MAX_ITEMS = 100_000  # per dataset
 MAX_PROBES = 64
 TEMPLATES = ("varied", "paper")
 
+TASKS = ("subject-number", "distractor-number", "role", "reflexive", "gender")
+TASK_ITEMS = 120
+COMPONENTS = ("residual", "attention", "mlp", "heads", "neurons")
+ANSWER = "answer"  # the region at which the prediction is read
+EVERY_PIECE = "all"  # the region that is the whole sentence
+WHOLE = "whole"  # the subspace that is the whole vector
+STRUCTURAL = "structural"
+LEARNED = ("means", "leace", "das")
+TESTED_NEURONS = 20
+PATCH_MARGIN = 0.05  # a site is `used` beyond this share of the whole input's effect
+
 
 @dataclass(frozen=True)
 class Preset:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from causalprobe.cli import analysis, evaluation, planning, probes, sampling, testing
+from causalprobe.cli import analysis, evaluation, patching, planning, probes, sampling, testing
 from causalprobe.errors import InputError
 from causalprobe.spelling import SPELL_OUT
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 for command in (
     *sampling.COMMANDS,
+    patching.patch,
     evaluation.evaluate,
     *analysis.COMMANDS,
     *planning.COMMANDS,

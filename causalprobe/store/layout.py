@@ -31,6 +31,14 @@ _SAMPLED = [
     *("verbs.count", "dropped", "radius_scale"),
 ]
 _SAMPLED_SINCE_V2 = ["settings.templates", "probes", "placebo", "warnings", "radius_scales"]
+_PATCH = ("component", "mode", "pieces", "regions", "subspaces", "passes", "neurons", "cells")
+_PATCHED = [
+    *(f"patch.{key}" for key in _PATCH),
+    "model.name",
+    "model.precision",
+    "items",
+    "warnings",
+]
 
 
 def versions(*libraries: str) -> dict[str, str]:
@@ -67,7 +75,9 @@ def require_keys(path: Path, record: Any, keys: Sequence[str]) -> None:
 def _read_manifest(path: Path) -> dict[str, Any]:
     manifest = read_versioned(path, RUN_VERSION)
     keys = list(_EVERY_RUN)
-    if "simulation" not in manifest:
+    if "patch" in manifest:
+        keys += _PATCHED
+    elif "simulation" not in manifest:
         keys += _SAMPLED if manifest["format_version"] == 1 else _SAMPLED + _SAMPLED_SINCE_V2
     require_keys(path, manifest, keys)
     for key in ("rows", "shard_rows"):
@@ -140,14 +150,7 @@ class Run:
 
     def samples(self) -> pd.DataFrame:
         """Every row written so far, in memory."""
-        tables = []
-        for shard in self._whole_shards().values():
-            try:
-                tables.append(_read_shard(shard))
-            except (OSError, ValueError, pa.ArrowException) as error:
-                raise InputError(
-                    f"{shard} is damaged; the command that started the run samples it again."
-                ) from error
+        tables = shard_tables(self)
         return pa.concat_tables(tables).to_pandas() if tables else pd.DataFrame()
 
     def _exists(self) -> bool:
@@ -198,6 +201,8 @@ class RunWriter:
 
     def _refuse_other_settings(self) -> None:
         stored = self.run.manifest["identity"]
+        if stored.get("command") != self.identity.get("command"):
+            raise InputError(f"{self.run.path} holds another command's run; give another --out.")
         for key, value in self.identity.items():
             if stored.get(key) != value:
                 hashed = (
@@ -241,3 +246,15 @@ class RunWriter:
 
 def whole_shards(run: Run) -> list[Path]:
     return list(run._whole_shards().values())
+
+
+def shard_tables(run: Run) -> list[pa.Table]:
+    tables = []
+    for shard in whole_shards(run):
+        try:
+            tables.append(_read_shard(shard))
+        except (OSError, ValueError, pa.ArrowException) as error:
+            raise InputError(
+                f"{shard} is damaged; the command that started the run samples it again."
+            ) from error
+    return tables

@@ -40,6 +40,8 @@ def _opened(name: str, table: OneTable) -> NamedTable:
         if path.is_dir() and not any(path.rglob("*.parquet")):
             raise InputError(f"{path} is not a run's folder: it has no manifest.json.")
         return NamedTable(name, [path])
+    if "patch" in Run(path).manifest:
+        raise InputError(f"{path} holds a run of patch; give that command again to analyse it.")
     if not (shards := whole_shards(Run(path))):
         raise InputError(f"The run in {path} is unfinished, with no samples yet; resume it.")
     rows = sum(pq.read_metadata(shard).num_rows for shard in shards)

@@ -6,12 +6,12 @@ from enum import Enum
 import pandas as pd
 
 from causalprobe.inference.reasons import Reason
-from causalprobe.reporting.wording import answers, cautions, fit, reasons
+from causalprobe.reporting.wording import answers, cautions, fit, patching, reasons
 from causalprobe.reporting.wording.phrases import coverage, fill
 from causalprobe.store.schema import FACTORS
 from causalprobe.study.verdicts import Coverage
 
-_PHRASES = reasons.PHRASES | answers.PHRASES | cautions.PHRASES | fit.PHRASES
+_PHRASES = reasons.PHRASES | answers.PHRASES | cautions.PHRASES | fit.PHRASES | patching.PHRASES
 
 
 def say(reason: Reason | None) -> str:

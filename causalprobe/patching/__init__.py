@@ -1,0 +1,1 @@
+"""The analysis of `patch`: effects, shares and verdicts. It needs no torch."""

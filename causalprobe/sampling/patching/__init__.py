@@ -1,0 +1,1 @@
+"""The passes of `patch`: what is run, what is learned first, and the rows that result."""

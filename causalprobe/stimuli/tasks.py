@@ -1,0 +1,164 @@
+"""The built-in tasks of `patch`, on the varied frames and the wide lexicon. All are model-written."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, product
+
+from causalprobe.settings import TASKS, one_of
+from causalprobe.stimuli.constructions import (
+    CONSTRUCTIONS,
+    Template,
+    crossed_frames,
+    varied_templates,
+)
+from causalprobe.stimuli.frames import BETWEEN, NUMBERS, Forms, Frame
+from causalprobe.stimuli.lexicon import read_lexicon
+from causalprobe.stimuli.regions import Pair
+
+# A relative clause's verb would change with the subject, and so give its number a second place.
+_, _ANIMATE, _INANIMATE = CONSTRUCTIONS
+# An odd number of links, so that none keeps to one grammatical number.
+_ROLE_LINKS = tuple(
+    f"{{link: {preposition}|{verb}}}"
+    for preposition, verb in product(
+        ("near", "behind", "beside", "with", "opposite"), ("said", "thought", "believed")
+    )
+)
+_GENDERED = [
+    tuple(pair.split("/"))
+    for pair in """actor/actress boy/girl boyfriend/girlfriend brother/sister duke/duchess
+    emperor/empress father/mother gentleman/lady grandfather/grandmother husband/wife king/queen
+    man/woman monk/nun nephew/niece prince/princess son/daughter uncle/aunt waiter/waitress""".split()  # noqa: SIM905
+]
+# Verbs in the past, which show no number, each with what follows its reflexive object.
+_REFLEXIVE = [
+    predicate.split("_")
+    for predicate in (
+        *("hurt _ badly.", "blamed _ for the accident.", "introduced _ to everyone."),
+        *("taught _ to read.", "found _ in trouble.", "locked _ in the room."),
+        *("prepared _ for the worst.", "defended _ in court.", "saw _ in the mirror."),
+        *("forced _ to smile.", "described _ as lucky.", "devoted _ to the cause."),
+    )
+]
+_OPENINGS = ("The", "Yesterday, the", "I heard that the", "In the end, the", "Once again, the")
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """A frame, with the two choices that items take in turn."""
+
+    frame: Frame
+    first: bool  # the subject is plural, or feminine
+    second: bool  # the distractor is plural
+
+    def pair(self, subject: str, noun: str, answers: Forms, labels: Sequence[str]) -> Pair:
+        """`subject` and `noun` are the insides of their regions."""
+        frame = self.frame
+        text = frame.template.replace("{subject}", f"{{{subject}}}")
+        text = text.replace("{distractor}", f"{{{noun}}}")
+        columns = {
+            "template": frame.label,
+            "subject": frame.subject[0],
+            noun.partition(":")[0]: frame.distractor[0],
+            **dict(zip(("label", "donor_label"), labels, strict=True)),
+        }
+        return Pair("", text.replace("{verb}", f"{{answer: {'|'.join(answers)}}}"), columns)
+
+
+def _from(forms: Sequence[str], second: bool) -> Forms:
+    """The base's form and the donor's."""
+    return forms[second], forms[not second]
+
+
+def _subject_number(turn: _Turn) -> Pair:
+    frame, plural = turn.frame, turn.first
+    subject = f"subject: {'|'.join(_from(frame.subject, plural))}"
+    distractor = f"distractor: {frame.distractor[turn.second]}"
+    return turn.pair(subject, distractor, _from(frame.verb, plural), _from(NUMBERS, plural))
+
+
+def _distractor_number(turn: _Turn) -> Pair:
+    """The donor's distractor mismatches the subject, so the effect is a rise in error."""
+    frame, plural = turn.frame, turn.first
+    subject = f"subject: {frame.subject[plural]}"
+    distractor = f"distractor: {'|'.join(_from(frame.distractor, plural))}"
+    return turn.pair(subject, distractor, _from(frame.verb, plural), _from(NUMBERS, plural))
+
+
+def _role(turn: _Turn) -> Pair:
+    """The matched noun is the control, so that a general rise in error is not taken for a role."""
+    frame, plural = turn.frame, turn.first
+    subject, answers = f"subject: {frame.subject[plural]}", _from(frame.verb, plural)
+    matched, mismatched = (
+        turn.pair(subject, f"noun: {noun}", answers, ("modifier", "subject"))
+        for noun in _from(frame.distractor, plural)
+    )
+    return replace(mismatched, control=matched.text)
+
+
+def _reflexive(turn: _Turn) -> Pair:
+    """A noun's singular takes `herself` if it is feminine, and otherwise `himself`."""
+    feminine = turn.frame.subject[0] in {noun for _, noun in _GENDERED}
+    pronouns = ("herself" if feminine else "himself", "themselves")
+    return _subject_number(replace(turn, frame=replace(turn.frame, verb=pronouns)))
+
+
+def _gender(turn: _Turn) -> Pair:
+    """The distractor is plural, so that it cannot be the antecedent of either answer."""
+    frame, feminine = turn.frame, turn.first
+    subject = f"subject: {'|'.join(_from(frame.subject, feminine))}"
+    labels = _from(("masculine", "feminine"), feminine)
+    distractor = f"distractor: {frame.distractor[1]}"
+    return turn.pair(subject, distractor, _from(frame.verb, feminine), labels)
+
+
+_WRITERS: dict[str, Callable[[_Turn], Pair]] = dict(
+    zip(TASKS, (_subject_number, _distractor_number, _role, _reflexive, _gender), strict=True)
+)
+
+
+def _reflexive_templates() -> list[Template]:
+    return [
+        Template(
+            f"{opening} {{subject}} … {{distractor}} {verb}{{verb}}{rest}", ("himself", "herself")
+        )
+        for opening, (verb, rest) in product(_OPENINGS, _REFLEXIVE)
+    ]
+
+
+def _with_link(frame: Frame, link: str) -> Frame:
+    return replace(frame, template=frame.label.replace(BETWEEN, f" {link} the "))
+
+
+def _frames(task: str, seed: int, left_to_right: bool) -> Iterator[Frame]:
+    lexicon = read_lexicon("wide")
+    if task == "gender":
+        nouns = {noun for pair in _GENDERED for noun in pair}
+        others = [forms for forms in lexicon.distractors if forms[0] not in nouns]
+        subjects = {"animate": [(masculine, feminine) for masculine, feminine in _GENDERED]}
+        lexicon = replace(lexicon, subjects=subjects, distractors=others)
+    if task in ("reflexive", "gender"):
+        return crossed_frames(_ANIMATE, lexicon, _reflexive_templates(), seed)
+
+    def varied(kind: str) -> list[Template]:
+        # A left-to-right model predicts at the piece before the verb, which must not be the noun.
+        templates = varied_templates(kind)
+        return [t for t in templates if not (left_to_right and "{distractor} {verb}" in t.text)]
+
+    if task == "role":
+        frames = crossed_frames(_ANIMATE, lexicon, varied("animate"), seed)
+        return map(_with_link, frames, cycle(_ROLE_LINKS))
+    both = (crossed_frames(c, lexicon, varied(c.subjects), seed) for c in (_ANIMATE, _INANIMATE))
+    return (frame for frames in zip(*both, strict=False) for frame in frames)
+
+
+def task_pairs(task: str, seed: int, *, left_to_right: bool) -> Iterator[Pair]:
+    """A task's rows, in an order whose every beginning is balanced in both nouns' numbers."""
+    one_of("task", task, TASKS)
+    for index, frame in enumerate(_frames(task, seed, left_to_right)):
+        # Two constructions alternate, so the choices change with every second row.
+        pair = _WRITERS[task](_Turn(frame, bool(index & 2), bool(index & 4)))
+        if left_to_right:
+            seen = "".join(pair.columns["template"].partition("{verb}")[:2])
+            pair = replace(pair, columns=pair.columns | {"template": seen})
+        yield replace(pair, dataset=task)
