@@ -19,7 +19,7 @@ import causalprobe as cp
 from causalprobe.files.results import write_csv
 from causalprobe.models.compute import single_threaded
 
-PAIRS = {"google-bert/bert-base-cased": 50, "distilbert/distilgpt2": 100}  # of each paradigm
+PAIRS = {"google-bert/bert-base-cased": 30, "distilbert/distilgpt2": 100}  # of each paradigm
 OUT = REPORTS / "evaluate" / "minicons.csv"
 
 

@@ -58,6 +58,8 @@ def test_gulordavas_forms_go_in_at_len_prefix(tmp_path):
     assert sentences([first]) == [("The sleep of ideas grows .", "The sleep of ideas grow .")]
     assert first.columns["n_attr"] == "1" and first.columns["distance"] == "3"
     assert first.columns["original"] == second.columns["original"] and "original" in first.factors
+    resaved = GULORDAVA + "".join(rows).replace("\t4\t", "\t4.0\t")
+    assert sentences(read(tmp_path / "g.tab", resaved)) == sentences([first, second])
     with pytest.raises(InputError, match="line 3: the sentence has no wrong form"):
         read(tmp_path / "g.tab", GULORDAVA + "".join(rows[:3]))
     with pytest.raises(InputError, match="has no word '40'"):
@@ -65,7 +67,7 @@ def test_gulordavas_forms_go_in_at_len_prefix(tmp_path):
 
 
 def test_linzens_sentences_take_their_verbs_from_the_gold_file(tmp_path):
-    text, gold = tmp_path / "l.text.gz", tmp_path / "l.gold"
+    text, gold = tmp_path / "l.TEXT.gz", tmp_path / "l.gold"
     text.write_bytes(gzip.compress(b"keys to it are what is lost . <eos>\n"))
     with pytest.raises(InputError, match=r"needs l\.gold"):
         read_pairs(text)
@@ -245,6 +247,14 @@ def test_only_a_comparison_of_the_differing_word_becomes_a_pair(tmp_path):
     for formula, cause in (("(2;%a%) < (2;%c%)", "condition 'c'"), ("(9;%a%) < 1", "region 9")):
         with pytest.raises(InputError, match=f"item 1, lacks.* {cause}"):
             faults(formula)
+
+
+@pytest.mark.parametrize(
+    ("given", "metric"), [("MEAN", "mean"), ("all", "sum"), (["max", "sum"], "sum")]
+)
+def test_a_suite_that_lists_several_metrics_is_scored_on_sums(given, metric, tmp_path):
+    (pair,) = read_pairs(save_suite(tmp_path / "s", "(2;%a%) < (2;%b%)", AGREE, metric=given))
+    assert pair.item.metric == metric
 
 
 def test_files_of_one_name_keep_their_conditions_apart(tmp_path):

@@ -69,8 +69,8 @@ def _sentences(item: dict[str, Any], formula: Formula, where: str) -> dict[str, 
 
 
 def read(file: File, suite: dict[str, Any], name: str) -> Iterator[Pair]:
-    metric = _meta(suite, "metric")
-    metric = "sum" if metric in ("", "all") else metric
+    listed = re.findall(r"\w+", _meta(suite, "metric").lower()) or ["sum"]
+    metric = "sum" if {"sum", "all"} & set(listed) else listed[0]
     if metric not in METRICS:
         raise InputError(f"{file.name} has the metric {metric!r}, none of {', '.join(METRICS)}.")
     try:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from causalprobe.errors import InputError
 from causalprobe.files.cells import clean
@@ -48,14 +49,15 @@ def _candidates(file: File) -> Iterator[tuple[tuple[str, ...], _Candidate]]:
             tokens, label = _tokens(sentences[row]), classes[row].lower()
             if label not in ("correct", "wrong"):
                 raise rows.fault(row, "class", f"{label[:60]!r} is neither correct nor wrong")
-            if not re.fullmatch("[0-9]{1,6}", places[row]) or int(places[row]) >= len(tokens):
+            place = re.fullmatch(r"([0-9]{1,6})(\.0+)?", places[row])
+            if not place or int(place[1]) >= len(tokens):
                 raise rows.fault(row, "len_prefix", f"the sentence has no word {places[row]!r}")
             # A nonce sentence is made from an original, whose structure it keeps.
             original = f"{pattern[row]} {number[row]}".strip() or sentences[row]
             ours = {"original": original, "attractors": attractors[row], "distance": distance[row]}
-            text = _with(tokens, int(places[row]), forms[row])
+            text = _with(tokens, int(place[1]), forms[row])
             yield (
-                (kind[row], original, version[row], places[row], sentences[row]),
+                (kind[row], original, version[row], place[1], sentences[row]),
                 _Candidate(rows.lines[row], label == "correct", text, columns | ours),
             )
 
@@ -79,7 +81,8 @@ def read_gulordava(file: File, name: str) -> Iterator[Pair]:
 
 
 def fits_linzen(file: File) -> bool:
-    return bool({".text", ".gold"} & set(file.path.suffixes)) or f" {END}\n" in file.start
+    suffixes = {suffix.lower() for suffix in file.path.suffixes}
+    return bool({".text", ".gold"} & suffixes) or f" {END}\n" in file.start
 
 
 def _lines(file: File) -> list[tuple[int, str]]:
@@ -90,16 +93,15 @@ def _lines(file: File) -> list[tuple[int, str]]:
 
 def read_linzen(file: File, name: str) -> Iterator[Pair]:
     """NAME.text has the sentences; NAME.gold, for each, the index, both forms and the attractors."""
-    if ".text" not in file.path.suffixes:
+    if not (parts := re.fullmatch(r"(.*)\.text(\..*|)", file.path.name, re.IGNORECASE)):
         raise InputError(
             f"{file.name} looks like a part of Linzen's set; give the .text file, with its .gold "
             "file beside it."
         )
-    stem, _, packing = file.path.name.rpartition(".text")
-    beside = [file.path.with_name(f"{stem}.gold{suffix}") for suffix in (packing, "")]
-    path = beside[0] if beside[0].exists() else beside[1]
-    if not path.exists():
-        raise InputError(f"{file.name} needs {path.name} beside it, with each sentence's verb.")
+    stem, packing = parts.groups()
+    names = (f"{stem}.{gold}{end}" for gold in ("gold", "GOLD") for end in (packing, ""))
+    if not (path := next(filter(Path.exists, map(file.path.with_name, names)), None)):
+        raise InputError(f"{file.name} needs {stem}.gold beside it, with each sentence's verb.")
     with open_file(path) as gold:
         sentences, answers = _lines(file), _lines(gold)
     if len(sentences) != len(answers):
