@@ -260,6 +260,8 @@ def test_a_suite_that_lists_several_metrics_is_scored_on_sums(given, metric, tmp
 def test_files_of_one_name_keep_their_conditions_apart(tmp_path):
     paths = [save_suite(tmp_path / x, "(2;%a%) < (2;%b%)", AGREE, name="s") for x in "xy"]
     assert [pair.condition for pair in read_files(paths)] == ["s", f"s ({paths[1]})"]
+    pooled = save_suite(tmp_path / "z", "(2;%a%) < (2;%b%)", AGREE, name="all")
+    assert [pair.condition for pair in read_files([pooled])] == ["input_all"]
 
 
 CHANGES = choose_changes(NAMES, None)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from causalprobe.arms import POOLED
 from causalprobe.errors import InputError
 from causalprobe.files.cells import near_duplicates
 from causalprobe.files.tables import is_binary
@@ -63,4 +64,6 @@ def read_files(paths: Sequence[Path]) -> Iterator[Pair]:
     taken: set[str] = set()
     for path in paths:
         for pair in read_pairs(path, taken):
-            yield replace(pair, columns={"file": str(path), **pair.columns})
+            # The pooled row has that name, and a reader could not tell the two apart.
+            condition = f"input_{POOLED}" if pair.condition == POOLED else pair.condition
+            yield replace(pair, condition=condition, columns={"file": str(path), **pair.columns})
