@@ -1,33 +1,29 @@
 """Whether p-values and verdicts mean what they say, on simulated studies.
 
-    python analyses/calibration.py [tests] [slopes] [lopsided] [assumptions]
+    python analyses/calibration.py [verdicts] [slopes] [lopsided] [assumptions]
 
 The tests import the `*_trial` functions for a small seeded version.
 """
 
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
-from functools import partial
-from itertools import product
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from inputs import REPORTS
-from scipy.special import stdtr
-from threadpoolctl import threadpool_limits
 
 from causalprobe import Layout, Margins, Truth
 from causalprobe.files.results import write_csv
 from causalprobe.inference.clusters import Clusters
 from causalprobe.inference.multiplicity import holm
 from causalprobe.study.assumptions.judging import judge
-from causalprobe.study.assumptions.paper import ASSUMPTIONS
+from causalprobe.study.assumptions.paper import A6_PRIME, ASSUMPTIONS
 from causalprobe.study.comparisons import apply_rule
 from causalprobe.study.evidence import scopes
 from causalprobe.study.hypotheses import DISTANCES, slope
 from causalprobe.study.rules import GAP, RULES
 from causalprobe.study.simulation import Simulator
+from causalprobe.study.verdicts import DIRECTIONS, Change
 
 LEMMAS = ((8, 7), (60, 60))
 SIZES = (15, 30, 45, 60, 90, 120)  # the default run's 360 items, shared out unequally
@@ -44,56 +40,90 @@ LOPSIDED = {
 LIKE_BERT = Truth(
     alpha=0.025, gamma=0.06, epsilon=0.08, ceiling=0.5, alpha_ratio={"match-subject": 0.8}
 )
-# With γ = 0 and no damage nearby, every arm has the same expected error, so all four rules sit on
-# the boundary of their null at once. Lemmas differ strongly in how each arm affects them.
+# With γ = 0 and no damage nearby, every arm has the same expected error, so all rules sit on the
+# boundary of their null at once.
 NULL = replace(
-    LIKE_BERT, alpha=0.05, gamma=0, alpha_ratio={}, arm_sd=0.1, Delta=lambda d: 1.0 * (d > 20)
+    LIKE_BERT, alpha=0.05, gamma=0, alpha_ratio={}, arm_sd=0.05, Delta=lambda d: 1.0 * (d > 20)
 )
-AT_MARGIN = replace(
-    NULL,
-    alpha_ratio={
-        "match-subject": 0.8,
-        "verb-spherical": 0.8,
-        "subject-spherical": 1.25,
-        "subject-verb-conical": 0.8,
-        "distractor-verb-conical": 1.25,
-    },
-    arm_sd=0.03,  # small enough that equivalence is within reach
-)
+# α is constant, but the arms move the error through γ and Δ, so the other scale shows a change.
+CONSTANT = Truth(alpha=0.1, gamma=0.5, alpha_ratio={}, arm_sd=0.01, epsilon=0.02)
+AT_MARGINS = {"match-subject": 0.8, "verb-spherical": 0.8, "subject-spherical": 1.25}
+AT_MARGINS |= {"subject-verb-conical": 0.8, "distractor-verb-conical": 1.25}
+EFFECTS = {"verb-spherical": 0.75, "subject-spherical": 1.33}
+# These break A6, but the error still depends on nothing except A6′'s five arguments.
+FIVE_ARGUMENTS = {
+    "kept, weak subject": {"subject_weight": 0.3, "epsilon": 0.08, "ceiling": 0.5},
+    "kept, logistic link": {"link": "logistic", "alpha": 2.0, "epsilon": 0.02, "gamma": 0.5},
+}
+DEFAULT = Layout(radii=1, templates=60, probes=5)
 
 
-def _plain_t(outcome, rule):
-    """The paired t test that ignores lemmas, with the sides that the rule has."""
-    y = outcome.targeted - outcome.reference
-    t = y.mean() / y.std(ddof=1) * np.sqrt(len(y)) if y.std() > 0 else 0.0
-    sides = {"baseline": stdtr(len(y) - 1, -t), "match-subject": stdtr(len(y) - 1, t)}
-    return sides.get(rule, 2 * stdtr(len(y) - 1, -abs(t)))
+@dataclass(frozen=True)
+class Scenario:
+    truth: Truth
+    layout: Layout = DEFAULT
+    metric: str = "prob"
+
+    def pooled(self, seed, ratios=None):
+        truth = replace(self.truth, alpha_ratio=ratios or {})
+        return scopes(Simulator(truth, self.layout, seed).means(self.metric), self.metric)["all"]
 
 
-def null_trial(layout, metric, seed):
-    """For each rule, the share of one study's tests that reject a true null."""
-    evidence = list(scopes(Simulator(NULL, layout, seed).means(metric), metric).values())
+SCENARIOS = {
+    "no template or probe effects": Scenario(NULL),
+    "60 strong templates": Scenario(replace(NULL, template_sd=0.15)),
+    "12 strong templates": Scenario(
+        replace(NULL, template_sd=0.15), replace(DEFAULT, templates=12)
+    ),
+    "5 probes that differ": Scenario(replace(NULL, probe_sd=0.05)),
+    "templates and probes": Scenario(replace(NULL, template_sd=0.15, probe_sd=0.05)),
+    "constant α, linear link": Scenario(CONSTANT),
+    "constant α, logistic link": Scenario(replace(CONSTANT, link="logistic", alpha=2.0)),
+    "8 × 7 strong lemmas": Scenario(
+        replace(NULL, arm_sd=0.1), Layout(subjects=8, distractors=7, items=SIZES, radii=1)
+    ),
+    "0/1 metric": Scenario(replace(NULL, template_sd=0.15), metric="sd"),
+}
+
+
+def primary(rule, e):
+    return [c for c in apply_rule(rule, [e], e, Margins(), by_radius=False) if c.primary]
+
+
+def false_verdicts(e, rules=RULES[:3]):
+    """Where no arm changes α. `one test` is uncorrected and on the first scale alone."""
     rates = {}
-    for applied in RULES:
-        rule, found = (
-            applied.name,
-            apply_rule(applied, evidence[:2], evidence[0], Margins(), by_radius=False),
-        )
-        own = [c for c in found if c.intervention in c.evidence.targeted]
-        pooled = [c for c in own if c.primary]
-        rates[rule, "pooled test"] = np.mean([c.outcome.p_value < 0.05 for c in pooled])
-        rates[rule, "first dataset"] = np.mean(
-            [c.outcome.p_value < 0.05 for c in own if not c.primary]
-        )
-        rates[rule, "primary family"] = any(c.outcome.p_adjusted < 0.05 for c in pooled)
-        rates[rule, "plain t"] = np.mean([_plain_t(c.outcome, rule) < 0.05 for c in pooled])
-    pooled = scopes(Simulator(AT_MARGIN, layout, seed).means(metric), metric)["all"]
-    gaps = apply_rule(GAP, [pooled], pooled, Margins(), by_radius=False)
-    rates["equivalent", "pooled test"] = np.mean([c.outcome.p_equivalent < 0.05 for c in gaps])
-    rates["equivalent", "primary family"] = any(
-        c.outcome.p_equivalent_adjusted < 0.05 for c in gaps
-    )
+    for rule in rules:
+        family = primary(rule, e)
+        rates[rule.name, "one test"] = np.mean([c.outcome.p_value < 0.05 for c in family])
+        rates[rule.name, "any verdict"] = any(c.verdict in DIRECTIONS for c in family)
+    rates["all", "any verdict"] = any(rates[rule.name, "any verdict"] for rule in rules)
     return rates
+
+
+def null_trial(scenario, seed):
+    e = scenario.pooled(seed)
+    lemmas_alone = replace(e, clusters=e.clusters.holding_fixed(["template", "probe"]))
+    p = [GAP.test(lemmas_alone, arm, None, Margins()).p_value for arm in e.targeted]
+    return false_verdicts(e) | {("gap", "any, by lemmas and one scale"): min(holm(p)) < 0.05}
+
+
+def margin_trial(scenario, seed):
+    """Every ratio is on a margin, so it is neither within them nor beyond."""
+    family = primary(GAP, scenario.pooled(seed, AT_MARGINS))
+    within = (c.within_margins or c.verdict == Change.EQUIVALENT for c in family)
+    rates = {("gap", "any within the margins"): any(within)}
+    if not scenario.truth.logistic:  # "beyond" is judged in probability, which is then not on one
+        rates["gap", "any beyond the margins"] = any(c.beyond_margins for c in family)
+    return rates
+
+
+def power_trial(scenario, seed):
+    verdicts = {c.intervention: c.verdict for c in primary(GAP, scenario.pooled(seed, EFFECTS))}
+    return {
+        ("gap", f"power at {ratio}"): verdicts[arm] == DIRECTIONS[ratio > 1]
+        for arm, ratio in EFFECTS.items()
+    }
 
 
 def slope_trial(layout, seed):
@@ -131,16 +161,17 @@ def lopsided_trials(datasets, count):
 
 def assumption_trial(layout, seed):
     """Whether each assumption is called violated where all hold, and where it alone is broken."""
-    kept = scopes(Simulator(Truth(), layout, seed).means(), "prob")["all"]
-    rates = {}
-    for assumption in ASSUMPTIONS:
-        # A3 is broken by an α that no arm moves, for any lemma.
-        truth = Truth(
-            violate=[assumption.name], arm_sd=0 if assumption.name == "A3" else Truth().arm_sd
-        )
-        broken = scopes(Simulator(truth, layout, seed).means(), "prob")["all"]
-        for state, e in (("kept", kept), ("broken", broken)):
-            rates[assumption.name, state] = judge(assumption, e)[0].verdict == "violated"
+    usual = Truth(template_sd=0.05, probe_sd=0.02)
+
+    def violated(assumptions, **changes):
+        e = scopes(Simulator(replace(usual, **changes), layout, seed).means(), "prob")["all"]
+        return {a.name: judge(a, e)[0].verdict == "violated" for a in assumptions}
+
+    rates = {(name, "kept"): x for name, x in violated(ASSUMPTIONS).items()}
+    for a in ASSUMPTIONS:
+        rates[a.name, "broken"] = violated([a], violate=[a.name])[a.name]
+    for state, changes in FIVE_ARGUMENTS.items():
+        rates[A6_PRIME.name, state] = violated([A6_PRIME], **changes)[A6_PRIME.name]
     return rates
 
 
@@ -155,42 +186,39 @@ def summarise(trials, names, **scenario):
     )
 
 
-def tests(pool):
-    for (subjects, distractors), metric in product(LEMMAS, ("prob", "sd")):
-        layout = Layout(subjects=subjects, distractors=distractors, items=SIZES, radii=1)
-        trials = pool.map(partial(null_trial, layout, metric), range(2000), chunksize=50)
-        yield summarise(
-            trials, ("rule", "level"), lemmas=f"{subjects} × {distractors}", metric=metric
-        )
+def verdicts():
+    for name, scenario in SCENARIOS.items():
+        for trial, count in ((null_trial, 1000), (margin_trial, 400), (power_trial, 200)):
+            trials = (trial(scenario, seed) for seed in range(count))
+            yield summarise(trials, ("rule", "outcome"), scenario=name)
 
 
-def slopes(pool):
+def slopes():
     for subjects, distractors in LEMMAS:
-        trial = partial(
-            slope_trial, Layout(subjects=subjects, distractors=distractors, items=SIZES)
-        )
-        trials = pool.map(trial, range(2000), chunksize=50)
+        layout = Layout(subjects=subjects, distractors=distractors, items=SIZES)
+        trials = (slope_trial(layout, seed) for seed in range(1000))
         yield summarise(trials, ("level",), lemmas=f"{subjects} × {distractors}")
 
 
-def lopsided(_pool):
+def lopsided():
     for name, datasets in LOPSIDED.items():
         yield summarise(lopsided_trials(datasets, 4000), ("level",), datasets=name)
 
 
-def assumptions(pool):
-    for subjects, distractors in LEMMAS:
-        trial = partial(assumption_trial, Layout(subjects=subjects, distractors=distractors))
-        trials = pool.map(trial, range(200), chunksize=10)
-        yield summarise(trials, ("assumption", "state"), lemmas=f"{subjects} × {distractors}")
+def assumptions():
+    trials = (assumption_trial(Layout(), seed) for seed in range(200))
+    yield summarise(trials, ("assumption", "state"))
+
+
+def record(name, tables):
+    kept = []
+    for table in tables:
+        print(table.round(4).to_string(index=False), flush=True)
+        kept.append(table)
+    write_csv(REPORTS / "calibration" / f"{name}.csv", pd.concat(kept))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tests, slopes, lopsided, assumptions)}
-    with threadpool_limits(1), ProcessPoolExecutor() as pool:
-        for name in sys.argv[1:] or parts:
-            tables = []
-            for table in parts[name](pool):
-                print(table.round(4).to_string(index=False), flush=True)
-                tables.append(table)
-            write_csv(REPORTS / "calibration" / f"{name}.csv", pd.concat(tables))
+    parts = {part.__name__: part for part in (verdicts, slopes, lopsided, assumptions)}
+    for name in sys.argv[1:] or parts:
+        record(name, parts[name]())

@@ -10,7 +10,7 @@ import pandas as pd
 from causalprobe import arms
 from causalprobe.arms import POOLED
 from causalprobe.inference.clusters import Clusters, Resolution
-from causalprobe.inference.estimates import Estimate, Mean, Ratio
+from causalprobe.inference.estimates import Estimate, Mean, Ratio, Unanimous
 from causalprobe.inference.reasons import Reason
 from causalprobe.store.means import Arm, ItemMeans
 from causalprobe.store.schema import BINARY
@@ -175,7 +175,14 @@ class Evidence:
         return self.clusters.smooth(f, *ys, resolution=self.resolution)
 
     def share(self, y: np.ndarray) -> Estimate:
-        return self.clusters.share(y, DECODED_RIGHT)
+        """A perfect score is bounded by the lemmas and templates.
+
+        Five probes could never bound it above 0.48, though with one error the bound would be 0.99.
+        """
+        share = self.clusters.share(y, DECODED_RIGHT)
+        if isinstance(share, Unanimous):
+            return self.clusters.holding_fixed(["probe"]).share(y, DECODED_RIGHT)
+        return share
 
     @property
     def items(self) -> pd.DataFrame:

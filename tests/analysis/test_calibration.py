@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from calibration import (
     LOPSIDED,
+    SCENARIOS,
     SIZES,
     assumption_trial,
     lopsided_trials,
@@ -12,6 +13,8 @@ from calibration import (
     slope_trial,
 )
 from helpers import simulated
+from inputs import ROOT
+from placebos import pairings, placebo_trial
 
 import causalprobe as cp
 from causalprobe.store.source import item_means
@@ -24,13 +27,17 @@ def rates(trials):
     return pd.DataFrame(list(trials)).astype(float).mean()
 
 
-@pytest.mark.parametrize(("lemmas", "metric"), [((8, 7), "prob"), ((60, 60), "sd")])
-def test_true_nulls_are_rarely_rejected(lemmas, metric):
-    layout = cp.Layout(subjects=lemmas[0], distractors=lemmas[1], items=SIZES, radii=1)
-    found = rates(null_trial(layout, metric, seed) for seed in range(100))
-    assert max(rate for (_, level), rate in found.items() if level != "plain t") <= 0.05 + 3 * 0.022
-    if metric == "prob":
-        assert found["gap", "plain t"] > 0.3  # so the lemmas do matter in these simulations
+@pytest.mark.parametrize("name", ["templates and probes", "constant α, logistic link"])
+def test_false_verdicts_are_rare_where_one_scale_and_the_lemmas_alone_mislead(name):
+    found = rates(null_trial(SCENARIOS[name], seed) for seed in range(50))
+    assert found.xs("any verdict", level=1).max() <= 0.05 + 3 * 0.031
+    assert found["gap", "any, by lemmas and one scale"] > 0.4
+
+
+def test_placebos_made_of_real_noise_are_rarely_found():
+    means, pairs = pairings(pd.read_parquet(ROOT / "data" / "samples.parquet"))
+    trials = (placebo_trial(means, pairs["two arms' controls"], "template", s) for s in range(50))
+    assert rates(trials).max() <= 0.05 + 3 * 0.031
 
 
 @pytest.mark.parametrize("name", LOPSIDED)
