@@ -112,7 +112,7 @@ def test_tables_with_like_names_get_their_own_folders():
 
 def test_results_of_other_samples_are_set_aside_whole(released):
     before = load_results(released)
-    cp.check(released)
+    cp.check(released, released)
     assert list(load_results(released).steps) == ["check"]
     assert not (released / "parameters.csv").exists() and not (released / "posterior.nc").exists()
     aside = load_results(released / "superseded-1")
