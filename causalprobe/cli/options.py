@@ -88,7 +88,7 @@ References = Annotated[
     _flag("Which of your arms is a reference, as in identity=clean. Repeatable.", "OURS=YOURS"),
 ]
 Equivalence = Annotated[tuple[float, float], _flag("The α ratios that count as equal.", "LOW HIGH")]
-Variant = Annotated[str, _flag("relaxed, or literal for the paper's ε = 0 and c = 1.")]
+Variant = Annotated[str, _flag("relaxed; literal, the paper's ε = 0 and c = 1; or logistic.")]
 Sensitivity = Annotated[bool, Option("--sensitivity", help="Refit with wider and narrower priors.")]
 
 

@@ -3,13 +3,67 @@
 from collections.abc import Iterator
 from functools import partial
 
+import pandas as pd
+
 from causalprobe.reporting import fit_figures, fit_tables, tables
 from causalprobe.reporting.blocks import Block, Heading, Picture, Text
+from causalprobe.reporting.wording.fit import preference
+from causalprobe.reporting.wording.phrases import listed
 from causalprobe.store.results import Stored
+
+LINEAR = "M = Δ(δ)·c + (1 − Δ(δ))·[(1 − α)·ε + α·(γ·N(d′) + (1 − γ)·k)]"
+LOGISTIC = "logit M = Δ(δ)·logit c + (1 − Δ(δ))·logit ε + α·(γ·N(d′) + (1 − γ)·k)"
+
+
+def _table(stored: Stored, name: str) -> pd.DataFrame:
+    """Empty for results of the first format, whose fit had no items in it."""
+    return stored.tables.get(name, pd.DataFrame())
+
+
+def _damage(stored: Stored) -> Iterator[Block]:
+    parameters = stored.tables["parameters"]
+    at_radii = parameters[parameters["parameter"] == "Delta"]
+    if not at_radii.loc[at_radii["dataset"] == stored.headline, "identified"].any():
+        return
+    if (curves := _table(stored, "damage")).empty:
+        curves = at_radii[at_radii["identified"] | (at_radii["sd"] <= 1e-12)]
+    else:
+        curves = curves[curves["identified"]]
+    caption = "Δ(δ), from random moves of each length. Only what is identified is drawn."
+    yield Picture("damage", caption, partial(fit_figures.damage, at_radii, curves, stored.headline))
+
+
+def _variation(stored: Stored) -> Iterator[Block]:
+    if len(shares := _table(stored, "variance")):
+        yield Heading("Where the variation is", 3)
+        caption = (
+            "Each factor's share of the variance between one dataset's items, in the contrast that "
+            "measures each parameter. The more that is the template's, the less a mean says about "
+            "any one template."
+        )
+        yield Picture("variance", caption, partial(fit_figures.variance, shares))
+
+
+def _variants(stored: Stored) -> Iterator[Block]:
+    if (models := _table(stored, "models")).empty:
+        return
+    yield Heading("Which model the data prefer", 3)
+    yield Text(preference(models, stored.tables["sensitivity"]))
+    yield Text(
+        "The literal variant of A6 is the paper's, with ε = 0 and c = 1. The relaxed one estimates "
+        "both, and the logistic one has the same parts in log-odds, with a pull that outlasts the "
+        "damage. Each predicts the arms of items whose template or nouns it has not seen, given the "
+        "item's floor: its error when the whole of the distractor's vector has the other number."
+    )
+    yield fit_tables.models(models)
+    if len(items := _table(stored, "predictions")):
+        caption = "Held-out items' gaps, and what each variant predicts for them."
+        yield Picture("predictions", caption, partial(fit_figures.predictions, items), raster=True)
 
 
 def sizes(stored: Stored) -> Iterator[Block]:
     parameters, main = stored.tables["parameters"], stored.of_headline("parameters")
+    variant = stored.steps["fit"]["variant"]
     yield Heading("Sizes")
     yield Text(
         "Verdicts come from paired tests; sizes come from a Bayesian fit of assumption A6, in which "
@@ -17,17 +71,17 @@ def sizes(stored: Stored) -> Iterator[Block]:
         "the error once the vector is destroyed, ε the error left with no distractor, N(d′) the "
         "number decoded from the moved distractor, and k is 0 when swapped and 1 otherwise. A plain "
         "estimate uses no prior and no other dataset. Not identified means that these data do not "
-        "measure the parameter."
+        f"measure the parameter. This is the {variant} variant:"
     )
-    yield Text("M = Δ(δ)·c + (1 − Δ(δ))·[(1 − α)·ε + α·(γ·N(d′) + (1 − γ)·k)]", "formula")
+    yield Text(LOGISTIC if variant == "logistic" else LINEAR, "formula")
     yield Picture("alpha-gamma", "α and γ by dataset.", partial(fit_figures.forest, parameters))
-    if main.loc[main["parameter"] == "Delta", "identified"].any():
-        caption = "Δ(δ), from random moves of each length."
-        yield Picture("damage", caption, partial(fit_figures.damage, parameters, stored.headline))
+    yield from _damage(stored)
     yield fit_tables.parameters(
         main[main["parameter"] != "Delta"], f"Parameters for {tables.scope(stored.headline)}"
     )
     yield fit_tables.parameters(parameters, "Every parameter, by dataset", folded=True)
+    yield from _variation(stored)
+    yield from _variants(stored)
 
 
 def criticism(stored: Stored) -> Iterator[Block]:
@@ -43,9 +97,8 @@ def criticism(stored: Stored) -> Iterator[Block]:
         f"{fit['divergences']} divergences (failed steps of the sampler; none is wanted)."
     )
     yield Text(
-        "The literal variant of A6 is the paper's, with ε = 0 and c = 1; the relaxed one estimates "
-        f"both, and the sizes above are from the {fit['variant']} one. A predictive check asks whether "
-        "a variant, with parameters from its prior or its posterior, would produce the observed means. "
+        "A predictive check asks whether a variant, with parameters from its prior or its posterior, "
+        "would produce the observed means. The literal variant is the paper's, with ε = 0 and c = 1. "
         "The gaps along baseline (the random moves) are held out: the fit never saw them."
     )
     if len(checks):
@@ -55,7 +108,7 @@ def criticism(stored: Stored) -> Iterator[Block]:
         yield Picture(
             "predictive",
             f"Posterior predictive checks for {tables.scope(stored.headline)}. "
-            "A variant fits where its interval covers 0.",
+            "A variant fits where its 95% interval covers 0.",
             draw,
         )
     yield fit_tables.sensitivity(stored.tables["sensitivity"])
@@ -66,9 +119,13 @@ def method(stored: Stored) -> str:
     fit = stored.steps["fit"]
     if not fit["sampled"]:
         return ""
+    how = "per-dataset means by hierarchical regression"
+    if len(shares := _table(stored, "variance")):
+        crossed = [name for name in shares["factor"].unique() if name != "item"]
+        effects = f", with crossed effects of {listed(crossed)} for each contrast," if crossed else ""
+        how = f"the items' contrasts by multilevel regression{effects}"
     return (
-        f"A6 ({fit['variant']} variant) was fitted to per-dataset means by hierarchical "
-        f"regression in PyMC {stored.versions['pymc']} with nutpie ({fit['chains']} chains of "
-        f"{fit['draws']:,} draws); posterior intervals are 95% equal-tailed, and Δ's extend to "
-        "0 or 1 where its plain interval does."
+        f"A6 ({fit['variant']} variant) was fitted to {how} in PyMC {stored.versions['pymc']} with "
+        f"nutpie ({fit['chains']} chains of {fit['draws']:,} draws); posterior intervals are 95% "
+        "equal-tailed, and extend to the edge of a parameter's range where its plain interval does."
     )

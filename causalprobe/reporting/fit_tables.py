@@ -12,6 +12,12 @@ def _posteriors(rows: pd.DataFrame) -> np.ndarray:
     return np.where(rows["identified"].astype(bool), intervals(rows, "mean"), "not identified")
 
 
+def _new_template(rows: pd.DataFrame) -> dict[str, list[str]]:
+    ends = rows.reindex(columns=["new_template_low", "new_template_high"]).to_numpy(float)
+    cells = ["" if np.isnan(low) else f"[{number(low)}, {number(high)}]" for low, high in ends]
+    return {"A new template [95%]": cells} if any(cells) else {}
+
+
 def parameters(rows: pd.DataFrame, caption: str, folded: bool = False) -> Table:
     names = [
         f"Δ at δ = {number(row.delta)}"
@@ -23,6 +29,7 @@ def parameters(rows: pd.DataFrame, caption: str, folded: bool = False) -> Table:
     columns = {
         "Parameter": names,
         "Posterior [95%]": np.where(fixed, [f"{x:g}" for x in rows["mean"]], _posteriors(rows)),
+        **_new_template(rows),
         "Plain estimate [95%]": intervals(rows, "plain", "plain_low", "plain_high"),
         "R-hat": [number(x, 4) for x in rows["r_hat"]],
         "Bulk ESS": [number(x, 1) for x in rows["ess_bulk"]],
@@ -41,6 +48,17 @@ def sensitivity(rows: pd.DataFrame) -> Table:
         "Converged": np.where(rows["converged"], "yes", "no"),
     }
     return with_datasets("α and γ under each variant and width of prior", rows, columns)
+
+
+def models(rows: pd.DataFrame) -> Table:
+    columns = {
+        "Held out": rows["held_out"] + "s",
+        "Variant": rows["variant"],
+        "Score": [number(score) for score in rows["score"]],
+        "Less the best [95%]": np.where(rows["difference"] < 0, intervals(rows, "difference"), "0"),
+    }
+    caption = "The variants' scores on held-out items: minus the mean squared error, in probability"
+    return Table(caption, pd.DataFrame(columns))
 
 
 def misses(rows: pd.DataFrame) -> Table:

@@ -25,11 +25,13 @@ REPORTS = ("report.html", "report.md", "report.tex")
 TABLES = {
     "compare": ("comparisons", "hypotheses", "answers", "spread", "sizes", "curves", "words"),
     "check": ("assumptions", "statements"),
-    "fit": ("parameters", "predictive", "sensitivity"),
+    "fit": (
+        *("parameters", "damage", "variance", "models", "predictions", "predictive", "sensitivity"),
+    ),
 }
 TEXT_COLUMNS = (
     *("dataset", "intervention", "reason", "word", "assumption", "check", "statement", "model"),
-    *("supports", "sentence", "covers", "held_fixed", "factor", "level"),
+    *("supports", "sentence", "covers", "held_fixed", "factor", "level", "item"),
 )
 _OF_SAMPLES = (
     "metric",

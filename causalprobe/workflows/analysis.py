@@ -99,6 +99,7 @@ def analyze(
     to = destination(out or default_folder(source), overwrite, source)
     check_analysis(to)
     means = open_samples(source)
+    options.check(means)
     check_samples(to, means)
     compared, checked = compare_step(means, margins or Margins()), check_step(means, assumptions)
     note(text([tables.answers(compared.tables["answers"], evidence=False)]))
@@ -114,7 +115,7 @@ def analyze(
         *warnings(fitted.notes),
         tables.answers(compared.tables["answers"], stored.violated()),
         tables.checks(overall, f"Assumptions for {tables.scope(stored.headline)}", folded=False),
-        fitted._blocks()[-1],
+        *fitted._sizes(),
         *tables.coverage(compared.tables["answers"]),
         Text(f"Report: {path}"),
     ]

@@ -1,25 +1,28 @@
 """`fit`: A6 by Bayesian regression. No torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from causalprobe.arguments import checks_types
+from causalprobe.errors import InputError
 from causalprobe.reporting import fit_tables
-from causalprobe.reporting.blocks import Block
+from causalprobe.reporting.blocks import Block, Text
 from causalprobe.reporting.render import Printable
 from causalprobe.reporting.tables import scope
 from causalprobe.reporting.wording import say, worded
+from causalprobe.reporting.wording.fit import preference
 from causalprobe.settings import POSTERIOR_DRAWS, in_range, one_of
 from causalprobe.store.means import ItemMeans
 from causalprobe.store.results import Step, check_samples, check_steps, describe, save_steps
 from causalprobe.store.source import Source
+from causalprobe.study.bayes import equation
 from causalprobe.study.bayes.priors import Priors
 from causalprobe.study.evidence import headline, scopes
 from causalprobe.workflows.opening import Folder, destination, open_samples, warnings
 
-VARIANTS = ("relaxed", "literal")
+VARIANTS = tuple(equation.VARIANTS)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,20 +34,28 @@ class Fit(Printable):
     diagnostics: dict[str, Any]
     notes: list[str]
     _dataset: str
+    variance: pd.DataFrame = field(default_factory=pd.DataFrame)
+    models: pd.DataFrame = field(default_factory=pd.DataFrame)
+    damage: pd.DataFrame = field(default_factory=pd.DataFrame)
+    predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def converged(self) -> bool:
         return bool(self.diagnostics["converged"])
 
-    def _blocks(self) -> list[Block]:
+    def _sizes(self) -> list[Block]:
         table = self.parameters
         rows = table[
             (table["dataset"] == self._dataset) & ~table["parameter"].isin(["Delta", "alpha_arm"])
         ]
-        return [
-            *warnings(self.notes),
-            fit_tables.parameters(rows, f"A6 for {scope(self._dataset)}"),
-        ]
+        variant = self.diagnostics["variant"]
+        sizes = fit_tables.parameters(rows, f"A6 ({variant}) for {scope(self._dataset)}")
+        if self.models.empty:
+            return [sizes]
+        return [sizes, Text(preference(self.models, self.sensitivity))]
+
+    def _blocks(self) -> list[Block]:
+        return [*warnings(self.notes), *self._sizes()]
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,13 @@ class FitOptions:
         in_range("draws", self.draws, 10, 100_000)
         in_range("seed", self.seed, 0, 2**32 - 1)
 
+    def check(self, means: ItemMeans) -> None:
+        if equation.VARIANTS[self.variant] not in equation.variants_for(means):
+            raise InputError(
+                "The logistic variant needs log-odds, which a 0/1 metric and rounded probabilities "
+                "do not have; use --metric prob on unrounded probabilities, or another --variant."
+            )
+
 
 def fit_step(means: ItemMeans, options: FitOptions) -> tuple[Fit, Step]:
     from causalprobe.study.bayes.fitting import fit_and_criticise  # PyMC is slow to import
@@ -74,17 +92,15 @@ def fit_step(means: ItemMeans, options: FitOptions) -> tuple[Fit, Step]:
         seed=options.seed,
     )
     posterior, said = main.tree(), [say(caution) for caution in cautions]
-    made["parameters"] = worded(made["parameters"])
+    made = {name: worded(table) for name, table in made.items()}
     if "reason" in details:
         details["reason"] = say(details["reason"])
     fitted = Fit(
-        made["parameters"],
-        made["predictive"],
-        made["sensitivity"],
-        posterior,
-        details,
-        [*said, *means.notes],
-        headline(evidence).dataset,
+        **made,
+        posterior=posterior,
+        diagnostics=details,
+        notes=[*said, *means.notes],
+        _dataset=headline(evidence).dataset,
     )
     return fitted, Step("fit", made, details | {"warnings": said}, posterior)
 
@@ -101,15 +117,16 @@ def fit(
     seed: int = 0,
     overwrite: bool = False,
 ) -> Fit:
-    """Fit A6 by hierarchical regression. With `out`, writes parameters.csv and posterior.nc there.
+    """Fit A6 by multilevel regression. With `out`, writes its tables and posterior.nc there.
 
-    The other variant is fitted too, for comparison; `sensitivity` adds priors half and twice as
+    The other variants are fitted too, for comparison; `sensitivity` adds priors half and twice as
     wide. `draws` is per chain.
     """
     options = FitOptions(variant, priors, sensitivity, draws, seed)
     if to := None if out is None else destination(out, overwrite, source):
         check_steps(to, ["fit"])
     means = open_samples(source)
+    options.check(means)
     if to:
         check_samples(to, means)
     fitted, step = fit_step(means, options)

@@ -8,19 +8,26 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from causalprobe.arms import POOLED
 from causalprobe.inference.reasons import Reason
+from causalprobe.progress import progress
+from causalprobe.store.means import ItemMeans
 from causalprobe.store.schema import BINARY
 from causalprobe.study import contrasts
+from causalprobe.study.bayes import variation
 from causalprobe.study.bayes.compat import diagnostics
-from causalprobe.study.bayes.model import CHAINS, sample_posterior
+from causalprobe.study.bayes.damage import curve_table
+from causalprobe.study.bayes.equation import VARIANTS, variants_for
+from causalprobe.study.bayes.held_out import compare_variants
 from causalprobe.study.bayes.observations import Observations, observe
 from causalprobe.study.bayes.parameters import named_draws, parameter_table
 from causalprobe.study.bayes.predictive import COLUMNS as PREDICTIVE, predictive_table
 from causalprobe.study.bayes.priors import Priors
 from causalprobe.study.bayes.reasons import Fitted
+from causalprobe.study.bayes.sampler import CHAINS, sample_posterior, sample_prior
 from causalprobe.study.evidence import Evidence, headline
 
-POSTERIOR_VERSION = 1
+POSTERIOR_VERSION = 2  # 2 added `variance_share` and the variant's name
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 WIDTHS = {"half as wide": 0.5, "twice as wide": 2.0}
@@ -30,6 +37,7 @@ WIDTHS = {"half as wide": 0.5, "twice as wide": 2.0}
 class Posterior:
     """One run of the sampler. Without usable observations nothing is sampled."""
 
+    evidence: dict[str, Evidence]  # on the variant's scale
     observed: Observations
     parameters: pd.DataFrame
     prior: xr.Dataset
@@ -41,47 +49,55 @@ class Posterior:
         """In the layout that both generations of ArviZ open."""
         if self.draws is None:
             return None
-        version = {"causalprobe_format_version": POSTERIOR_VERSION}
+        version = {"causalprobe_format_version": POSTERIOR_VERSION, "variant": self.observed.variant.name}
         groups = {"posterior": self.draws.assign_attrs(version), "prior": self.prior}
         return xr.DataTree.from_dict(
             {"/": xr.Dataset(attrs=version), **groups, "sample_stats": self.sample_stats}
         )
 
 
-def fit_variant(
-    evidence: dict[str, Evidence], variant: str, priors: Priors, *, draws: int, seed: int
-) -> Posterior:
-    observed = observe(evidence, variant == "relaxed")
-    prior = named_draws(
-        observed,
-        observed.shape.draw(priors, max(200, 2 * draws), np.random.default_rng(seed))[:, :, None],
-    )
-    if all(statistic.problem for statistic in observed.statistics):
-        table = parameter_table(evidence, observed, None, prior)
-        state = {"sampled": False, "converged": False, "reason": observed.statistics[0].problem}
-        return Posterior(observed, table, prior, None, None, state)
-
-    raw, stats = sample_posterior(observed, priors, draws=draws, seed=seed)
-    posterior = named_draws(observed, raw["link"].to_numpy().transpose(2, 3, 0, 1))
-    table = parameter_table(evidence, observed, posterior, prior)
-    hyper = [raw[name].to_numpy() for name in ("centre", "spread") if name in raw]
-    r_hat, ess = diagnostics(np.concatenate(hyper, axis=2))
-    found: dict[str, Any] = {
+def _convergence(raw: xr.Dataset, stats: xr.Dataset, table: pd.DataFrame) -> dict[str, Any]:
+    chains, draws = stats["diverging"].shape
+    hidden = [raw[name].to_numpy() for name in ("centre", "spread", "sigma") if name in raw]
+    r_hat, ess = diagnostics(np.dstack([x.reshape(chains, draws, -1) for x in hidden]))
+    divergences = int(stats["diverging"].sum())
+    max_r_hat = float(np.nanmax([*r_hat, *table["r_hat"]]))
+    min_ess = float(np.nanmin([*ess, *table["ess_bulk"]]))
+    return {
         "sampled": True,
         "chains": CHAINS,
         "draws": draws,
-        "divergences": int(stats["diverging"].sum()),
-        "max_r_hat": float(np.nanmax([*r_hat, *table["r_hat"]])),
-        "min_ess_bulk": float(np.nanmin([*ess, *table["ess_bulk"]])),
+        "divergences": divergences,
+        "max_r_hat": max_r_hat,
+        "min_ess_bulk": min_ess,
+        "converged": max_r_hat <= MAX_R_HAT and min_ess >= MIN_ESS and not divergences,
     }
-    found["converged"] = bool(
-        found["max_r_hat"] <= MAX_R_HAT
-        and found["min_ess_bulk"] >= MIN_ESS
-        and not found["divergences"]
-    )
+
+
+def fit_variant(
+    evidence: dict[str, Evidence], name: str, priors: Priors, *, draws: int, seed: int
+) -> Posterior:
+    variant = VARIANTS[name]
+    if variant.logistic:
+        evidence = {dataset: e.on("logit") for dataset, e in evidence.items()}
+    observed = observe(evidence, variant)
+    link = sample_prior(observed, priors, draws=max(200, 2 * draws), seed=seed)
+    prior = named_draws(observed, link)
+    problems = [contrast.problem for contrast in observed.contrasts.values()]
+    if all(problems):
+        table = parameter_table(evidence, observed, None, prior)
+        state = {"sampled": False, "converged": False, "reason": problems[0]}
+        return Posterior(evidence, observed, table, prior, None, None, state)
+
+    raw, stats = sample_posterior(observed, priors, draws=draws, seed=seed)
+    posterior, sigma = named_draws(observed, raw["link"].to_numpy()), raw["sigma"].to_numpy()
+    posterior["variance_share"] = variation.shares(observed, sigma)
+    table = parameter_table(evidence, observed, posterior, prior)
+    table = variation.with_new_templates(table, observed, posterior, sigma, seed)
     kept = {name: (("chain", "draw"), stats[name].to_numpy()) for name in ("diverging", "energy")}
-    coords = {name: posterior[name] for name in ("chain", "draw")}
-    return Posterior(observed, table, prior, posterior, xr.Dataset(kept, coords), found)
+    sample_stats = xr.Dataset(kept, {name: posterior[name] for name in ("chain", "draw")})
+    state = _convergence(raw, stats, table)
+    return Posterior(evidence, observed, table, prior, posterior, sample_stats, state)
 
 
 def _warnings(e: Evidence, main: Posterior) -> Iterator[Reason]:
@@ -95,15 +111,31 @@ def _warnings(e: Evidence, main: Posterior) -> Iterator[Reason]:
         yield Reason(Fitted.BINARY_METRIC, metric=e.outcome)
     if "n_subspace" not in e.means.values:
         yield Reason(Fitted.NUMBER_ASSUMED)
-    if main.observed.deltas and main.observed.relaxed and not contrasts.levelled_off(e):
+    if main.observed.deltas and main.observed.variant.relaxed and not contrasts.levelled_off(e):
         yield Reason(Fitted.NO_CEILING, radius=list(main.observed.deltas)[-1])
+    if falling := [name for name in main.observed.not_monotone if name != POOLED]:
+        yield Reason(Fitted.NOT_MONOTONE_IN, datasets=falling)
 
 
-def _headline_rows(e: Evidence, fitted: Posterior, variant: str, priors: str) -> pd.DataFrame:
+def _headline_rows(e: Evidence, fitted: Posterior, priors: str) -> pd.DataFrame:
     table = fitted.parameters
     rows = table[(table["dataset"] == e.dataset) & table["parameter"].isin(["alpha", "gamma"])]
     rows = rows[["dataset", "parameter", "mean", "ci_low", "ci_high", "identified"]]
-    return rows.assign(variant=variant, priors=priors, converged=fitted.diagnostics["converged"])
+    return rows.assign(
+        variant=fitted.observed.variant.name, priors=priors, converged=fitted.diagnostics["converged"]
+    )
+
+
+def _predictive(main: Posterior, others: list[Posterior], seed: int) -> pd.DataFrame:
+    if main.draws is None:
+        return pd.DataFrame(columns=PREDICTIVE)
+    samples = [(main, "prior", main.prior), *((x, "posterior", x.draws) for x in (main, *others))]
+    checks = [
+        predictive_table(fitted.evidence, draws, fitted.observed.variant, stage, seed)
+        for fitted, stage, draws in samples
+        if draws is not None
+    ]
+    return pd.concat(checks, ignore_index=True)
 
 
 def fit_and_criticise(
@@ -117,30 +149,27 @@ def fit_and_criticise(
 ) -> tuple[Posterior, dict[str, pd.DataFrame], dict[str, Any], list[Reason]]:
     """The chosen variant's posterior, the tables, the diagnostics and the warnings."""
     e = headline(evidence)
-    other = "literal" if variant == "relaxed" else "relaxed"
-    fits = {
-        name: fit_variant(evidence, name, priors, draws=draws, seed=seed)
-        for name in (variant, other)
-    }
-    main = fits[variant]
-    checks = [
-        predictive_table(evidence, sample, seed).assign(variant=name, stage=stage)
-        for name, stage, sample in (
-            (variant, "prior", main.prior),
-            *((name, "posterior", fitted.draws) for name, fitted in fits.items()),
-        )
-        if sample is not None and main.draws is not None
-    ]
-    alternatives = [_headline_rows(e, fitted, name, "as set") for name, fitted in fits.items()]
-    for label, factor in WIDTHS.items() if sensitivity else ():
-        refit = fit_variant(evidence, variant, priors.scaled(factor), draws=draws, seed=seed)
-        alternatives.append(_headline_rows(e, refit, variant, label))
+    variants = variants_for(e.means)
+    names = dict.fromkeys([variant, *(other.name for other in variants)])
+    wanted = [(name, "as set", priors) for name in names]
+    if sensitivity:
+        wanted += [(variant, label, priors.scaled(factor)) for label, factor in WIDTHS.items()]
+    fits, headlines = [], []
+    with progress("Fitting the variants of A6", len(wanted)) as advance:
+        for name, label, widths in wanted:
+            fits.append(fit_variant(evidence, name, widths, draws=draws, seed=seed))
+            headlines.append(_headline_rows(e, fits[-1], label))
+            advance(1)
+    main, *others = fits[: len(names)]
+    models, predictions = compare_variants(e, variants, seed)
     tables = {
         "parameters": main.parameters,
-        "predictive": pd.concat(checks, ignore_index=True)
-        if checks
-        else pd.DataFrame(columns=[*PREDICTIVE, "variant", "stage"]),
-        "sensitivity": pd.concat(alternatives, ignore_index=True),
+        "damage": curve_table(main.draws, main.parameters, seed),
+        "variance": variation.variance_table(main.observed, main.draws),
+        "models": models,
+        "predictions": predictions,
+        "predictive": _predictive(main, others, seed),
+        "sensitivity": pd.concat(headlines, ignore_index=True),
     }
     details = main.diagnostics | {"variant": variant, "seed": seed, "priors": asdict(priors)}
-    return main, tables, details, list(_warnings(e, main))
+    return main, tables, details, list(_warnings(main.evidence[e.dataset], main))

@@ -1,133 +1,102 @@
-"""The PyMC model. Priors and observations are data, so one compilation serves every refit."""
+"""The multilevel regression. For contrast j of item i, in dataset k:
 
-from functools import lru_cache
+    y_ij = μ_j(α_k, γ_k, Δ_k, ε_k, c_k, α_ak) + s_jk·(template_j + subject_j + distractor_j + probe_j + e_ij)
+
+The crossed effects are integrated out (strata.py). Priors, variant and observations are all data.
+"""
+
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import nutpie
 import pymc as pm
 import pytensor.tensor as pt
-import xarray as xr
-from pytensor.graph import ancestors
 
-from causalprobe.progress import note
-from causalprobe.study.bayes.compat import compiling, group
-from causalprobe.study.bayes.observations import Observations
-from causalprobe.study.bayes.priors import Priors, Shape
+from causalprobe.study.bayes.equation import Parameters, Reading, Rows, a6, parameters
 
-CHAINS = 4
-MAX_TUNE = 1000
-VAGUE = 1e3
-
-
-def _contrast_predictions(p: dict[str, Any], data: dict[str, Any]) -> tuple[Any, Any]:
-    """A = α, L = (1 − α)·ε, the farthest error = c, S = γ·A, D = θ·C and B = Δ·(c − base)."""
-    theta = 2 * (p["alpha_ratio"] - 1) / (p["alpha_ratio"] + 1)
-    levels = pt.stack([p["alpha"], (1 - p["alpha"]) * p["epsilon"], p["ceiling"], p["gamma"]])
-    values = pt.concatenate([levels, theta, p["Delta"]])
-    # When a row's centre moves, A and L scale with themselves and the others move with x.
-    return data["x"] * values, pt.concatenate([values[:2], data["x"][2:]])
+DIMS = {
+    **dict.fromkeys(("prior_mean", "prior_sd", "prior_between", "resolution"), ("parameter",)),
+    **dict.fromkeys(("relaxed", "logistic"), ()),
+    **dict.fromkeys(("y", "x", "share", "used", "scale", "number"), ("contrast", "dataset")),
+    "multiplicative": ("contrast", "one"),
+    "which": ("contrast", "arm"),
+    "weights": ("delta", "knot"),
+    **dict.fromkeys(("offset", "last_stretch"), ("delta", "one")),
+    "mixing": ("contrast", "earlier_contrast"),
+    "squares": ("contrast", "stratum"),
+    "df": ("contrast", "deviate"),
+    "loads": ("contrast", "deviate", "component"),
+}
+FACTOR_SD = 0.5  # of the half-normal prior on a factor's σ, where the items' whole spread is 1
+LEAST_VARIANCE = 1e-6  # of an item's; without it, a stratum with no scatter has no posterior
 
 
-def _arm_predictions(p: dict[str, Any], data: dict[str, Any]) -> tuple[Any, Any]:
-    """A6 with k = 1 for `identity` (row 0), and for the other arms less that."""
-    alpha = p["alpha"] * (1 + (data["which"][:, :, None] * (p["alpha_ratio"] - 1)).sum(1))
-    Delta = (data["knots"] * p["Delta"].T).sum(2)
-    pull = alpha * (p["gamma"] * data["number"] + 1 - p["gamma"])
-    M = Delta * p["ceiling"] + (1 - Delta) * ((1 - alpha) * p["epsilon"] + pull)
-    return pt.concatenate([M[:1], M[1:] - M[:1]]), data["x"]
-
-
-def _link(shape: Shape, data: dict[str, Any]) -> Any:
-    mean, sd, between = (data["prior"][i] for i in range(3))
-    link = (mean + sd * pm.Normal("centre", shape=shape.rows))[:, None]
-    if shape.datasets == 1:
-        return link
-    tau = (between * pm.HalfNormal("spread", shape=shape.rows))[:, None]
+def _by_dataset(data: dict[str, Any], datasets: int) -> Any:
+    """Each parameter on its prior's scale, (parameter, dataset): the datasets inform each other."""
+    centre = data["prior_mean"] + data["prior_sd"] * pm.Normal("centre", dims="parameter")
+    if datasets == 1:
+        return centre[:, None]
+    tau = data["prior_between"] * pm.HalfNormal("spread", dims="parameter")
     # Centred where the data pin each dataset down (τ ≫ resolution) and non-centred where they
     # do not. The prior is the same either way; the sampler meets no funnel.
-    width = pt.sqrt(1 + (tau / data["resolution"][:, None]) ** 2)
-    z = pm.ZeroSumNormal("offset", sigma=width, shape=(shape.rows, shape.datasets))
-    return link + z * tau / width
+    width = pt.sqrt(1 + (tau / data["resolution"]) ** 2)
+    z = pm.ZeroSumNormal("offsets", sigma=width[:, None], dims=("parameter", "dataset"))
+    return centre[:, None] + z * (tau / width)[:, None]
 
 
-def _log_likelihood(predicted: Any, direction: Any, data: dict[str, Any]) -> Any:
-    """The mean over datasets has its own variance and a t distribution, as they share lemmas.
+def _contrast_means(p: Parameters, data: dict[str, Any]) -> Any:
+    """What A6 leaves of each contrast of measures.py, in the order of `keys`."""
+    floor = p.epsilon * (1 - p.alpha * (1 - data["logistic"]))
+    theta = 2 * (p.alpha_ratio - 1) / (p.alpha_ratio + 1)
+    return pt.concatenate([p.alpha, floor, p.ceiling, p.gamma, theta, p.Delta])
 
-    The datasets' own errors count only across `direction`, the way predictions move with the
-    centre. Otherwise the datasets with small errors would pull the pooled value their way.
+
+def _arm_means(p: Parameters, data: dict[str, Any]) -> Any:
+    """A6 itself for `identity`, which comes first, and for the other arms less that."""
+    M = a6(
+        alpha=p.alpha * (1 + data["which"] @ (p.alpha_ratio - 1)),
+        gamma=p.gamma,
+        epsilon=p.epsilon,
+        c=p.ceiling,
+        Delta=p.Delta,
+        N=data["number"],
+        k=1,
+        logistic=data["logistic"],
+    )
+    return pt.concatenate([M[:1], M[1:] - M[:1]])
+
+
+def _deviates(mu: Any, data: dict[str, Any]) -> Any:
+    """The error of the mean over datasets, and then each dataset's departure from its part of that.
+
+    The two are taken to be independent. Errors are larger where means are, so otherwise the model
+    could explain unequal datasets by a large effect that they share, and pull the pooled value down.
     """
-    used, s = data["used"], data["s"]
-    error = (data["y"] - predicted) * used
-    total = error.sum(1) / pt.maximum(used.sum(1), 1)
-    share = direction * used / ((direction * used).sum(1, keepdims=True) + 1e-30)
-    pooled = -(data["df"] + 1) / 2 * pt.log1p((total / data["se"]) ** 2 / data["df"])
-    apart = (error - share * error.sum(1, keepdims=True)) / s
-    return pooled.sum() - (apart**2).sum() / 2
+    error = (data["y"] - data["x"] * mu) * data["used"]
+    total = error.sum(1, keepdims=True)
+    part = data["share"] * (1 + data["multiplicative"] * (mu - 1))
+    departure = (error - total * part / (part.sum(1, keepdims=True) + 1e-30)) / data["scale"]
+    pooled = total / ((data["scale"] * data["used"]).sum(1, keepdims=True) + 1e-30)
+    return data["mixing"] @ pt.concatenate([pooled, departure], axis=1)
 
 
-@lru_cache(maxsize=8)
-def _compiled(
-    kind: str, shape: Shape, arrays: tuple[tuple[str, tuple[int, ...]], ...]
-) -> tuple[Any, set[str]]:
-    """The model, and the names of the data that it uses; it refuses to be given any other."""
-    note("Compiling the A6 model (up to a minute the first time).")
-    with compiling(), pm.Model() as model:
-        data = {name: pt.specify_shape(pm.Data(name, np.ones(size)), size) for name, size in arrays}
-        link = pm.Deterministic("link", _link(shape, data))
-        predict = _contrast_predictions if kind == "contrasts" else _arm_predictions
-        predicted = predict(shape.parameters(link, data["relaxed"][0], pt), data)
-        likelihood = pm.Potential("likelihood", _log_likelihood(*predicted, data))
-        return nutpie.compile_pymc_model(model), {x.name for x in ancestors([likelihood])}
+def build(rows: Rows, shapes: Mapping[str, tuple[int, ...]]) -> pm.Model:
+    sizes = {dim: n for name in shapes for dim, n in zip(DIMS[name], shapes[name], strict=True)}
+    with pm.Model(coords={dim: range(size) for dim, size in sizes.items()}) as model:
+        data = {
+            name: pt.specify_shape(pm.Data(name, np.ones(shape), dims=DIMS[name]), shape)
+            for name, shape in shapes.items()
+        }
+        link = _by_dataset(data, sizes["dataset"])
+        pm.Deterministic("link", link, dims=("parameter", "dataset"))
+        reading = Reading(*(data[name] for name in Reading._fields))
+        p = parameters(link, rows, reading, data["relaxed"], data["logistic"], pt)
+        mu = _arm_means(p, data) if "which" in data else _contrast_means(p, data)
 
-
-def _resolution(observed: Observations) -> np.ndarray:
-    """Roughly how finely the data place one dataset on each row's scale. It affects speed alone."""
-    shape, found = observed.shape, np.full(observed.shape.rows, VAGUE)
-    if observed.kind != "contrasts":
-        return found
-    before = 0.0
-    for row, statistic in enumerate(observed.statistics):
-        if statistic.problem:
-            continue
-        x = (statistic.x * statistic.used).sum()
-        value, error = statistic.y.sum() / x, (statistic.s * statistic.used).sum() / x
-        slope = 1.0
-        if row < 3:
-            slope = value * (1 - value)
-        elif row >= 4 + shape.arms:
-            slope, before = (
-                (value - before) * (1 - value) / max(1 - before, 1e-3),
-                max(value, before),
-            )
-        found[row] = error / slope if slope > 2 * error or row == 3 else VAGUE
-    return found
-
-
-def sample_posterior(
-    observed: Observations, priors: Priors, *, draws: int, seed: int
-) -> tuple[xr.Dataset, xr.Dataset]:
-    """The posterior, whose `link` is (chain, draw, rows, datasets), and the sampler's statistics."""
-    data = {
-        name: np.array([getattr(statistic, name) for statistic in observed.statistics], float)
-        for name in ("y", "x", "s", "used", "se", "df")
-    }
-    data |= observed.design | {
-        "prior": observed.shape.table(priors),
-        "resolution": _resolution(observed),
-        "relaxed": np.array([float(observed.relaxed)]),
-    }
-    compiled, used = _compiled(
-        observed.kind, observed.shape, tuple((n, x.shape) for n, x in data.items())
-    )
-    trace = nutpie.sample(
-        compiled.with_data(**{name: x for name, x in data.items() if name in used}),
-        draws=draws,
-        tune=min(MAX_TUNE, max(draws, 300)),
-        chains=CHAINS,
-        seed=seed,
-        target_accept=0.97,
-        progress_bar=False,
-        save_warmup=False,
-    )
-    return group(trace, "posterior"), group(trace, "sample_stats")
+        widths = np.append(np.full(sizes["component"] - 1, FACTOR_SD), 1)  # the item comes last
+        sigma = pm.HalfNormal("sigma", widths, dims=("contrast", "component"))
+        variance = (data["loads"] * sigma[:, None, :] ** 2).sum(-1) + LEAST_VARIANCE
+        squares = pt.concatenate([_deviates(mu, data) ** 2, data["squares"]], axis=1)
+        density = data["df"] * pt.log(variance) + pt.sign(data["df"]) * squares / variance
+        pm.Potential("items", -density.sum() / 2)
+    return model

@@ -1,4 +1,4 @@
-"""From draws of the model's matrix to named parameters, pooled, summarised and vetted."""
+"""From the model's draws to named parameters, pooled, summarised and vetted."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,115 +6,112 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import expit
 
 from causalprobe.arms import BASELINE, POOLED
-from causalprobe.inference.estimates import Estimate
 from causalprobe.inference.reasons import Reason
-from causalprobe.study import contrasts
+from causalprobe.study.bayes import measures
 from causalprobe.study.bayes.compat import diagnostics
-from causalprobe.study.bayes.observations import Observations, Statistic
+from causalprobe.study.bayes.equation import LEVELS, Reading, parameters
+from causalprobe.study.bayes.measures import Key, Plain
+from causalprobe.study.bayes.observations import Contrast, Observations
 from causalprobe.study.bayes.reasons import Fitted
 from causalprobe.study.evidence import Evidence
-from causalprobe.study.verdicts import (
-    Lacks,
-    Missing,
-)
+from causalprobe.study.verdicts import Lacks
 
 COLUMNS = (
     *("dataset", "parameter", "intervention", "radius", "delta", "mean", "ci_low", "ci_high"),
-    *(
-        "r_hat",
-        "ess_bulk",
-        "identified",
-        "reason",
-        "plain",
-        "plain_low",
-        "plain_high",
-        "sd",
-        "prior_sd",
-    ),
+    *("r_hat", "ess_bulk", "identified", "reason", "plain", "plain_low", "plain_high"),
+    *("sd", "prior_sd", "new_template_low", "new_template_high"),
 )
-LEVELS = ("alpha", "epsilon", "ceiling", "gamma")
 MOSTLY_PRIOR = 0.7  # a posterior this wide, against its prior, owes half its precision to the prior
-NEED_SWAPS = ("alpha", "epsilon", "gamma", "alpha_ratio")
 
 
-def _statistic(observed: Observations, row: int) -> Statistic:
-    """The statistic that identifies a row of the parameter matrix."""
-    if observed.kind == "contrasts":
-        return observed.statistics[row]
-    shape = observed.shape
-    name = LEVELS[row] if row < 4 else "alpha_ratio" if row < 4 + shape.arms else "Delta"
-    if name in NEED_SWAPS:
-        return Statistic.absent(shape.datasets, Reason(Fitted.INSEPARABLE, name=name))
-    if not shape.radii:
-        return Statistic.absent(shape.datasets, Reason(Lacks.ARM, arm=BASELINE))
-    return observed.statistics[shape.radii if name == "ceiling" else row - 3 - shape.arms]
+def _measuring(observed: Observations, key: Key) -> Contrast:
+    """The contrast that identifies a parameter."""
+    if observed.swaps:
+        return observed.contrasts[key]
+    if key.parameter not in ("ceiling", "Delta"):
+        return Contrast.absent(observed.dataset, Reason(Fitted.INSEPARABLE, name=key.parameter))
+    if not observed.deltas:
+        return Contrast.absent(observed.dataset, Reason(Lacks.ARM, arm=BASELINE))
+    radius = list(observed.deltas)[-1] if key.radius is None else key.radius
+    return observed.contrasts[Key("Delta", BASELINE, radius)]
+
+
+def _with_pooled(own: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    pooled = (own * weights).sum(-1, keepdims=True) / weights.sum(-1, keepdims=True)
+    return np.concatenate([pooled, own], axis=-1)
 
 
 def named_draws(observed: Observations, link: np.ndarray) -> xr.Dataset:
-    """link (rows, datasets, chain, draw) -> each parameter by dataset, with `all` first."""
-    shape = observed.shape
-    p = shape.parameters(link, float(observed.relaxed))
-    rows = np.concatenate([np.stack([p[name] for name in LEVELS]), p["alpha_ratio"], p["Delta"]])
-    weights = np.stack([_statistic(observed, row).weights for row in range(shape.rows)])
-    pooled = np.einsum("rk,rk...->r...", weights, rows)
-    # ε is a ratio too: L/(1 − α).
-    share = weights[1][:, None, None] * (1 - p["alpha"])
-    pooled[1] = (share * p["epsilon"]).sum(0) / share.sum(0)
-    rows = np.concatenate([pooled[:, None], rows], axis=1)
-    dims = ("dataset", "chain", "draw")
-    ratio = rows[4 : 4 + shape.arms]
-    variables: dict[str, Any] = {name: (dims, rows[row]) for row, name in enumerate(LEVELS)}
-    variables["alpha_ratio"] = (("intervention", *dims), ratio)
-    variables["alpha_arm"] = (("intervention", *dims), ratio * rows[0])
-    variables["Delta"] = (("radius", *dims), rows[4 + shape.arms :])
+    """link (chain, draw, parameter, dataset) -> each parameter by dataset, with `all` first."""
+    variant, reading = observed.variant, Reading.at(list(observed.deltas.values()), observed.knots)
+    p = parameters(link, observed.rows, reading, float(variant.relaxed), float(variant.logistic))
+    weights = {name: _measuring(observed, Key(name)).weights for name in LEVELS}
+    if not variant.logistic:
+        weights["epsilon"] = weights["epsilon"] * (1 - p.alpha)  # ε is a ratio too: L/(1 − α)
+    levels = {name: _with_pooled(getattr(p, name), weights[name])[:, :, 0] for name in LEVELS}
+    if variant.logistic:
+        levels |= {name: expit(levels[name]) for name in ("epsilon", "ceiling")}
+
+    # A ratio pools by the control's gap, which is 2/(1 + ratio) of the mean of the two gaps.
+    gaps = [_measuring(observed, Key("alpha_ratio", arm)).weights for arm in observed.arms]
+    controls = np.reshape(gaps, p.alpha_ratio.shape[2:]) * 2 / (1 + p.alpha_ratio)
+    ratio = _with_pooled(p.alpha_ratio, controls)
+    Delta = _with_pooled(p.Delta, observed.damage_weights)
+    pooled = Delta[..., 0] + observed.overshoot @ observed.damage_weights
+    Delta[..., 0] = np.maximum.accumulate(pooled, axis=-1).clip(0, 1)
+
+    by_arm = ("chain", "draw", "intervention", "dataset")
+    variables = {name: (("chain", "draw", "dataset"), x) for name, x in levels.items()} | {
+        "alpha_ratio": (by_arm, ratio),
+        "alpha_arm": (by_arm, ratio * levels["alpha"][:, :, None]),
+        "Delta": (("chain", "draw", "radius", "dataset"), Delta),
+    }
     coords = {
-        "chain": np.arange(link.shape[2]),
-        "draw": np.arange(link.shape[3]),
+        "chain": np.arange(link.shape[0]),
+        "draw": np.arange(link.shape[1]),
         "dataset": [POOLED, *observed.datasets],
         "intervention": np.array(observed.arms, str),
         "radius": list(observed.deltas),
         "delta": ("radius", list(observed.deltas.values())),
     }
-    return xr.Dataset(variables, coords).transpose("chain", "draw", ...)
+    return xr.Dataset(variables, coords)
 
 
-def _plain(e: Evidence, observed: Observations, name: str, key: dict[str, Any]) -> Estimate:
-    if name == "alpha":
-        return e.mean(contrasts.attraction(e))
-    if name == "Delta":
-        return contrasts.Delta(
-            e, key["radius"], list(observed.deltas)[-1] if observed.relaxed else None
-        )
-    if name in LEVELS:
-        return getattr(contrasts, name)(e)
-    ratio = contrasts.alpha_ratio(e, key["intervention"])
-    if name == "alpha_ratio":
-        return ratio
-    if ratio.problem:
-        raise Missing(ratio.problem)
-    gaps = e.paired_gaps(key["intervention"])
-    return e.smooth(lambda A, own, control: A * own / control, contrasts.attraction(e), *gaps)
+def draws_of(named: xr.Dataset, dataset: str, key: Key) -> np.ndarray:
+    """(chain, draw)."""
+    array = named[key.parameter]
+    where = {"dataset": dataset, "intervention": key.intervention, "radius": key.radius}
+    return array.sel({dim: where[dim] for dim in array.dims[2:]}).to_numpy()
 
 
-def _entries(observed: Observations) -> Iterator[tuple[str, dict[str, Any], list[int]]]:
-    """Each parameter, its coordinates, and the rows of the matrix that it needs."""
-    for row, name in enumerate(LEVELS):
-        yield name, {}, [row]
-    for row, arm in enumerate(observed.arms, start=4):
-        yield "alpha_ratio", {"intervention": arm}, [row]
-        yield "alpha_arm", {"intervention": arm}, [0, row]
-    for row, radius in enumerate(observed.deltas, start=4 + len(observed.arms)):
-        yield "Delta", {"radius": radius}, [row]
+def _entries(observed: Observations) -> Iterator[tuple[Key, list[Key]]]:
+    """Each row of the table, and the parameters that it is made of."""
+    yield from ((Key(name), [Key(name)]) for name in LEVELS)
+    for arm in observed.arms:
+        ratio = Key("alpha_ratio", arm)
+        yield ratio, [ratio]
+        yield Key("alpha_arm", arm), [Key("alpha"), ratio]
+    for key in (Key("Delta", radius=radius) for radius in observed.deltas):
+        yield key, [key]
 
 
-def _obstacle(e: Evidence, observed: Observations, rows: list[int]) -> Reason | None:
-    for statistic in (_statistic(observed, row) for row in rows):
-        if statistic.problem:
-            return statistic.problem
-        if e.dataset != POOLED and not statistic.used[observed.datasets.index(e.dataset)]:
+def _obstacle(
+    e: Evidence, observed: Observations, key: Key, parts: list[Key], plain: Plain
+) -> Reason | None:
+    for contrast in (_measuring(observed, part) for part in parts):
+        if contrast.problem:
+            return contrast.problem
+        if e.dataset != POOLED and not contrast.used[observed.datasets.index(e.dataset)]:
             return Reason(Fitted.DATASET_LACKS_ROWS)
+    if measures.may_divide_by_zero(plain.problem):
+        return plain.problem
+    if key.parameter == "Delta" and e.dataset in observed.not_monotone:
+        return Reason(Fitted.NOT_MONOTONE)
+    if key.parameter in ("alpha", "alpha_ratio", "alpha_arm") and plain.high < 0:
+        return Reason(Fitted.OUT_OF_RANGE)
     return e.clusters.problem
 
 
@@ -122,15 +119,16 @@ def _spread(name: str, draws: np.ndarray) -> float:
     return float(np.std(np.log(draws) if name == "alpha_ratio" else draws))
 
 
-def _to_the_edges(row: dict[str, Any]) -> dict[str, float]:
-    """Δ can be 0 or 1, which no quantile of its logit-normal posterior ever reaches.
-
-    So the interval runs to an edge that the plain estimate does not rule out.
-    """
-    return {
-        "ci_low": 0.0 if row["plain_low"] <= 0 else row["ci_low"],
-        "ci_high": 1.0 if row["plain_high"] >= 1 else row["ci_high"],
-    }
+def _summary(key: Key, draws: np.ndarray, prior: np.ndarray, plain: Plain) -> dict[str, float]:
+    low, high = np.quantile(draws, [0.025, 0.975])
+    # α can be 0, and Δ 0 or 1, which no quantile of their posteriors ever reaches. So the interval
+    # runs to an edge that the plain estimate does not rule out.
+    if key.parameter in ("alpha", "alpha_arm", "Delta") and plain.low <= 0:
+        low = 0.0
+    if key.parameter == "Delta" and plain.high >= 1:
+        high = 1.0
+    spreads = {"sd": _spread(key.parameter, draws), "prior_sd": _spread(key.parameter, prior)}
+    return {"mean": draws.mean(), "ci_low": low, "ci_high": high} | spreads
 
 
 def parameter_table(
@@ -143,41 +141,27 @@ def parameter_table(
     rows: list[dict[str, Any]] = []
     chains = []
     for e in evidence.values():
-        for name, key, needed in _entries(observed):
-            row: dict[str, Any] = {"dataset": e.dataset, "parameter": name, **key}
-            row["delta"] = observed.deltas.get(key.get("radius", np.nan), np.nan)
-            reason = _obstacle(e, observed, needed)
+        reasons: dict[Key, Reason | None] = {}
+        for key, parts in _entries(observed):
+            plain = measures.plain(e, key, observed.variant, list(observed.deltas))
+            row = {"dataset": e.dataset, **key._asdict()}
+            row |= {"plain": plain.value, "plain_low": plain.low, "plain_high": plain.high}
+            reason = _obstacle(e, observed, key, parts, plain)
             if posterior is not None:
-                draws, before = (
-                    x[name].sel(dataset=e.dataset, **key).to_numpy() for x in (posterior, prior)
-                )
+                draws, before = (draws_of(x, e.dataset, key) for x in (posterior, prior))
                 chains.append(draws)
-                row |= {
-                    "mean": draws.mean(),
-                    "sd": _spread(name, draws),
-                    "prior_sd": _spread(name, before),
-                }
-                row["ci_low"], row["ci_high"] = np.quantile(draws, [0.025, 0.975])
+                row |= _summary(key, draws, before, plain)
                 if np.ptp(draws) <= 1e-12:
                     reason = Reason(Fitted.FIXED)
+                elif measures.may_divide_by_zero(reason):
+                    row |= dict.fromkeys(("mean", "ci_low", "ci_high"), np.nan)
                 elif not reason and row["sd"] > MOSTLY_PRIOR * row["prior_sd"]:
                     reason = Reason(Fitted.MOSTLY_PRIOR)
-            if name == "alpha_arm":
-                reason = reason or next(iter(rows[-1]["reason"]), None)
-            row |= {
-                "identified": posterior is not None and not reason,
-                "reason": (reason,) if reason else (),
-            }
-            try:
-                plain = _plain(e, observed, name, key)
-            except Missing:
-                pass  # `reason` already names what is missing
-            else:
-                row["plain"], (row["plain_low"], row["plain_high"]) = plain.value, plain.interval()
-                if name == "Delta" and row["identified"]:
-                    row |= _to_the_edges(row)
-            rows.append(row)
-    table = pd.DataFrame(rows, columns=COLUMNS).fillna({"intervention": ""})
+            reasons[key] = reason = reason or reasons.get(parts[-1])
+            row["identified"] = posterior is not None and not reason
+            rows.append(row | {"reason": (reason,) if reason else ()})
+    table = pd.DataFrame(rows, columns=COLUMNS).astype({"radius": float})
+    table["delta"] = table["radius"].map(observed.deltas)
     if chains:
         table["r_hat"], table["ess_bulk"] = diagnostics(np.stack(chains, axis=2))
     return table

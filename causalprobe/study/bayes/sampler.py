@@ -1,0 +1,107 @@
+"""Compiling the model once for each shape of study, and drawing from its prior and posterior."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import nutpie
+import xarray as xr
+from pytensor.graph import ancestors
+
+from causalprobe.progress import note
+from causalprobe.study.bayes.compat import compiling, group
+from causalprobe.study.bayes.equation import Rows
+from causalprobe.study.bayes.model import build
+from causalprobe.study.bayes.observations import Contrast, Observations
+from causalprobe.study.bayes.priors import Priors
+
+CHAINS = 4
+MAX_TUNE = 1000
+TARGET_ACCEPT = 0.95
+VAGUE = 1e3
+
+
+@lru_cache(maxsize=8)
+def _compiled(rows: Rows, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> tuple[Any, set[str]]:
+    """The model, and the names of the data that it uses; it refuses to be given any other."""
+    note("Compiling the A6 model (up to a minute the first time).")
+    with compiling():
+        model = build(rows, dict(shapes))
+        return nutpie.compile_pymc_model(model), {x.name for x in ancestors(model.potentials)}
+
+
+def _prior_data(rows: Rows, priors: Priors) -> dict[str, np.ndarray]:
+    each = [getattr(priors, name) for name in rows.names]
+    return {
+        f"prior_{part}": np.array([getattr(prior, part) for prior in each], float)
+        for part in ("mean", "sd", "between")
+    }
+
+
+def _value_and_error(contrast: Contrast) -> tuple[float, float]:
+    """Over all datasets, and of a typical one."""
+    x, used = np.abs(contrast.x[contrast.used]).sum(), contrast.used
+    if not x:
+        return 0.0, VAGUE
+    return contrast.y.sum() / x, (contrast.scale[used] / np.sqrt(contrast.items[used])).sum() / x
+
+
+def _resolution(observed: Observations) -> np.ndarray:
+    """Roughly how finely the data place one dataset on each prior's scale. It affects speed alone."""
+    if not observed.swaps:
+        return np.full(len(observed.rows.names), VAGUE)
+    resolutions, at_knots, before = [], {}, 0.0
+    for key, contrast in observed.contrasts.items():
+        value, error = _value_and_error(contrast)
+        if key.radius is not None:
+            at_knots[observed.deltas[key.radius]] = value, error
+        elif key.parameter == "gamma" or (observed.variant.logistic and key.parameter != "alpha"):
+            resolutions.append(error)
+        else:
+            slope = value if observed.variant.logistic else value * (1 - value)
+            slope = 1.0 if key.parameter == "alpha_ratio" else slope
+            resolutions.append(error / slope if slope > 2 * error else VAGUE)
+    for knot in observed.knots:
+        value, error = at_knots.get(knot, (0.0, VAGUE))
+        slope = (value - before) * (1 - value) / max(1 - before, 1e-3)
+        resolutions.append(error / slope if slope > 2 * error else VAGUE)
+        before = max(value, before)
+    return np.array(resolutions)
+
+
+def sample_prior(observed: Observations, priors: Priors, *, draws: int, seed: int) -> np.ndarray:
+    """The model's `link`, (1, draw, parameter, dataset)."""
+    rng, size = np.random.default_rng(seed), (1, draws, len(observed.rows.names))
+    mean, sd, between = (x[:, None] for x in _prior_data(observed.rows, priors).values())
+    centre, spread = rng.standard_normal((2, *size, 1))
+    z = rng.standard_normal((*size, len(observed.datasets)))
+    return mean + sd * centre + between * np.abs(spread) * (z - z.mean(-1, keepdims=True))
+
+
+def sample_posterior(
+    observed: Observations, priors: Priors, *, draws: int, seed: int
+) -> tuple[xr.Dataset, xr.Dataset]:
+    """The model's variables, and the sampler's statistics."""
+    data = observed.statistics | observed.design | _prior_data(observed.rows, priors)
+    data["resolution"] = _resolution(observed)
+    for switch in ("relaxed", "logistic"):
+        data[switch] = np.array(float(getattr(observed.variant, switch)))
+    compiled, used = _compiled(observed.rows, tuple((name, x.shape) for name, x in data.items()))
+    # Were it left to block, nutpie would answer Ctrl-C with the draws so far, padded with NaN.
+    sampler = nutpie.sample(
+        compiled.with_data(**{name: x for name, x in data.items() if name in used}),
+        draws=draws,
+        tune=min(MAX_TUNE, max(draws, 300)),
+        chains=CHAINS,
+        seed=seed,
+        target_accept=TARGET_ACCEPT,
+        progress_bar=False,
+        save_warmup=False,
+        blocking=False,
+    )
+    try:
+        trace = sampler.wait()
+    except KeyboardInterrupt:
+        sampler.cancel()
+        raise
+    return group(trace, "posterior"), group(trace, "sample_stats")
