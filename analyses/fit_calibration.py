@@ -51,7 +51,9 @@ def coverage_trial(truth, layout, seed):
     """Whether 95% posterior intervals cover the truth. One compiled model serves every trial."""
     simulator = Simulator(truth, layout, seed)
     variant = "logistic" if truth.logistic else "relaxed"
-    fitted = fit_variant(scopes(simulator.means(), "prob"), variant, cp.Priors(), draws=200, seed=seed)
+    fitted = fit_variant(
+        scopes(simulator.means(), "prob"), variant, cp.Priors(), draws=200, seed=seed
+    )
     table = fitted.parameters.query("sd > 1e-12").merge(simulator.parameters())
     curve = curve_table(fitted.draws, fitted.parameters, seed).query("delta > 0")
     curve = curve.assign(parameter="Delta curve", value=truth.damage(curve["delta"]))
@@ -99,7 +101,10 @@ def convergence():
             evidence = scopes(means, "prob")
             fitted = fit_variant(evidence, variant, cp.Priors(), draws=POSTERIOR_DRAWS, seed=0)
             row = {"pymc": version("pymc"), "study": study, "variant": variant}
-            row |= {name: fitted.diagnostics[name] for name in ("max_r_hat", "min_ess_bulk", "divergences")}
+            row |= {
+                name: fitted.diagnostics[name]
+                for name in ("max_r_hat", "min_ess_bulk", "divergences")
+            }
             rows = fitted.parameters.query("identified")
             inside = rows["plain"].between(rows["ci_low"], rows["ci_high"])
             for level, own in inside.groupby(_level(rows)):
@@ -110,7 +115,10 @@ def convergence():
 def _timed_fit(source, scratch):
     """In a process of its own, with an empty compile cache."""
     out = Path(tempfile.mkdtemp(dir=scratch))
-    flags = {"PYTENSOR_FLAGS": f"base_compiledir={out / 'cache'}", "NUMBA_CACHE_DIR": str(out / "numba")}
+    flags = {
+        "PYTENSOR_FLAGS": f"base_compiledir={out / 'cache'}",
+        "NUMBA_CACHE_DIR": str(out / "numba"),
+    }
     command = [sys.executable, "-m", "causalprobe", "fit", str(source), "--out", str(out / "fit")]
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | flags)
@@ -133,7 +141,16 @@ def cost():
         yield pd.DataFrame([_timed_fit(RUNS / "default", scratch)])
         large = Path(scratch, "large")
         # In its own process too, or the fit's would start with this one's peak of memory.
-        flags = ["--out", str(large), "--items", "17610", "--template-sd", "0.15", "--probe-sd", "0.1"]
+        flags = [
+            "--out",
+            str(large),
+            "--items",
+            "17610",
+            "--template-sd",
+            "0.15",
+            "--probe-sd",
+            "0.1",
+        ]
         subprocess.run([sys.executable, "-m", "causalprobe", "simulate", *flags], check=True)
         yield pd.DataFrame([_timed_fit(large, scratch)])
 

@@ -122,7 +122,9 @@ def method(stored: Stored) -> str:
     how = "per-dataset means by hierarchical regression"
     if len(shares := _table(stored, "variance")):
         crossed = [name for name in shares["factor"].unique() if name != "item"]
-        effects = f", with crossed effects of {listed(crossed)} for each contrast," if crossed else ""
+        effects = (
+            f", with crossed effects of {listed(crossed)} for each contrast," if crossed else ""
+        )
         how = f"the items' contrasts by multilevel regression{effects}"
     return (
         f"A6 ({fit['variant']} variant) was fitted to {how} in PyMC {stored.versions['pymc']} with "

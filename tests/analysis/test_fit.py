@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from calibration import LIKE_BERT
-from fit_calibration import LINEAR, coverage_trial
+from fit_calibration import coverage_trial
 from helpers import simulated
 
 import causalprobe as cp
@@ -97,5 +97,7 @@ def test_a_0_1_metric_is_warned_about(table):
 
 
 def test_posterior_intervals_cover_the_truth():
-    found = pd.DataFrame(coverage_trial(LIKE_BERT, cp.Layout(radii=1), seed) for seed in range(8)).mean()
+    found = pd.DataFrame(
+        coverage_trial(LIKE_BERT, cp.Layout(radii=1), seed) for seed in range(8)
+    ).mean()
     assert found.mean() > 0.88 and found["Delta 2304", "pooled"] > 0.7  # whose truth is 1

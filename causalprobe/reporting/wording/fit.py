@@ -70,5 +70,7 @@ def preference(models: pd.DataFrame, sensitivity: pd.DataFrame) -> str:
         clear = all((rows["ci_high"].iloc[1:] < 0).all() for rows in schemes)
         opening = "prefer the" if clear else "do not clearly prefer one variant, but lean to the"
         verdict = f"The data {opening} {best[0]} variant: its squared error is {margins}."
-    others = (f"; under the {name} one, {_sizes(sensitivity, name)}" for name in best if name != "literal")
+    others = (
+        f"; under the {name} one, {_sizes(sensitivity, name)}" for name in best if name != "literal"
+    )
     return f"{verdict} Under the paper's literal A6, {_sizes(sensitivity, 'literal')}{''.join(others)}."

@@ -1,5 +1,7 @@
 """Δ as a function of δ: whether the error allows a rising curve, and the curve between the radii."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -10,7 +12,9 @@ from causalprobe.study.contrasts import SHARE_MARGIN
 
 COLUMNS = ("dataset", "delta", "mean", "ci_low", "ci_high", "identified", "reason")
 STEPS = 8  # between two radii
-CONCENTRATION = 2.0  # halfway between two radii, any share of the rise is then as likely as any other
+CONCENTRATION = (
+    2.0  # halfway between two radii, any share of the rise is then as likely as any other
+)
 
 
 def falls(plain: np.ndarray, errors: np.ndarray) -> bool:
@@ -39,7 +43,7 @@ def _between(
     """
     smooth = PchipInterpolator(deltas, draws.mean(0))
     grid, curves = [deltas[:1]], [draws[:, :1]]
-    for at, (start, end) in enumerate(zip(deltas, deltas[1:], strict=False)):
+    for at, (start, end) in enumerate(pairwise(deltas)):
         points = (np.geomspace if start else np.linspace)(start, end, STEPS + 1)
         rises = np.maximum(np.diff(smooth(points)), 1e-12)
         done = rng.dirichlet(CONCENTRATION * rises / rises.sum(), len(draws)).cumsum(1)

@@ -11,7 +11,6 @@ import xarray as xr
 from causalprobe.arms import POOLED
 from causalprobe.inference.reasons import Reason
 from causalprobe.progress import progress
-from causalprobe.store.means import ItemMeans
 from causalprobe.store.schema import BINARY
 from causalprobe.study import contrasts
 from causalprobe.study.bayes import variation
@@ -49,7 +48,10 @@ class Posterior:
         """In the layout that both generations of ArviZ open."""
         if self.draws is None:
             return None
-        version = {"causalprobe_format_version": POSTERIOR_VERSION, "variant": self.observed.variant.name}
+        version = {
+            "causalprobe_format_version": POSTERIOR_VERSION,
+            "variant": self.observed.variant.name,
+        }
         groups = {"posterior": self.draws.assign_attrs(version), "prior": self.prior}
         return xr.DataTree.from_dict(
             {"/": xr.Dataset(attrs=version), **groups, "sample_stats": self.sample_stats}
@@ -122,7 +124,9 @@ def _headline_rows(e: Evidence, fitted: Posterior, priors: str) -> pd.DataFrame:
     rows = table[(table["dataset"] == e.dataset) & table["parameter"].isin(["alpha", "gamma"])]
     rows = rows[["dataset", "parameter", "mean", "ci_low", "ci_high", "identified"]]
     return rows.assign(
-        variant=fitted.observed.variant.name, priors=priors, converged=fitted.diagnostics["converged"]
+        variant=fitted.observed.variant.name,
+        priors=priors,
+        converged=fitted.diagnostics["converged"],
     )
 
 

@@ -45,7 +45,9 @@ class Folds:
 
     def means(self, y: np.ndarray, dataset: np.ndarray) -> np.ndarray:
         """(folds, datasets)."""
-        return np.array([dataset_means(np.where(kept, y, np.nan), dataset) for kept in self.training])
+        return np.array(
+            [dataset_means(np.where(kept, y, np.nan), dataset) for kept in self.training]
+        )
 
 
 def _schemes(e: Evidence, rng: np.random.Generator) -> dict[str, Folds]:
@@ -163,7 +165,10 @@ def _predictions(
     items, tables = e.items[["dataset", "item"]].assign(floor=contrasts.floor(e)), []
     for (statistic, (a, b)), (name, predict) in product(gaps.items(), predictors.items()):
         if a in e.means.arms and b in e.means.arms:
-            values = {"observed": _observed(e, a) - _observed(e, b), "predicted": predict(a) - predict(b)}
+            values = {
+                "observed": _observed(e, a) - _observed(e, b),
+                "predicted": predict(a) - predict(b),
+            }
             tables.append(items.assign(statistic=statistic, variant=name, **values).iloc[shown])
     if not tables:
         return pd.DataFrame(columns=PREDICTIONS)
@@ -174,7 +179,8 @@ def compare_variants(
     e: Evidence, variants: list[Variant], seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The scores, and some items' predictions. Both are empty for a table that lacks the swaps."""
-    rng, rows, predictions = np.random.default_rng(seed), [], pd.DataFrame(columns=PREDICTIONS)
+    rng, predictions = np.random.default_rng(seed), pd.DataFrame(columns=PREDICTIONS)
+    rows: list[tuple] = []
     for scheme, folds in _schemes(e, rng).items():
         try:
             predictors = {

@@ -141,7 +141,9 @@ class Observations:
         plain, errors = self._plain_damage
         w = self.damage_weights
         pooled = w @ np.nan_to_num(plain), np.sqrt(w**2 @ np.nan_to_num(errors) ** 2)
-        curves = zip([POOLED, *self.datasets], [pooled, *zip(plain, errors, strict=True)], strict=True)
+        curves = zip(
+            [POOLED, *self.datasets], [pooled, *zip(plain, errors, strict=True)], strict=True
+        )
         return [name for name, curve in curves if damage.falls(*curve)]
 
     @property
@@ -211,7 +213,9 @@ class Observations:
             "y": np.array([contrast.y for contrast in every]),
             "x": np.array([contrast.x for contrast in every]),
             "share": np.array([contrast.weights for contrast in every]),
-            "multiplicative": np.array([[self._is_multiplicative(key)] for key in self.contrasts], float),
+            "multiplicative": np.array(
+                [[self._is_multiplicative(key)] for key in self.contrasts], float
+            ),
             "used": used,
             "scale": scale,
             "mixing": mixing,

@@ -84,7 +84,7 @@ def draws_of(named: xr.Dataset, dataset: str, key: Key) -> np.ndarray:
     """(chain, draw)."""
     array = named[key.parameter]
     where = {"dataset": dataset, "intervention": key.intervention, "radius": key.radius}
-    return array.sel({dim: where[dim] for dim in array.dims[2:]}).to_numpy()
+    return array.sel({dim: where[str(dim)] for dim in array.dims[2:]}).to_numpy()
 
 
 def _entries(observed: Observations) -> Iterator[tuple[Key, list[Key]]]:

@@ -29,7 +29,14 @@ def _error(
     epsilon, c = (logit(p[name]) if logistic else p[name] for name in ("epsilon", "ceiling"))
     Delta = 0.0 if radius is None else p["Delta"].sel(radius=radius, drop=True)
     return a6(
-        alpha=p["alpha"], gamma=p["gamma"], epsilon=epsilon, c=c, Delta=Delta, N=N, k=k, logistic=logistic
+        alpha=p["alpha"],
+        gamma=p["gamma"],
+        epsilon=epsilon,
+        c=c,
+        Delta=Delta,
+        N=N,
+        k=k,
+        logistic=logistic,
     )
 
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 
 
+@checks_types
 @dataclass(frozen=True)
 class Prior:
     """Normal(mean, sd) for the datasets' centre, and HalfNormal(between) for their spread."""
@@ -22,6 +24,7 @@ class Prior:
             raise InputError("A prior needs a finite mean, and sd and between above 0.")
 
 
+@checks_types
 @dataclass(frozen=True)
 class Priors:
     alpha: Prior = Prior(-3, 2, 1)  # on logit α, or on the log of a quarter of the logistic pull

@@ -76,7 +76,9 @@ def with_new_templates(
         effects = _template_effects(observed, contrast, sigma[:, :, row], rng)
         own = (table["parameter"] == key.parameter) & (table["intervention"] == key.intervention)
         for index, dataset in table.loc[own & table["identified"], "dataset"].items():
-            chosen = contrast.used & ((dataset == POOLED) | (np.array(observed.datasets) == dataset))
+            chosen = contrast.used & (
+                (dataset == POOLED) | (np.array(observed.datasets) == dataset)
+            )
             draws = draws_of(posterior, dataset, key)
             shift = effects[..., chosen].sum(-1) / contrast.x[chosen].sum()
             if key.parameter == "alpha_ratio":
