@@ -1,5 +1,6 @@
 """What a user can choose, with the defaults and limits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -72,11 +73,15 @@ class Design:
     seed: int = 0
     match: str = "subspace"  # the space in which a control moves as far as its targeted draw
     cone_rate: float = 5.0  # λ of §3.6, which the paper leaves open
+    arms: str | Sequence[str] | None = None  # the targeted ones to run; by default all
 
     def __post_init__(self) -> None:
         for name in ("items", "radii", "draws", "seed"):  # JSON cannot hold NumPy's integers
             if (count := getattr(self, name)) is not None:
                 object.__setattr__(self, name, int(count))
+        if self.arms is not None:
+            names = self.arms if isinstance(self.arms, str) else ",".join(self.arms)
+            object.__setattr__(self, "arms", tuple(filter(None, map(str.strip, names.split(",")))))
         one_of("preset", self.preset, tuple(PRESETS))
         one_of("space to match in", self.match, ("subspace", "hidden"))
         if self.templates is not None:

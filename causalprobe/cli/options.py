@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import causalprobe as cp
 from causalprobe.errors import InputError
+from causalprobe.settings import LEARNED
 
 if TYPE_CHECKING:
     from causalprobe.subspaces.probes.probe import Probe
@@ -47,6 +48,7 @@ Templates = Annotated[
 Stimuli = Annotated[Path | None, _flag("A table of your own templates and words.", "FILE")]
 Verbs = Annotated[Path | None, _flag("A table of singular and plural verb forms.", "FILE")]
 Match = Annotated[str, _flag("Where controls match δ: subspace or hidden.")]
+Arms = Annotated[list[str] | None, _flag("The targeted arms to run. [default: all]", "A,B")]
 ConeRate = Annotated[float, _flag("The rate λ of the cones' exponential distribution.")]
 
 ProbeFile = Annotated[
@@ -54,7 +56,12 @@ ProbeFile = Annotated[
 ]
 ProbeFiles = Annotated[
     list[Path] | None,
-    _flag("Our safetensors, a .npy matrix or predictor.params. Repeatable.", "FILE"),
+    Option(
+        "--probe",
+        "--subspace",
+        help="A probe, or any vector or matrix in .npy, safetensors or .pt. Repeatable.",
+        metavar="FILE",
+    ),
 ]
 Probes = Annotated[
     int | None, _flag("How many probes the items take in turn. [default: 5, or those cached]", "N")
@@ -110,6 +117,12 @@ def open_probes(
 ) -> "list[Probe]":
     if not paths and (hewitt_layer is not None or tree_distances is not None):
         raise InputError("--hewitt-layer and --tree-distances describe a file given with --probe.")
+    for path in paths or ():
+        if str(path) in LEARNED and not path.exists():
+            raise InputError(
+                f"The study takes a subspace as a file; `causalprobe patch --task distractor-number "
+                f"--regions distractor --layers N --subspace {path}` learns one and saves it."
+            )
     return [
         cp.load_probe(path, layer=layer, hewitt_layer=hewitt_layer, tree_distances=tree_distances)
         for path in paths or ()

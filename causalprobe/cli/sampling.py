@@ -33,6 +33,7 @@ def run(
     seed: o.Seed = 0,
     match: o.Match = "subspace",
     cone_rate: o.ConeRate = 5.0,
+    arms: o.Arms = None,
     model: o.Model = DEFAULT_MODEL,
     revision: o.Revision = None,
     treebank: o.Treebank = None,
@@ -91,6 +92,7 @@ def sample(
     seed: o.Seed = 0,
     match: o.Match = "subspace",
     cone_rate: o.ConeRate = 5.0,
+    arms: o.Arms = None,
     model: o.Model = DEFAULT_MODEL,
     revision: o.Revision = None,
     treebank: o.Treebank = None,
@@ -132,7 +134,8 @@ def sweep(
         str | None, Option(help="As in 2,4,7. [default: the probes', or 2,4,6,7,8,10]")
     ] = None,
     probe: Annotated[
-        list[Path] | None, Option(help="A probe for its layer. Repeatable.", metavar="FILE")
+        list[Path] | None,
+        Option("--probe", "--subspace", help="A probe for its layer. Repeatable.", metavar="FILE"),
     ] = None,
     probes: o.Probes = None,
     preset: o.Preset = "quick",
@@ -146,6 +149,7 @@ def sweep(
     seed: o.Seed = 0,
     match: o.Match = "subspace",
     cone_rate: o.ConeRate = 5.0,
+    arms: o.Arms = None,
     model: o.Model = DEFAULT_MODEL,
     revision: o.Revision = None,
     treebank: o.Treebank = None,

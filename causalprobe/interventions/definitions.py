@@ -92,10 +92,9 @@ def as_intervention(move: Intervention | Callable[[Points], Tensor]) -> Interven
 
 
 RANDOM_MOVE = Intervention(BASELINE, baseline, PAPER_RADII[BASELINE])
+CONES = tuple(map(as_intervention, (subject_verb_conical, distractor_verb_conical)))
 TARGETED = (
     Intervention(MATCH_SUBJECT, match_subject),
-    *map(
-        as_intervention,
-        (verb_spherical, subject_spherical, subject_verb_conical, distractor_verb_conical),
-    ),
+    *map(as_intervention, (verb_spherical, subject_spherical)),
+    *CONES,
 )

@@ -72,10 +72,20 @@ class Grid:
         def fixed(name: str, shift: Tensor, swap: Tensor = swap) -> Moves:
             return Moves(name, False, np.zeros(1), np.zeros(1, int), shift[None], swap)
 
-        def draws(arm: Intervention, control: bool) -> list[Tensor]:
+        def draws(arm: Intervention, control: bool, rank: int = space.rank) -> list[Tensor]:
             key = (self.seed, *item, arm.name, control)
-            arrays = mirrored_draws(key, self.radii_of(arm), self.draws, space.rank, self.cone_rate)
+            arrays = mirrored_draws(key, self.radii_of(arm), self.draws, rank, self.cone_rate)
             return [torch.from_numpy(x).to(d) for x in arrays]
+
+        def control(arm: Intervention, step: Tensor) -> Tensor:
+            """Random shifts that are as long as the targeted steps."""
+            if space.rank == 1:  # on a line, one of a mirrored pair would be the step itself
+                direction = space.complement(draws(arm, True, len(swap))[0])
+            else:
+                direction = space.lift(draws(arm, True)[0])
+            if self.match == "hidden" or space.rank == 1:
+                direction, step = unit(direction), space.lift(step)
+            return step.norm(dim=1, keepdim=True) * direction
 
         yield fixed(arms.IDENTITY, torch.zeros_like(swap))
         for arm in (RANDOM_MOVE, *self.targeted):
@@ -87,14 +97,9 @@ class Grid:
                 arm(Points(s.clone(), v.clone(), d.clone(), twin.clone(), r, *draws(arm, False)))
                 - d
             )
-            shift = space.lift(step)
-            yield Moves(arm.name, False, radius, draw, shift, swap)
+            yield Moves(arm.name, False, radius, draw, space.lift(step), swap)
             if arm is not RANDOM_MOVE:
-                direction = space.lift(draws(arm, True)[0])
-                if self.match == "hidden":
-                    direction, step = unit(direction), shift
-                length = step.norm(dim=1, keepdim=True)
-                yield Moves(arm.name, True, radius, draw, length * direction, swap)
+                yield Moves(arm.name, True, radius, draw, control(arm, step), swap)
 
         yield fixed(arms.SWAP_SUBSPACE, space.lift(twin - d))
         to_twin, to_subject = inside_random_subspace(

@@ -59,7 +59,7 @@ def _logistic(x: np.ndarray, plural: np.ndarray, view: np.ndarray | None) -> np.
 
 def _views(space: Subspace) -> dict[str, np.ndarray]:
     """The matrices through which a probe's own two decoders see a vector."""
-    outside = space.complement(torch.eye(space.read.shape[1], dtype=torch.float64)).numpy()
+    outside = space.complement(torch.eye(space.read.shape[1], dtype=torch.float64)).numpy().T
     # A standardised decoder would blow rounding noise up where the subspace holds a whole axis.
     outside[np.linalg.norm(outside, axis=1) < 1e-6] = 0
     return {"subspace": space.read.numpy(), "complement": outside}

@@ -14,7 +14,13 @@ from torch import Tensor
 
 from causalprobe import arms
 from causalprobe.errors import InputError
-from causalprobe.interventions.definitions import TARGETED, Intervention, Points, as_intervention
+from causalprobe.interventions.definitions import (
+    CONES,
+    TARGETED,
+    Intervention,
+    Points,
+    as_intervention,
+)
 from causalprobe.interventions.moves import Grid
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.progress import progress
@@ -69,8 +75,29 @@ def make_grid(design: Design, interventions: Sequence[Custom]) -> Grid:
     names = [*arms.UNTARGETED, *(arm.name for arm in targeted)]
     if taken := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two interventions are named {taken[0]}.")
+    for name in design.arms or ():
+        if name not in names:
+            raise InputError(
+                f"There is no arm {name!r}; --arms takes {', '.join(arm.name for arm in targeted)}."
+            )
+    targeted = [arm for arm in targeted if not design.arms or arm.name in design.arms]
     radii, draws = design.radii or 1, design.draws or 1
     return Grid(targeted, radii, draws, design.seed, design.match, design.cone_rate)
+
+
+def _on_a_line(grid: Grid) -> tuple[Grid, list[str]]:
+    """The grid for a subspace of rank 1, and a sentence for each change."""
+    kept = [arm for arm in grid.targeted if arm not in CONES]
+    changes = [
+        "The subspace has rank 1, where a mirrored control would be the targeted move itself, so "
+        "each control is a random move outside it, of the same length in hidden space."
+    ]
+    if cones := [arm.name for arm in grid.targeted if arm in CONES]:
+        reason = f"Left out {' and '.join(cones)}: a cone needs a subspace of rank 2 or more."
+        if not kept:
+            raise InputError(f"{reason} No targeted arm remains; name another with --arms.")
+        changes.append(reason)
+    return replace(grid, targeted=kept, match="hidden"), changes
 
 
 def check_layer(model: LanguageModel, layer: int) -> None:
@@ -120,6 +147,7 @@ class Plan:
     items: list[Item]
     dropped: pd.DataFrame
     verbs: Verbs
+    changes: Sequence[str] = ()  # what the subspace made us do otherwise than asked
 
     @classmethod
     def of(
@@ -131,7 +159,11 @@ class Plan:
         probes: Sequence[Probe],
     ) -> "Plan":
         by_label = _checked(probes, model)
-        spaces = {label: Subspace.of(probe.B) for label, probe in by_label.items()}
+        spaces = {label: probe.subspace() for label, probe in by_label.items()}
+        changes: list[str] = []
+        if any(space.rank == 1 for space in spaces.values()):
+            grid, changes = _on_a_line(grid)
+            design = replace(design, match=grid.match)
         items, dropped = select_items(frames, design.items, model)
         if (cells := len(items) * replace(grid, draws=1).rows_per_item) > MAX_CELLS:
             raise InputError(
@@ -140,7 +172,7 @@ class Plan:
             )
         items = take_turns(items, list(by_label), design.seed)
         verbs = verb_list(model.tokenizer, design.verbs, [item.verb for item in items])
-        return cls(design, model, by_label, spaces, grid, items, dropped, verbs)
+        return cls(design, model, by_label, spaces, grid, items, dropped, verbs, changes)
 
     @property
     def first_probe(self) -> Probe:
@@ -153,7 +185,7 @@ class Plan:
 
     @property
     def warnings(self) -> list[str]:
-        cautions = (*map(caution, self.probes.values()), self.model.caution)
+        cautions = (*map(caution, self.probes.values()), self.model.caution, *self.changes)
         return [warning for warning in cautions if warning]
 
     @property
@@ -165,6 +197,8 @@ class Plan:
         """What must be equal for two commands to be the same run. Files count by their content."""
         design = asdict(self.design)
         hashes = [probe.sha256 for probe in self.probes.values()]
+        targeted = self.grid.targeted
+        papers = [arm.name for arm in targeted if arm in TARGETED]
         identity = {
             "model": self.model.fingerprint,
             "layer": self.layer,
@@ -173,7 +207,8 @@ class Plan:
             "precision": self.model.precision,
             **({"start_token": bool(self.model.start)} if self.model.left_to_right else {}),
             **{key: design[key] for key in ("radii", "draws", "seed", "match", "cone_rate")},
-            "interventions": [_describe(arm) for arm in self.grid.targeted[len(TARGETED) :]],
+            "interventions": [_describe(arm) for arm in targeted if arm not in TARGETED],
+            **({"arms": papers} if len(papers) < len(TARGETED) else {}),
             "items": len(self.items),
             "sentences": digest([(i.dataset, i.name, i.twin.ids, i.verb_ids) for i in self.items]),
             "verbs": digest(self.verbs.ids),

@@ -203,12 +203,15 @@ class RunWriter:
         stored = self.run.manifest["identity"]
         if stored.get("command") != self.identity.get("command"):
             raise InputError(f"{self.run.path} holds another command's run; give another --out.")
-        for key, value in self.identity.items():
+        # A setting at its default may have no key.
+        for key, value in (
+            self.identity | {k: None for k in stored if k not in self.identity}
+        ).items():
             if stored.get(key) != value:
                 hashed = (
                     key in ("model", "probe", "sentences", "verbs", "labels") or key not in stored
                 )
-                shown = not hashed and not isinstance(value, list | dict)
+                shown = not hashed and not isinstance(value, list | dict | None)
                 detail = f"{key} is {stored[key]} there and {value} here" if shown else key
                 raise InputError(
                     f"{self.run.path} holds a run with other settings ({detail}); "

@@ -102,6 +102,7 @@ def read_subspace(path: str | Path) -> Given:
             f"{path} holds {len(names)} arrays ({', '.join(names[:6]) or 'none'}); save the "
             "subspace alone, or as two named read and write."
         )
+    fingerprint = metadata.get("fingerprint", "null").strip('"')  # a probe's is in JSON
     caution = (
         f"{path.stem} was learned from all the items of an earlier run, so on those items, or "
         "others with their words, its effect is not held out."
@@ -112,7 +113,7 @@ def read_subspace(path: str | Path) -> Given:
         arrays.get("write") if names == ["read"] else None,
         layer,
         metadata.get("component"),
-        metadata.get("fingerprint"),
+        None if fingerprint == "null" else fingerprint,
         caution if "run" in metadata else None,
     )
 

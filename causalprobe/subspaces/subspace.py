@@ -52,8 +52,6 @@ class Subspace:
                 f"{name} has full rank ({rank}), so nothing lies outside its subspace and there is "
                 "nothing to compare it with; use one of lower rank."
             )
-        if rank < 2 and name == "The probe":
-            raise InputError("The probe has rank 1, and the cones need at least two dimensions.")
         if rank < len(B):
             B = sigma[:rank, None] * rows[:rank]
         write = np.linalg.pinv(B) if along is None else _oblique_inverse(B, along, name)

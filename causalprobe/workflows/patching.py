@@ -10,6 +10,7 @@ from causalprobe.files.destination import Destination
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.reporting.render import FORMATS
 from causalprobe.sampling.cluster import connect
+from causalprobe.sampling.folder import run_to_resume
 from causalprobe.sampling.patching.design import (
     PatchDesign,
     Space,
@@ -90,6 +91,7 @@ def patch(
     )
     inputs = [x for x in (table, treebank, *spaces) if isinstance(x, str | os.PathLike)]
     to = Destination(Path(out or Path("runs", "patch")), inputs, overwrite)
+    run_to_resume(to)  # a folder that is not free is named before the model loads
     to.check([*RUN_FILES, *result_files(format)])
     with connect(scheduler) as client:
         lm = open_model(model, device, precision, revision, client is not None, start_token)

@@ -97,7 +97,6 @@ def test_draws_have_the_stated_distributions():
     assert stats.kstest(k[:, 0], stats.expon(scale=1 / 5).cdf).pvalue > 0.01 and k.max() == 1
 
 
-@pytest.mark.parametrize(("B", "message"), [(np.eye(6), "full rank"), (np.ones((3, 6)), "rank 1")])
-def test_a_subspace_that_leaves_no_room_is_refused(B, message):
-    with pytest.raises(cp.InputError, match=message):
-        Subspace.of(B)
+def test_a_subspace_that_leaves_no_room_is_refused():
+    with pytest.raises(cp.InputError, match="full rank"):
+        Subspace.of(np.eye(6))

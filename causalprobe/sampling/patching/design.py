@@ -110,7 +110,9 @@ def listed_spaces(spaces: Space | Sequence[Space] | None) -> list[Space]:
 
 
 def _of_probe(probe: Probe, name: str) -> Given:
-    return Given(name, probe.B, None, probe.layer, "residual", probe.fingerprint, caution(probe))
+    return Given(
+        name, probe.B, probe.write, probe.layer, "residual", probe.fingerprint, caution(probe)
+    )
 
 
 def _given(space: Space, place: int) -> Given:

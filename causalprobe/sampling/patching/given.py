@@ -38,7 +38,7 @@ def _add_structural(
         layers = at_hand
     counts = dict.fromkeys(layers, design.probes)
     for layer, probes in find_probes(model, counts, design.treebank).items():
-        given.spaces[STRUCTURAL, layer] = [Subspace.of(probe.B) for probe in probes]
+        given.spaces[STRUCTURAL, layer] = [probe.subspace() for probe in probes]
         given.hashes.extend(probe.sha256 for probe in probes)
         given.warnings.extend(f"Layer {layer}: {x}" for x in map(caution, probes) if x)
 

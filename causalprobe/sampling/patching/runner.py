@@ -13,6 +13,7 @@ from causalprobe.files.writing import exclusive
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.patcher import Patcher
 from causalprobe.progress import note
+from causalprobe.sampling.folder import MANIFEST, run_to_resume
 from causalprobe.sampling.patching.design import PatchDesign
 from causalprobe.sampling.patching.learner import Learner, Teachers, with_folds
 from causalprobe.sampling.patching.plan import PatchPlan
@@ -81,6 +82,8 @@ def sample_patches(
         return replace(plan.swapping, means=means)
 
     with exclusive(to.folder):
+        if run_to_resume(to) is None:  # so a file of that name is one that --overwrite gave up
+            (to.folder / MANIFEST).unlink(missing_ok=True)
         writer = RunWriter(to.folder, plan.identity())
         learner = Learner(plan, teachers, patcher, to)
         to.check(learner.files())

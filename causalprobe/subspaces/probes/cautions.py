@@ -8,7 +8,9 @@ ENGLISH_CHAIN = {"uuas": 0.43, "root_accuracy": 0.26}
 
 
 def caution(probe: Probe) -> str | None:
-    """A sentence if the probe is a placebo, or loses to the left-to-right chain."""
+    """A sentence if the probe is a placebo, loses to the left-to-right chain, or came with one."""
+    if "caution" in probe.training:
+        return str(probe.training["caution"])
     if probe.placebo:
         return (
             f"The probe {probe.label} is a placebo: it learned meaningless trees, so what is found "

@@ -12,8 +12,6 @@ from typing import IO, Any
 import numpy as np
 import torch
 
-from causalprobe.errors import InputError
-
 _MAGIC = 0x1950A86A20F9469CFC6C
 _STORAGES = {"FloatStorage": "<f4", "DoubleStorage": "<f8", "HalfStorage": "<f2"}
 
@@ -70,12 +68,12 @@ def _old_format(file: IO[bytes]) -> Any:
     return {"proj": torch.tensor(matrix)}
 
 
-def read_matrix(path: Path) -> np.ndarray:
-    """B, (rank, width): the transpose of the file's `proj`."""
+def read_matrix(path: Path) -> np.ndarray | None:
+    """B, (rank, width): the transpose of the file's `proj`. None if it has none."""
     with path.open("rb") as file:
         zipped = file.read(2) == b"PK"
         file.seek(0)
         state = torch.load(file, "cpu", weights_only=True) if zipped else _old_format(file)
     if not isinstance(state, dict) or "proj" not in state:
-        raise InputError(f"{path} has no `proj` matrix, as a structural-probes file would.")
+        return None
     return state["proj"].detach().float().numpy().T

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
 from causalprobe.arguments import checks_types
@@ -17,7 +16,9 @@ from causalprobe.files.writing import atomic
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import full_name
 from causalprobe.progress import note
+from causalprobe.subspaces.files import read_subspace, read_tensors
 from causalprobe.subspaces.probes import hewitt
+from causalprobe.subspaces.subspace import Subspace
 
 PROBE_VERSION = 1
 _DETAILS = ("fingerprint", "kind", "tree_distances", "training", "scores")
@@ -41,18 +42,26 @@ class Probe:
     training: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)
     file: Path | None = None  # that it was loaded from
+    write: np.ndarray | None = None  # for an oblique subspace, the rows along which B's are changed
 
     def __post_init__(self) -> None:
         try:
             B = np.asarray(self.B)
         except (ValueError, TypeError, RuntimeError) as error:  # ragged, or on a GPU or a graph
             raise InputError(f"A probe is a matrix of numbers ({first_line(error)}).") from error
+        B = B[None] if B.ndim == 1 else B
         if B.ndim != 2 or B.dtype.kind not in "fiu":
             raise InputError(f"A probe is a matrix of numbers, not {B.dtype} of shape {B.shape}.")
         if not np.isfinite(B).all() or not B.any():
             raise InputError("The probe's matrix is all zeros or holds values that are not finite.")
         object.__setattr__(self, "B", np.ascontiguousarray(B, dtype=np.float32))
         object.__setattr__(self, "layer", int(self.layer))
+        if self.write is not None:
+            write = np.atleast_2d(np.asarray(self.write, dtype=np.float32))
+            write = write if write.shape == B.shape else write.T
+            if write.shape != B.shape or not np.isfinite(write).all():
+                raise InputError(f"write must hold finite numbers, in the shape {B.shape} of read.")
+            object.__setattr__(self, "write", np.ascontiguousarray(write))
 
     def __repr__(self) -> str:
         scores = "".join(f", {name}={value:.3f}" for name, value in self.scores.items())
@@ -61,7 +70,11 @@ class Probe:
 
     @property
     def sha256(self) -> str:
-        return hashlib.sha256(self.B.tobytes()).hexdigest()
+        write = b"" if self.write is None else self.write.tobytes()
+        return hashlib.sha256(self.B.tobytes() + write).hexdigest()
+
+    def subspace(self) -> Subspace:
+        return Subspace.of(self.B, None if self.write is None else self.write.T.astype(float))
 
     @property
     def label(self) -> str:
@@ -83,7 +96,7 @@ class Probe:
         """This probe with its rows as long as the model is wide, or the reason it does not fit."""
         if not self.is_for(model):
             raise InputError(
-                f"The probe was trained for {self.model}, whose weights are not those of "
+                f"The probe was trained for {self.model or 'a model'}, whose weights are not those of "
                 f"{model.name} as loaded here; give the --model and --revision that it was trained "
                 "on, or train one with `causalprobe probe train`."
             )
@@ -98,16 +111,34 @@ class Probe:
         metadata = {"format_version": str(PROBE_VERSION), "layer": str(self.layer)}
         metadata |= {"model": self.model} if self.model else {}
         metadata |= {name: json.dumps(getattr(self, name)) for name in _DETAILS}
+        # Under other names, so that a release that knows only B cannot misread an oblique one.
+        tensors = {"B": self.B} if self.write is None else {"read": self.B, "write": self.write}
         with atomic(Path(path)) as scratch:
-            scratch.write_bytes(safetensors.numpy.save({"B": self.B}, metadata))
+            scratch.write_bytes(safetensors.numpy.save(tensors, metadata))
+
+
+def _read_other(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
+    """Any subspace that `patch` takes or saves."""
+    given = read_subspace(path)
+    if given.component not in (None, "residual"):
+        raise InputError(f"{path} is for the component {given.component}, not the residual stream.")
+    known: dict[str, Any] = {"layer": given.layer, "fingerprint": given.fingerprint}
+    known |= {"write": given.write, "training": {"caution": given.caution} if given.caution else {}}
+    return given.read, {name: value for name, value in known.items() if value is not None}
 
 
 def _read_safetensors(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
-    with safetensors.safe_open(path, "pt") as file:
-        B, metadata = file.get_tensor("B").float().numpy(), file.metadata() or {}
+    tensors, metadata = read_tensors(path)
+    known: dict[str, Any]
+    if "B" in tensors:
+        B, known = tensors["B"].float().numpy(), {}
+    else:
+        B, known = _read_other(path)
+        if "kind" not in metadata:  # so `Probe.save` did not write it
+            return B, known
     if int(metadata.get("format_version", 1)) > PROBE_VERSION:
         raise InputError(f"{path} was written by a newer causalprobe; upgrade to open it.")
-    known = {name: json.loads(metadata[name]) for name in _DETAILS if name in metadata}
+    known |= {name: json.loads(metadata[name]) for name in _DETAILS if name in metadata}
     known |= {"layer": int(metadata["layer"])} if "layer" in metadata else {}
     return B, known | {"model": metadata.get("model")}
 
@@ -120,9 +151,9 @@ def load_probe(
     hewitt_layer: int | None = None,
     tree_distances: bool | None = None,
 ) -> Probe:
-    """Open one of our probes, a matrix saved as `.npy`, or Hewitt's `predictor.params`.
+    """Open one of our probes, Hewitt's `predictor.params`, or any subspace that `patch` takes.
 
-    The last two do not record their layer. Give it as `layer`, or as `hewitt_layer`, the
+    If the file does not record its layer, give it as `layer`, or as `hewitt_layer`, the
     `model_layer` of a structural-probes config, which is one less.
     """
     path = existing_file(path, max_bytes=2**30)
@@ -138,8 +169,10 @@ def load_probe(
             B, known = np.load(path, allow_pickle=False), {}
         elif head[8:] == b"{":
             B, known = _read_safetensors(path)
+        elif (matrix := hewitt.read_matrix(path)) is None:
+            B, known = _read_other(path)
         else:
-            B, known = hewitt.read_matrix(path), {"tree_distances": True}
+            B, known = matrix, {"tree_distances": True}
             if layer is not None and hewitt_layer is None:
                 note(f"Reading {path.name} at layer {layer}: Hewitt's model_layer {layer - 1}.")
     except InputError:

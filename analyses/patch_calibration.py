@@ -1,0 +1,140 @@
+"""What `patch` says of a model whose truth is known, and how often it is wrong where nothing is.
+
+The nulls reuse one pass over planted.py's items. The shuffled labels are learned from afresh.
+"""
+
+import contextlib
+import io
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import planted
+from inputs import REPORTS, RUNS
+from scipy.stats import binomtest
+
+import causalprobe as cp
+from causalprobe.files.destination import Destination
+from causalprobe.files.results import write_csv
+from causalprobe.patching.effects import effects
+from causalprobe.sampling.patching.design import PatchDesign, open_rows
+from causalprobe.sampling.patching.runner import sample_patches
+from causalprobe.settings import LEARNED, PATCH_MARGIN
+from causalprobe.store.patches import LOG_ODDS, Patches, read_patches
+from causalprobe.subspaces.files import read_subspace
+
+SITE = {"layers": [1], "regions": ["subject"]}
+SITES = 39  # as in a map of BERT
+
+
+def sampled(model, table, methods=(), layers=(), regions=()):
+    unset = dict.fromkeys(("task", "items", "rank", "neurons", "probes", "treebank"))
+    how = {"pieces": "last", "component": "residual", "mode": "swap", "given": (), "clusters": ()}
+    where = {"layers": layers, "regions": regions, "methods": methods, "seed": 0}
+    design = PatchDesign(rows=open_rows(table), **unset, **how, **where)
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
+        items = sample_patches(Destination(Path(folder)), design, model, None, "cpu")
+        return read_patches(Path(folder), items)
+
+
+def recovery(model):
+    for labels, truth in (("number", planted.NUMBER), ("colour", planted.COLOUR)):
+        methods = LEARNED if labels == "number" else ("means", "leace")  # das takes no labels
+        with tempfile.TemporaryDirectory() as folder:
+            result = cp.patch(planted.items(labels), folder, model=model, subspace=methods, **SITE)
+            for row in result.effects[1:].to_dict("records"):
+                (file,) = Path(folder, "subspaces").glob(f"{row['subspace']}-*")
+                cosine = abs(read_subspace(file).write[:, 0] @ truth)
+                kept = ("subspace", "share", "share_low", "share_high", "random_share", "verdict")
+                yield {"labels": labels, "cosine": cosine} | {name: row[name] for name in kept}
+
+
+def shuffled_labels(model):
+    """The whole vector is truly used, so only the subspaces' verdicts can be false."""
+
+    def draw(rng):
+        patches = sampled(model, planted.items("shuffled", rng), ("means", "leace"), **SITE)
+        return effects(patches, PATCH_MARGIN).table.query("subspace != 'whole'")
+
+    return draw
+
+
+def no_effect(model):
+    """Each noun's two answers change places by a coin, so that no site has an effect on average."""
+    patches = sampled(model, planted.items())
+
+    def draw(rng):
+        signs = rng.choice([-1, 1], len(patches.items))
+        flipped = {name: signs * patches.measured[name] for name in LOG_ODDS}
+        return effects(replace(patches, measured=patches.measured | flipped), PATCH_MARGIN).table
+
+    return draw
+
+
+def on_the_margin(_model):
+    """The hardest null: a real total, and every site's mean effect exactly at the margin.
+
+    Simulated, with skewed effects of templates, subjects and items.
+    """
+    levels = {
+        "template": np.arange(120) % 40,
+        "subject": np.random.default_rng(0).permutation(120) % 84,
+    }
+    items = pd.DataFrame(levels | {"dataset": "null", "sentence pair": range(120)}).astype(str)
+    cells = pd.DataFrame(
+        {"layer": range(SITES), "region": "subject", "index": None, "subspace": "whole"}
+    )
+    manifest = {"patch": {"regions": ["subject"], "component": "residual"}}
+
+    def draw(rng):
+        def noise(count):
+            parts = (
+                rng.exponential(size=(count, 120))[:, x] for x in (*levels.values(), range(120))
+            )
+            return sum(sd * (x - 1) for sd, x in zip((0.5, 0.5, 1), parts, strict=True))
+
+        unmeasured = np.full((1, SITES, 120), np.nan)
+        measured = dict.fromkeys((*LOG_ODDS, "rank", "separation", "attention"), unmeasured) | {
+            "base": np.zeros_like(unmeasured),
+            "donor": np.broadcast_to(7 + noise(1), unmeasured.shape),
+            "patched": 7 * PATCH_MARGIN + 0.2 * noise(SITES)[None],
+        }
+        return effects(Patches(manifest, items, cells, measured), PATCH_MARGIN).table
+
+    return draw
+
+
+def false_rate(null, model, maps):
+    """Each map's result is kept as it comes, so that the script resumes."""
+    log, draw = RUNS / "patch" / f"{null.__name__}.txt", null(model)
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("a", buffering=1) as file:
+        for seed in range(len(log.read_text().split()), maps):
+            print(int((draw(np.random.default_rng(seed))["verdict"] == "used").any()), file=file)
+    false = sum(map(int, log.read_text().split()[:maps]))
+    low, high = binomtest(false, maps).proportion_ci()
+    name = null.__name__.replace("_", " ")
+    return {
+        "null": name,
+        "maps": maps,
+        "with_false_used": false,
+        "rate": false / maps,
+        "ci_low": low,
+        "ci_high": high,
+    }
+
+
+if __name__ == "__main__":
+    model = cp.load_model(planted.save_model(RUNS / "patch" / "planted"), device="cpu")
+    nulls = {no_effect: 1000, on_the_margin: 500, shuffled_labels: 300}
+    tables = {
+        "false-used": lambda: [false_rate(null, model, maps) for null, maps in nulls.items()],
+        "planted": lambda: recovery(model),
+    }
+    for name in sys.argv[1:] or tables:
+        table = pd.DataFrame(tables[name]())
+        print(table.to_string(index=False), flush=True)
+        write_csv(REPORTS / "patch" / f"{name}.csv", table)

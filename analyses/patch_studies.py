@@ -1,0 +1,114 @@
+"""The maps and subspace tests of docs/patch-findings.md. Give names to run only some.
+
+Those with `probes` need role_probes.py first.
+"""
+
+import shutil
+import sys
+from functools import cache
+
+import pandas as pd
+from inputs import REPORTS, RUNS
+from role_probes import FOLDER, LAYERS
+
+import causalprobe as cp
+from causalprobe.files.results import write_csv
+from causalprobe.stimuli.lexicon import read_lexicon
+
+PUBLISHED = REPORTS / "patch"
+load_model = cache(cp.load_model)
+
+
+def probes(kinds=("structural", "placebo"), layers=LAYERS):
+    return [cp.load_probe(FOLDER / f"{kind}-{n}.safetensors") for kind in kinds for n in layers]
+
+
+def one_frame(task):
+    """Each animate subject, in the singular, in "The … near the … is tall."."""
+    lexicon = read_lexicon("wide")
+    rows = []
+    for turn, (subject, subjects) in enumerate(lexicon.subjects["animate"]):
+        others = [forms for forms in lexicon.distractors if forms[0] != subject]
+        noun, nouns = others[turn % len(others)]
+        starts = {
+            "subject": f"{{subject: {subject}|{subjects}}} near the {{noun: {nouns}}}",
+            "distractor": f"{{subject: {subject}}} near the {{noun: {noun}|{nouns}}}",
+            "mismatched": f"{{subject: {subject}}} {{link: near|said}} the {{noun: {nouns}}}",
+            "matched": f"{{subject: {subject}}} {{link: near|said}} the {{noun: {noun}}}",
+        }
+        rows += [(name, f"The {starts[name]} {{answer: is|are}} tall.") for name in task]
+    return pd.DataFrame(rows, columns=["dataset", "text"])
+
+
+def study(model="bert-base-cased", **options):
+    return options | {"model": model}
+
+
+# Functions, so that a study's probes are needed only when it is run.
+MAPS = {
+    "subject-number-bert": lambda: study(task="subject-number"),
+    "subject-number-gpt2": lambda: study("gpt2", task="subject-number"),
+    "role-bert": lambda: study(task="role"),
+    "role-gpt2": lambda: study("gpt2", task="role"),
+    "role-subspaces-bert": lambda: study(
+        task="role", layers=LAYERS, regions="noun,all", subspace=["means", *probes()]
+    ),
+}
+TABLES = {
+    "role-shipped-probes": lambda: study(
+        task="role", layers=[7], regions="noun,all", subspace="structural", seed=1
+    ),
+    "subject-subspaces": lambda: study(
+        task="subject-number",
+        layers=[4, 7],
+        regions="subject",
+        subspace=["means", "leace", *probes(layers=[4, 7])],
+    ),
+    "subject-erased": lambda: study(
+        task="subject-number",
+        layers=[1, 3, 5, 7, 9, 11],
+        regions="subject",
+        mode="mean",
+        subspace="means",
+    ),
+    **{
+        f"one-frame-{name}": lambda name=name, region=region: study(
+            table=one_frame([name]),
+            layers=[4, 7],
+            regions=region,
+            subspace=["means", "leace", *probes(["structural"], [4, 7])],
+        )
+        for name, region in (("subject", "subject"), ("distractor", "noun"))
+    },
+    "one-frame-role": lambda: study(
+        table=one_frame(["mismatched", "matched"]),
+        layers=[4, 6, 7],
+        regions="noun,all",
+        subspace=probes(["structural"], [4, 6, 7]),
+    ),
+}
+
+
+def accuracy(samples):
+    """In points: how much less often the base's answer is preferred, by layer and subspace."""
+    right = samples.assign(clean=samples["base"] < 0, patched=samples["patched"] < 0)
+    table = 100 * right.groupby(["layer", "subspace"])[["clean", "patched"]].mean()
+    return table.assign(cost=table["clean"] - table["patched"]).reset_index()
+
+
+def publish(name):
+    options, folder = (MAPS | TABLES)[name](), RUNS / "patch" / name
+    result = cp.patch(out=folder, **options | {"model": load_model(options["model"])})
+    print(result, flush=True)
+    write_csv(PUBLISHED / f"{name}.csv", result.effects)
+    if name in MAPS:
+        figure = "shares.png" if "subspace" in options else "map.png"
+        shutil.copy(folder / figure, PUBLISHED / f"{name}.png")
+        shutil.copy(result.report, PUBLISHED / f"{name}.html")
+    if name == "subject-erased":
+        write_csv(PUBLISHED / f"{name}-accuracy.csv", accuracy(cp.Run(folder).samples()))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or MAPS | TABLES:
+        publish(name)
