@@ -1,6 +1,7 @@
 """The maps and subspace tests of docs/patch-findings.md. Give names to run only some.
 
-Those with `probes` need role_probes.py first.
+Those with `probes` need role_probes.py first. `--render` only draws the published figures and
+reports again, from their tables.
 """
 
 import shutil
@@ -12,11 +13,16 @@ from inputs import REPORTS, RUNS
 from role_probes import FOLDER, LAYERS
 
 import causalprobe as cp
+from causalprobe.files.destination import LEDGER
 from causalprobe.files.results import write_csv
 from causalprobe.stimuli.lexicon import read_lexicon
 
 PUBLISHED = REPORTS / "patch"
-load_model = cache(cp.load_model)
+
+
+@cache
+def load_model(name):
+    return cp.load_model(name)
 
 
 def probes(kinds=("structural", "placebo"), layers=LAYERS):
@@ -96,19 +102,28 @@ def accuracy(samples):
     return table.assign(cost=table["clean"] - table["patched"]).reset_index()
 
 
+def render():
+    for record in sorted(PUBLISHED.glob("*/effects.json")):
+        if record.parent.name in MAPS:
+            print(cp.report(record.parent, overwrite=True))
+            (record.parent / LEDGER).unlink()
+
+
 def publish(name):
     options, folder = (MAPS | TABLES)[name](), RUNS / "patch" / name
     result = cp.patch(out=folder, **options | {"model": load_model(options["model"])})
     print(result, flush=True)
-    write_csv(PUBLISHED / f"{name}.csv", result.effects)
-    if name in MAPS:
-        figure = "shares.png" if "subspace" in options else "map.png"
-        shutil.copy(folder / figure, PUBLISHED / f"{name}.png")
-        shutil.copy(result.report, PUBLISHED / f"{name}.html")
-    if name == "subject-erased":
-        write_csv(PUBLISHED / f"{name}-accuracy.csv", accuracy(cp.Run(folder).samples()))
+    (PUBLISHED / name).mkdir(parents=True, exist_ok=True)
+    drawn = [*folder.glob("*.png"), result.report] if name in MAPS else []
+    for file in (*folder.glob("effects.*"), *drawn):
+        shutil.copy(file, PUBLISHED / name)
+    if options.get("mode") == "mean":
+        write_csv(PUBLISHED / name / "accuracy.csv", accuracy(cp.Run(folder).samples()))
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or MAPS | TABLES:
-        publish(name)
+    if sys.argv[1:] == ["--render"]:
+        render()
+    else:
+        for name in sys.argv[1:] or MAPS | TABLES:
+            publish(name)

@@ -17,12 +17,13 @@ from causalprobe.stimuli.regions import Pair
 
 # A relative clause's verb would change with the subject, and so give its number a second place.
 _, _ANIMATE, _INANIMATE = CONSTRUCTIONS
-# An odd number of links, so that none keeps to one grammatical number.
+# No two share a word, since each counts as a level of its own. Their number is odd, so that none
+# keeps to one grammatical number.
 _ROLE_LINKS = tuple(
-    f"{{link: {preposition}|{verb}}}"
-    for preposition, verb in product(
-        ("near", "behind", "beside", "with", "opposite"), ("said", "thought", "believed")
-    )
+    f"{{link: {link}}}"
+    for link in """near|said behind|thought beside|believed with|claimed opposite|hoped by|insisted
+    alongside|realized above|assumed below|argued beneath|guessed under|suspected without|concluded
+    against|decided""".split()  # noqa: SIM905
 )
 _GENDERED = [
     tuple(pair.split("/"))

@@ -1,4 +1,4 @@
-"""A `patch` run's folder: its samples' columns, and reading them back. docs/patch.md has their meanings."""
+"""A `patch` run's folder: its samples and its effects. docs/patch.md has the columns' meanings."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from causalprobe.store.layout import RUN_VERSION, TAG, Run, shard_tables
+from causalprobe.errors import InputError
+from causalprobe.files.destination import settle
+from causalprobe.files.results import REMEDY, read_csv, write_csv
+from causalprobe.files.writing import write_json
+from causalprobe.store.layout import (
+    RUN_VERSION,
+    TAG,
+    Run,
+    read_versioned,
+    require_keys,
+    shard_tables,
+)
 
 CELL = ("layer", "region", "index", "subspace")
 # Each is log p(donor's answer) − log p(base's answer), in one kind of pass.
@@ -28,6 +39,14 @@ SCHEMA = pa.schema(
     metadata={TAG: str(RUN_VERSION)},
 )
 MAX_PATCHES = 10_000_000  # rows, which analysis holds in memory
+
+EFFECTS_VERSION = 1
+EFFECTS, EFFECTS_RECORD = "effects.csv", "effects.json"
+_TEXT = ("dataset", "region", "component", "subspace", "verdict", "reason", "covers", "held_fixed")
+_RECORDED = (
+    *("shape", "margin", "warnings", "model.name", "model.precision"),
+    *(f"patch.{key}" for key in ("component", "mode", "pieces", "passes", "neurons", "subspaces")),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,3 +75,35 @@ def read_patches(folder: Path, items: pd.DataFrame) -> Patches:
     cells = samples[list(CELL)].head(measured["base"].shape[1])
     cells = cells.astype({"layer": int, "region": str, "index": "Int64", "subspace": str})
     return Patches(manifest, items, cells, measured)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredEffects:
+    """All that a report is made from."""
+
+    table: pd.DataFrame
+    margin: float
+    warnings: list[str]
+    manifest: dict[str, Any]  # of which `patch` and `model` are stored
+
+    def save(self, folder: Path) -> None:
+        write_csv(folder / EFFECTS, self.table)
+        record = {"format_version": EFFECTS_VERSION, "shape": list(self.table.shape)}
+        record |= {"margin": self.margin, "warnings": self.warnings}
+        record |= {key: self.manifest[key] for key in ("patch", "model", "versions")}
+        write_json(folder / EFFECTS_RECORD, record)
+
+
+def holds_effects(folder: Path) -> bool:
+    settle(folder)
+    return (folder / EFFECTS_RECORD).is_file()
+
+
+def read_effects(folder: Path) -> StoredEffects:
+    record = read_versioned(folder / EFFECTS_RECORD, EFFECTS_VERSION)
+    require_keys(folder / EFFECTS_RECORD, record, _RECORDED)
+    table = read_csv(folder / EFFECTS, _TEXT)
+    if list(table.shape) != record["shape"]:
+        raise InputError(f"{folder / EFFECTS} has lost or gained rows or columns; {REMEDY}")
+    table = table.astype({"index": "Int64", "rank": "Int64"})
+    return StoredEffects(table, record["margin"], record["warnings"], record)

@@ -13,6 +13,7 @@ from causalprobe.reporting import tables
 from causalprobe.reporting.blocks import Block, Text
 from causalprobe.reporting.render import FORMATS, Printable, text, write_document
 from causalprobe.settings import POSTERIOR_DRAWS, one_of
+from causalprobe.store.patches import holds_effects
 from causalprobe.store.results import (
     TABLES,
     Stored,
@@ -34,6 +35,7 @@ from causalprobe.workflows.opening import (
     open_samples,
     warnings,
 )
+from causalprobe.workflows.patch_analysis import report_patches
 from causalprobe.workflows.verdicts import check_step, compare_step
 
 
@@ -65,8 +67,10 @@ def report(
 ) -> Path:
     """Render the results stored in `folder`, without refitting, as html, markdown or latex."""
     one_of("format", format, tuple(FORMATS))
-    stored, name = load_results(Path(folder)), f"report.{FORMATS[format]}"
     to = Destination(Path(out or folder), overwrite=overwrite)
+    if holds_effects(Path(folder)):
+        return report_patches(Path(folder), to, format)
+    stored, name = load_results(Path(folder)), f"report.{FORMATS[format]}"
     to.check([name])
     with to.staging() as stage:
         _write_report(stored, stage, format)

@@ -1,5 +1,6 @@
 """From a `patch` run's folder to effects.csv, its figures and its report. No torch."""
 
+import filecmp
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,13 +8,19 @@ from pathlib import Path
 import pandas as pd
 
 from causalprobe.files.destination import Destination, discard
-from causalprobe.files.results import write_csv
 from causalprobe.patching.effects import effects
 from causalprobe.reporting import patching
 from causalprobe.reporting.blocks import Block, Text
 from causalprobe.reporting.family import factor_warnings
 from causalprobe.reporting.render import FORMATS, Printable, save_picture, write_document
-from causalprobe.store.patches import read_patches
+from causalprobe.store.patches import (
+    EFFECTS,
+    EFFECTS_RECORD,
+    StoredEffects,
+    read_effects,
+    read_patches,
+)
+from causalprobe.store.results import _reports as our_reports
 
 PICTURES = ("map.png", "shares.png", "attention.png")
 
@@ -29,8 +36,40 @@ class Patching(Printable):
         return [*self._summary, Text(f"Report: {self.report}")]
 
 
+def _report_files(format: str) -> list[str]:
+    return [*PICTURES, f"report.{FORMATS[format]}"]
+
+
 def result_files(format: str) -> list[str]:
-    return ["effects.csv", *PICTURES, f"report.{FORMATS[format]}"]
+    return [EFFECTS, EFFECTS_RECORD, *_report_files(format)]
+
+
+def _render(stored: StoredEffects, stage: Path, format: str) -> Path:
+    for picture in patching.pictures(stored.table):
+        save_picture(picture, stage / f"{picture.name}.png")
+    title = f"Activation patching in {stored.manifest['model']['name'].rsplit('/', 1)[-1]}"
+    blocks = patching.document(stored.table, stored.warnings, stored.manifest, stored.margin)
+    return write_document(blocks, title, stage, format)
+
+
+def report_patches(folder: Path, to: Destination, format: str) -> Path:
+    """From the stored effects alone, without the samples or the model."""
+    stored = read_effects(folder)
+    to.check(_report_files(format))
+    with to.staging() as stage:
+        return to.folder / _render(stored, stage, format).name
+
+
+def _discard_outdated(to: Destination, stage: Path) -> None:
+    """What was drawn from other effects, under another margin or other clusters."""
+    if all(
+        to.is_ours(name) and filecmp.cmp(to.folder / name, stage / name, shallow=False)
+        for name in (EFFECTS, EFFECTS_RECORD)
+    ):
+        return
+    for name in (*filter(to.is_ours, PICTURES), *our_reports(to)):
+        if not (stage / name).exists():
+            discard(stage, name)
 
 
 def analyze_patches(
@@ -38,18 +77,12 @@ def analyze_patches(
 ) -> Patching:
     patches = read_patches(to.folder, items)
     judged = effects(patches, margin, clusters)
-    table, manifest = patching.worded_effects(judged), patches.manifest
-    warnings = [*manifest["warnings"], *factor_warnings(judged.means)]
+    table = patching.worded_effects(judged)
+    warnings = [*patches.manifest["warnings"], *factor_warnings(judged.means)]
+    stored = StoredEffects(table, float(margin), warnings, patches.manifest)
     with to.staging() as stage:
-        write_csv(stage / "effects.csv", table)
-        drawn = {f"{picture.name}.png": picture for picture in patching.pictures(table)}
-        for name in PICTURES:
-            if name in drawn:
-                save_picture(drawn[name], stage / name)
-            elif to.is_ours(name):  # from an earlier analysis, with other clusters
-                discard(stage, name)
-        title = f"Activation patching in {manifest['model']['name'].rsplit('/', 1)[-1]}"
-        blocks = patching.document(table, warnings, manifest, margin)
-        report = write_document(blocks, title, stage, format)
+        stored.save(stage)
+        report = _render(stored, stage, format)
+        _discard_outdated(to, stage)
     summary = patching.summary(table, warnings, margin)
     return Patching(table, warnings, to.folder / report.name, summary)

@@ -142,6 +142,13 @@ def test_a_released_run_resumes_to_the_same_effects(bert, tmp_path):
     assert list(cp.Run(out).samples()) == list(cp.Run(stored).samples())
 
 
+def test_a_report_does_not_outlive_its_margin(model, tmp_path):
+    table = pd.DataFrame({"text": [ONE]})
+    for format, margin in (("html", 0.05), ("markdown", 0.05), ("markdown", 0.2)):
+        effects(table, tmp_path, model, layers=[0], format=format, margin=margin)
+        assert (tmp_path / "report.html").exists() == (margin == 0.05)
+
+
 def test_a_users_files_are_kept(model, tmp_path):
     table = pd.DataFrame({"text": [ONE]})
     table.to_csv(tmp_path / "items.csv", index=False)
