@@ -1,6 +1,7 @@
 """What `patch` says of a model whose truth is known, and how often it is wrong where nothing is.
 
-The nulls reuse one pass over planted.py's items. The shuffled labels are learned from afresh.
+The nulls are made from planted.py's model, by simulation, and from the map of BERT that
+`patch_studies.py subject-number-bert` leaves in runs/.
 """
 
 import contextlib
@@ -27,6 +28,7 @@ from causalprobe.store.patches import LOG_ODDS, Patches, read_patches
 from causalprobe.subspaces.files import read_subspace
 
 SITE = {"layers": [1], "regions": ["subject"]}
+MAPS = 300  # for each null
 SITES = 39  # as in a map of BERT
 
 
@@ -107,13 +109,51 @@ def on_the_margin(_model):
     return draw
 
 
+def _bert():
+    folder = RUNS / "patch" / "subject-number-bert"
+    patches = read_patches(folder, pd.read_csv(folder / "items.csv", dtype=str))
+    x = patches.measured
+    return patches, x["patched"] - x["base"], x["donor"] - x["base"]
+
+
+def _with_effects(patches, effect, total):
+    measured = patches.measured | {"base": np.zeros_like(total), "donor": total, "patched": effect}
+    return effects(replace(patches, measured=measured), PATCH_MARGIN).table
+
+
+def bert_no_effect(_model):
+    """BERT's own map and total, with each template's effects reversed by a coin."""
+    patches, effect, total = _bert()
+    templates = pd.factorize(patches.items["template"])[0]
+
+    def draw(rng):
+        signs = rng.choice([-1, 1], templates.max() + 1)[templates]
+        return _with_effects(patches, signs * effect, total)
+
+    return draw
+
+
+def bert_on_the_margin(_model):
+    """BERT's own map, with each site's mean moved to the margin and the items drawn again."""
+    patches, effect, total = _bert()
+    effect = effect + (PATCH_MARGIN * total - effect).mean(2, keepdims=True)
+
+    def draw(rng):
+        drawn = rng.integers(len(patches.items), size=len(patches.items))
+        return _with_effects(patches, effect[..., drawn], total[..., drawn])
+
+    return draw
+
+
 def false_rate(null, model, maps):
     """Each map's result is kept as it comes, so that the script resumes."""
     log, draw = RUNS / "patch" / f"{null.__name__}.txt", null(model)
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("a", buffering=1) as file:
         for seed in range(len(log.read_text().split()), maps):
-            print(int((draw(np.random.default_rng(seed))["verdict"] == "used").any()), file=file)
+            with contextlib.redirect_stderr(io.StringIO()):
+                verdicts = draw(np.random.default_rng(seed))["verdict"]
+            print(int((verdicts == "used").any()), file=file)
     false = sum(map(int, log.read_text().split()[:maps]))
     low, high = binomtest(false, maps).proportion_ci()
     name = null.__name__.replace("_", " ")
@@ -129,9 +169,9 @@ def false_rate(null, model, maps):
 
 if __name__ == "__main__":
     model = cp.load_model(planted.save_model(RUNS / "patch" / "planted"), device="cpu")
-    nulls = {no_effect: 1000, on_the_margin: 500, shuffled_labels: 300}
+    nulls = (no_effect, shuffled_labels, on_the_margin, bert_no_effect, bert_on_the_margin)
     tables = {
-        "false-used": lambda: [false_rate(null, model, maps) for null, maps in nulls.items()],
+        "false-used": lambda: [false_rate(null, model, MAPS) for null in nulls],
         "planted": lambda: recovery(model),
     }
     for name in sys.argv[1:] or tables:

@@ -2,9 +2,11 @@
 
 import gzip
 
-from inputs import RUNS, VECTORS, ewt
+import pandas as pd
+from inputs import REPORTS, RUNS, VECTORS, ewt
 
-from causalprobe import load_model
+from causalprobe import load_model, load_probe
+from causalprobe.files.results import write_csv
 from causalprobe.subspaces.probes.training import train_probes
 
 LAYERS = (4, 6, 7, 9)
@@ -23,3 +25,6 @@ if __name__ == "__main__":
             for probe in train_probes(quarter, seeds=missing, **options):
                 print(probe, flush=True)
                 probe.save(FOLDER / f"{name}-{probe.layer}.safetensors")
+    probes = {path.stem: load_probe(path) for path in sorted(FOLDER.glob("*.safetensors"))}
+    scores = [{"probe": name, **probe.scores} for name, probe in probes.items()]
+    write_csv(REPORTS / "patch" / "role-probes.csv", pd.DataFrame(scores))
