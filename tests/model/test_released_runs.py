@@ -67,3 +67,14 @@ def test_a_released_cache_is_found(treebank, bert, tmp_path, capsys):
     assert len(manifest["probes"]) == (5 if treebank else 1)
     assert ("There is only one probe" in capsys.readouterr().err) == (treebank is None)
     assert cached.read_bytes() == (RELEASED / "cache-v1" / cached.name).read_bytes()
+
+
+def test_the_papers_templates_and_one_probe_give_the_released_samples(bert, tmp_path):
+    design = cp.Design(templates="paper", items=1)
+    ours = cp.sample(tmp_path, design, model=bert, probes=1).samples()
+    released = pd.read_parquet(RELEASED / "samples-v1.parquet")
+    released = released.merge(ours[["dataset", "item"]].drop_duplicates())
+    assert len(released) == len(ours) > 800
+    # The decoders learn from all of a run's items, so a smaller run has others.
+    same = released.columns.drop(released.filter(regex="^n_"))
+    pd.testing.assert_frame_equal(ours[same], released[same], rtol=1e-3, atol=1e-4)
