@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from causalprobe.models.patch import Patch
-from causalprobe.models.products import in_numpy, linear, product
+from causalprobe.models.products import is_cpu_float32, linear, product
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class PostNormBlock:
         def spread(y: Tensor) -> Tensor:
             return Patch(patch.positions, y[length:].view(n, -1, width)).applied_to(y[:length])
 
-        values_pay = in_numpy(x) and 2 * self.heads * length <= width and n >= self.heads
+        values_pay = is_cpu_float32(x) and 2 * self.heads * length <= width and n >= self.heads
         if not values_pay or len(patch.positions) > 1:
             return self._finish(x, self._attend(spread(q), spread(k), spread(v)))
         (position,) = patch.positions

@@ -1,5 +1,7 @@
 """Matrix products, which are nine tenths of sampling on a CPU (docs/speed.md)."""
 
+import platform
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -7,13 +9,24 @@ from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
 
-def in_numpy(x: Tensor) -> bool:
-    """NumPy's BLAS beats torch's on the CPUs measured."""
+def _is_intel() -> bool:
+    cpuinfo = Path("/proc/cpuinfo")
+    return "GenuineIntel" in (cpuinfo.read_text() if cpuinfo.exists() else platform.processor())
+
+
+# Torch's BLAS is Intel's, which beats NumPy's on Intel's processors and loses on AMD's. Timing the
+# two would let a resumed run round differently.
+NUMPY_IS_FASTER = not (torch.backends.mkl.is_available() and _is_intel())
+
+
+def is_cpu_float32(x: Tensor) -> bool:
     return not x.is_cuda and x.dtype == torch.float32
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
-    return torch.from_numpy(a.numpy() @ b.numpy()) if in_numpy(a) else a @ b
+    if NUMPY_IS_FASTER and is_cpu_float32(a):
+        return torch.from_numpy(a.numpy() @ b.numpy())
+    return a @ b
 
 
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

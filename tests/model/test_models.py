@@ -72,6 +72,12 @@ def test_resuming_from_any_layer(pair, layer, count):
     agree_after_an_intervention(*pair, layer, count)
 
 
+@pytest.mark.parametrize("in_numpy", [False, True])
+def test_either_blas_serves_whatever_the_processor(in_numpy, model, tiny_folder, monkeypatch):
+    monkeypatch.setattr("causalprobe.models.products.NUMPY_IS_FASTER", in_numpy)
+    agree_after_an_intervention(model, unmodified(tiny_folder), 1, 7)
+
+
 @pytest.mark.parametrize("layer", range(tiny.LAYERS))
 @pytest.mark.parametrize("positions", [(2, 5), (6, 3, 5)])
 def test_a_patch_of_several_positions(pair, layer, positions):
