@@ -105,9 +105,8 @@ def test_patching_every_piece_gives_the_donors_output(pair):
 
 
 def test_each_tokenizer_yields_a_run(pair, tmp_path):
-    samples = cp.sample(
-        tmp_path, cp.Design(items=1, radii=1, draws=1), model=pair[0], probe=tiny.random_probe()
-    ).samples()
+    design = cp.Design(templates="paper", items=1, radii=1, draws=1)  # it has all of their words
+    samples = cp.sample(tmp_path, design, model=pair[0], probe=tiny.random_probe()).samples()
     assert samples["dataset"].nunique() == 6 and samples["prob"].between(0, 1).all()
     assert samples["text"].str.contains(pair[0].tokenizer.mask_token, regex=False).all()
     assert (tmp_path / "dropped.csv").read_text() == "dataset,item,reason\n"

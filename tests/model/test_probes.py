@@ -44,6 +44,20 @@ def test_training_finds_a_planted_subspace_and_nothing_in_noise(kind, measure):
     )
 
 
+@pytest.mark.parametrize(("widest", "learns"), [(10, True), (np.inf, False)])
+def test_a_few_huge_vectors_do_not_swamp_training(widest, learns, monkeypatch):
+    """As in ModernBERT, one word in eight lies far out in one direction, here one of the noise's."""
+    monkeypatch.setattr("causalprobe.subspaces.probes.training.WIDEST", widest)
+    rng = np.random.default_rng(0)
+    (words, trees), (held_out, gold) = planted(200, 1), planted(50, 2)
+    far = torch.tensor(np.linalg.qr(np.random.default_rng(0).normal(size=(16, 16)))[0][15])
+    for x in (*words, *held_out):
+        x[rng.integers(8)] += 10_000 * far
+    B = fit_matrix("distance", words, trees, rank=8, epochs=60, seed=0)
+    uuas = score("distance", [predict("distance", B, x) for x in held_out], gold)["uuas"]
+    assert (uuas > 0.9) if learns else (uuas < 0.7)
+
+
 def test_scores_on_a_sentence_worked_by_hand():
     tree = Tree(tuple("ab,cde"), (1, -1, 1, 4, 1, 4), (False, False, True, False, False, False))
     scores = score("distance", [chain("distance", tree)], [tree])

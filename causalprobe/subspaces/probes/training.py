@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -36,6 +36,7 @@ MAX_EPOCHS = 40
 # The starting matrix and the rate suit vectors of this size, that of bert-base-cased's at layer 7.
 STANDARD_SIZE = 18.84
 SIZE_SENTENCES = 1000
+WIDEST = 10  # a direction's spread over a typical one's; at layer 7, BERT and GPT-2 stay under it
 
 
 def _loss(kind: str, B: Tensor, words: list[Tensor], trees: list[Tree]) -> Tensor:
@@ -56,13 +57,18 @@ def _loss(kind: str, B: Tensor, words: list[Tensor], trees: list[Tree]) -> Tenso
     return (errors * torch.from_numpy(weight)).sum() / len(trees)
 
 
-def _size(words: list[Tensor]) -> float:
-    """A typical word's distance from the centre.
+def _conditioning(words: list[Tensor]) -> Callable[[Tensor], Tensor]:
+    """What turns a matrix for vectors of the standard size into one for these.
 
-    Medians, because some models give a few words vectors hundreds of times as long as the rest.
+    Some models give a few words vectors hundreds of times as long as the rest, all in one
+    direction. So the size is a median, and such a direction is damped, or it would swamp the loss.
     """
     x = torch.cat(words[:: math.ceil(len(words) / SIZE_SENTENCES)]).double()
-    return (x - x.median(0).values).norm(dim=1).median().item() or 1.0
+    size = (x - x.median(0).values).norm(dim=1).median().item() or 1.0
+    variances, directions = torch.linalg.eigh(x.T.cov(correction=0))
+    excess = variances / (WIDEST**2 * size**2 / x.shape[1])
+    wide, removed = directions[:, excess > 1].float(), (1 - 1 / excess[excess > 1]).float()
+    return lambda B: STANDARD_SIZE / size * (B - (B @ wide * removed) @ wide.T)
 
 
 def default_epochs(sentences: int) -> int:
@@ -73,7 +79,7 @@ def fit_matrix(
     kind: str, words: list[Tensor], trees: list[Tree], *, rank: int, epochs: int, seed: int
 ) -> np.ndarray:
     """Adam with a rate that falls linearly to 0, so that no dev set steers the training."""
-    gain = STANDARD_SIZE / _size(words)
+    conditioned = _conditioning(words)
     rng = np.random.default_rng(seed)
     start = rng.uniform(-0.05, 0.05, (rank, words[0].shape[1]))
     B = torch.tensor(start, dtype=torch.float32, requires_grad=True)
@@ -86,11 +92,11 @@ def fit_matrix(
             for batch in np.split(order, range(BATCH, len(order), BATCH)):
                 optimizer.zero_grad()
                 x, gold = [words[i] for i in batch], [trees[i] for i in batch]
-                _loss(kind, gain * B, x, gold).backward()
+                _loss(kind, conditioned(B), x, gold).backward()
                 optimizer.step()
                 schedule.step()
                 advance(1)
-    return (gain * B).detach().numpy()
+    return conditioned(B).detach().numpy()
 
 
 @contextmanager
