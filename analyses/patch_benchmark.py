@@ -80,6 +80,7 @@ def rivals(case):
     warnings.filterwarnings("ignore", "Module .* has a submodule named 'output'")
     plain, for_nnsight, for_pyvene = (cp.load_model(case.name).encoder.model for _ in range(3))
     wrapped = nnsight.NNsight(for_nnsight)
+    pyvene.type_to_dimension_mapping.setdefault(type(for_pyvene), {})  # it has no entry for BERT
 
     def hook(ids, layer, positions, vectors):
         def put(_module, _inputs, output):

@@ -10,7 +10,7 @@ from functools import cache
 
 import pandas as pd
 from inputs import REPORTS, RUNS
-from role_probes import FOLDER, LAYERS
+from role_probes import LAYERS, probes
 
 import causalprobe as cp
 from causalprobe.files.destination import LEDGER
@@ -23,10 +23,6 @@ PUBLISHED = REPORTS / "patch"
 @cache
 def load_model(name):
     return cp.load_model(name)
-
-
-def probes(kinds=("structural", "placebo"), layers=LAYERS):
-    return [cp.load_probe(FOLDER / f"{kind}-{n}.safetensors") for kind in kinds for n in layers]
 
 
 def one_frame(task):
@@ -57,7 +53,14 @@ MAPS = {
     "role-bert": lambda: study(task="role"),
     "role-gpt2": lambda: study("gpt2", task="role"),
     "role-subspaces-bert": lambda: study(
-        task="role", layers=LAYERS, regions="noun,all", subspace=["means", *probes()]
+        task="role", layers=LAYERS["bert"], regions="noun,all", subspace=["means", *probes()]
+    ),
+    "role-subspaces-gpt2": lambda: study(
+        "gpt2",
+        task="role",
+        layers=LAYERS["gpt2"],
+        regions="noun",
+        subspace=["means", *probes("gpt2")],
     ),
 }
 TABLES = {
@@ -82,7 +85,7 @@ TABLES = {
             table=one_frame([name]),
             layers=[4, 7],
             regions=region,
-            subspace=["means", "leace", *probes(["structural"], [4, 7])],
+            subspace=["means", "leace", *probes("bert", ["structural"], [4, 7])],
         )
         for name, region in (("subject", "subject"), ("distractor", "noun"))
     },
@@ -90,7 +93,7 @@ TABLES = {
         table=one_frame(["mismatched", "matched"]),
         layers=[4, 6, 7],
         regions="noun,all",
-        subspace=probes(["structural"], [4, 6, 7]),
+        subspace=probes("bert", ["structural"], [4, 6, 7]),
     ),
 }
 
