@@ -83,4 +83,4 @@ def evaluate(
             overwrite=overwrite,
         )
     )
-    print(f"Written to {out}.")
+    print(f"Written to {out}; the report is evaluation.html.")

@@ -58,4 +58,4 @@ def test(
         margin=margin,
         overwrite=overwrite,
     )
-    print(f"{result}\nWritten to {out}.")
+    print(f"{result}\nWritten to {out}; the report is tests.html.")

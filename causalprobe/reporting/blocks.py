@@ -1,7 +1,8 @@
 """What a document is made of. All text in a block is plain; each renderer escapes it."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,8 @@ import pandas as pd
 
 MAX_ROWS = 3000
 FOLD_ROWS = 20
+SHOWN_WARNINGS = 3
+SUBSCRIPT = re.compile(r"(?<!\w)([αβNx])_([adhs])(?!\w)")  # only in our own symbols, such as β_s
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,8 @@ class Heading:
 @dataclass(frozen=True)
 class Text:
     text: str
-    style: str = ""  # "warning", "caveat" or "formula"
+    style: str = ""  # "lead", "warning", "caveat" or "formula"
+    name: str = ""  # of the file that the LaTeX export also gives it
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Table:
     caption: str
     cells: pd.DataFrame
     folded: bool = False
-    style: str = ""
+    name: str = ""  # a headline table's file and label in the LaTeX export
 
     @property
     def rows(self) -> list[list[str]]:
@@ -56,7 +60,53 @@ class Picture:
     raster: bool = False  # for figures with thousands of marks
 
 
-Block = Heading | Text | Table | Picture
+@dataclass(frozen=True)
+class Section:
+    """Folded, where the format can fold."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = Heading | Text | Table | Picture | Section
+
+
+def section(title: str, blocks: Iterable[Block]) -> Section:
+    return Section(title, [x for x in blocks if not (isinstance(x, Table) and x.cells.empty)])
+
+
+def unfolded(blocks: Iterable[Block]) -> Iterator[Heading | Text | Table | Picture]:
+    for block in blocks:
+        if isinstance(block, Section):
+            yield Heading(block.title)
+            yield from unfolded(block.blocks)
+        else:
+            yield block
+
+
+def warnings(notes: Iterable[str]) -> list[Block]:
+    return [Text(note, "warning") for note in notes]
+
+
+def opening(sentences: Iterable[str], notes: Iterable[str]) -> list[Block]:
+    """How every result begins: what was found, and then the warnings."""
+    return [*(Text(sentence, "lead") for sentence in sentences), *warnings(notes)]
+
+
+def page(
+    sentences: Iterable[str], notes: Sequence[str], figure: Iterable[Block], *evidence: Block
+) -> list[Block]:
+    """The shape of every report: the answer, one figure, and the evidence folded."""
+    shown, more = notes[:SHOWN_WARNINGS], notes[SHOWN_WARNINGS:]
+    folded = [section(f"More warnings ({len(more):,})", warnings(more))] if more else []
+    return [*opening(sentences, shown), *folded, *figure, *evidence]
+
+
+def verdicts(rows: pd.DataFrame) -> dict[str, list[str]]:
+    """A table's last columns, in which no verdict is left open without its reason."""
+    unsettled = rows["verdict"] == "inconclusive"
+    why = {"Why not settled": list(rows["reason"].where(unsettled, ""))} if unsettled.any() else {}
+    return {"Verdict": list(rows["verdict"])} | why
 
 
 def number(value: float, digits: int = 3) -> str:

@@ -10,13 +10,13 @@ from causalprobe.inference.estimates import Mean
 from causalprobe.inference.families import FEW_LEVELS, Direction, Judged, at_risk_from_skew
 from causalprobe.inference.paired import Difference
 from causalprobe.inference.reasons import Untestable
-from causalprobe.reporting.blocks import Block, Table, Text, intervals, number, p_values
+from causalprobe.reporting.blocks import Block, Table, Text, intervals, number, p_values, verdicts
 from causalprobe.reporting.wording import say
 from causalprobe.reporting.wording.phrases import counted, coverage, listed
 from causalprobe.store.question import SOURCE, Coded, Question
 from causalprobe.store.units import Units
 
-SHOWN = 15
+SHOWN = 10
 _BANDS = {
     Direction.HIGHER: "the band lies above 0",
     Direction.LOWER: "the band lies below 0",
@@ -107,16 +107,16 @@ def row_labels(tests: pd.DataFrame, by: Sequence[str]) -> dict[str, list[str]]:
     return {name: ["" if pd.isna(x) else str(x) for x in tests[name]] for name in names}
 
 
-def blocks(tests: pd.DataFrame, by: Sequence[str], effect: str) -> Iterator[Block]:
-    rows = largest_first(tests).head(SHOWN)
+def table(tests: pd.DataFrame, by: Sequence[str], effect: str, shown: int = SHOWN) -> Iterator[Block]:
+    rows = largest_first(tests).head(shown)
     columns = {
-        name: labels[:SHOWN] for name, labels in row_labels(largest_first(tests), by).items()
+        name: labels[:shown] for name, labels in row_labels(largest_first(tests), by).items()
     }
     columns["Estimate [95%]"] = intervals(rows, "estimate")
     if len(tests) > 1:
         bands = rows[["band_low", "band_high"]].to_numpy(float)
         columns["Band"] = [f"[{number(low)}, {number(high)}]" for low, high in bands]
-    columns |= {"Adjusted p": p_values(rows["p_adjusted"]), "Verdict": list(rows["verdict"])}
+    columns |= {"Adjusted p": p_values(rows["p_adjusted"]), **verdicts(rows)}
     for title, name in (
         ("t test's p*", "t"),
         ("Wilcoxon's p*", "wilcoxon"),
@@ -124,17 +124,71 @@ def blocks(tests: pd.DataFrame, by: Sequence[str], effect: str) -> Iterator[Bloc
     ):
         if (p := rows[f"p_{name}_ignoring_clusters"]).notna().any():
             columns[title] = p_values(p)
-    caption = effect if len(tests) <= SHOWN else f"{effect}: the {SHOWN} largest of {len(tests):,}"
+    caption = effect if len(tests) <= shown else f"{effect}: the {shown} largest of {len(tests):,}"
     yield Table(caption, pd.DataFrame(columns))
     if any(title.endswith("*") for title in columns):
         yield Text("* Conventional tests, which ignore clusters and the family and decide nothing.")
-    counts = (f"{count:,} {verdict}" for verdict, count in tests["verdict"].value_counts().items())
-    together = " The band covers all effects at once." if len(tests) > 1 else ""
-    yield Text(f"Verdicts: {', '.join(counts)}.{together}")
-    for why, count in tests.loc[tests["p_value"].isna(), "reason"].value_counts().items():
-        yield Text(f"{counted(count, 'test')} could not be made: {why}.")
-    tested = tests[tests["covers"] != ""]
-    for (factors, fixed), count in tested.value_counts(["covers", "held_fixed"]).head(3).items():
-        which = "The intervals" if count == len(tested) else f"{count:,} of the intervals"
-        held = f"{fixed}, and all else, is" if fixed else "All else is"
-        yield Text(f"{which} generalise over {factors}. {held} held fixed.")
+
+
+def _largest(tests: pd.DataFrame, by: Sequence[str], effect: str) -> str:
+    rows = largest_first(tests)
+    row = rows.iloc[0]
+    where = ", ".join(
+        f"{name} {labels[0]}" if name in by else labels[0]
+        for name, labels in row_labels(rows, by).items()
+        if labels[0]
+    )
+    name = f"{'largest ' * (len(tests) > 1)}effect ({effect})"
+    size = f"{number(row['estimate'])} (95% interval {number(row['ci_low'])} to {number(row['ci_high'])})"
+    return f"The {name} is {size}{f', for {where}' if where and where != effect else ''}."
+
+
+def _tally(tests: pd.DataFrame) -> str:
+    phrases = {
+        Direction.HIGHER: "clearly above 0",
+        Direction.LOWER: "clearly below 0",
+        Direction.EQUIVALENT: "within the margin",
+        Direction.INCONCLUSIVE: "not settled",
+    }
+    counts = tests["verdict"].value_counts()
+    states = {phrase: counts[verdict] for verdict, phrase in phrases.items() if verdict in counts}
+    unsettled = tests.loc[tests["verdict"] == Direction.INCONCLUSIVE, "reason"]
+    mostly = "mostly " * (unsettled.nunique() > 1)
+    why = f", {mostly}because {unsettled.mode()[0]}" if len(unsettled) else ""
+    if len(tests) == 1:
+        return f"It is {next(iter(states))}{why.replace('the band', 'the interval')}."
+    counted_ = listed(f"{n:,} {'is' if n == 1 else 'are'} {state}" for state, n in states.items())
+    return f"Of {len(tests):,} effects, judged by a band that covers all at once, {counted_}{why}."
+
+
+def _scope(tests: pd.DataFrame) -> Iterator[str]:
+    scopes = tests[tests["covers"] != ""].value_counts(["covers", "held_fixed"])
+    if len(scopes):
+        factors, fixed = scopes.index[0]
+        which = "The intervals" if len(scopes) == 1 else f"{scopes.iloc[0]:,} of the intervals"
+        held = f"{fixed}, and all else, is" if fixed else "all else is"
+        yield f"{which} generalise over {factors}; {held} held fixed."
+
+
+def findings(tests: pd.DataFrame, by: Sequence[str], effect: str) -> list[str]:
+    known = tests.dropna(subset=["estimate", "ci_low"])
+    if known.empty:
+        return [f"No test could be made, because {tests['reason'].mode()[0]}."]
+    return [_largest(known, by, effect), _tally(tests)]
+
+
+def summary(tests: pd.DataFrame, by: Sequence[str], effect: str) -> list[str]:
+    """At most five sentences."""
+    untested = tests.loc[tests["p_value"].isna(), "reason"]
+    some = 0 < len(untested) < len(tests)
+    failed = [f"{counted(len(untested), 'test')} could not be made: {untested.mode()[0]}."] if some else []
+    doubt = "If the units share anything else that matters, the intervals are too narrow."
+    scope = list(_scope(tests))
+    return [*findings(tests, by, effect), *failed, *scope, *[doubt] * len(scope)]
+
+
+METHOD = (
+    "Each effect is a mean of differences within units. Its variance is a jackknife over the levels "
+    "of each crossed factor, with Hall's correction for skew. The band is Bonferroni's over the "
+    "family, and decides the verdict."
+)

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from causalprobe import arms
 from causalprobe.reporting import style
 from causalprobe.reporting.style import BLUE, GREY, ORANGE, VERMILION, legend, named, panels, wrap
+from causalprobe.reporting.wording.plain import MOVES
 
 MAX_DATASETS = 12  # beyond this, figures by dataset show only the pooled values
 MAX_ARMS = 6  # side by side
@@ -47,22 +48,19 @@ def label_rows(ax: Any, labels: Any, width: int = 36) -> None:
 
 
 def ratios(comparisons: pd.DataFrame, margins: tuple[float, float]) -> Figure:
-    """`comparisons` are the primary rows of the gap rule."""
-    figure, axes = panels(8, 1.4 + rows_height(comparisons["intervention"], 0.36))
-    ax, columns = axes[0, 0], ("ratio", "ratio_low", "ratio_high")
-    dots_and_bars(
-        ax,
-        np.arange(len(comparisons)),
-        comparisons,
-        columns,
-        "estimate, 95% interval",
-        color=BLUE,
-        marker="o",
-    )
-    named(ax.axvspan(*margins, color=GREY, alpha=0.1, linewidth=0), "margins of equivalence")
+    """`comparisons` are the primary rows of the gap rule. Narrow, so that a phone can show it."""
+    names = [MOVES.get(arm, arm) for arm in comparisons["intervention"]]
+    figure, axes = panels(5.4, 1.5 + rows_height(names, 0.4, 18))
+    ax, y = axes[0, 0], np.arange(len(comparisons))
+    scales = [("ratio", "in probability", BLUE, "o"), ("logit_ratio", "in log-odds", VERMILION, "s")]
+    scales = [scale for scale in scales if comparisons.get(scale[0], pd.Series()).notna().any()]
+    for index, (name, label, color, marker) in enumerate(scales):
+        at, columns = y + 0.26 * (index - (len(scales) - 1) / 2), (name, f"{name}_low", f"{name}_high")
+        dots_and_bars(ax, at, comparisons, columns, label, color=color, marker=marker)
+    named(ax.axvspan(*margins, color=GREY, alpha=0.12, linewidth=0), "counts as no change")
     ax.axvline(1, color=GREY, linewidth=0.8)
-    label_rows(ax, comparisons["intervention"])
-    ax.set_xlabel("α under the arm ÷ α under a random move of the same length")
+    label_rows(ax, names, 18)
+    ax.set_xlabel("pull ÷ pull after a random move (95% intervals)")
     legend(figure, axes)
     return figure
 

@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from pylatexenc import latexencode
 
 from causalprobe.progress import note
-from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text
+from causalprobe.reporting.blocks import SUBSCRIPT, Block, Heading, Picture, Table, Text, unfolded
 
+PRINTED_ROWS = 60  # a longer table, like a folded one, is left to the HTML and the CSV files
+WIDE_COLUMN = 34  # characters; in a headline table, a wider column wraps
 LONG_WORD = 20  # characters; a longer word may break anywhere
 _PREAMBLE = r"""\documentclass{article}
-\usepackage[margin=2cm,landscape]{geometry}
+\usepackage[margin=2cm]{geometry}
 \usepackage[T1]{fontenc}
 \IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}
 \usepackage{amsmath,amssymb,array,booktabs,graphicx,longtable}
@@ -49,17 +51,28 @@ _ENCODER = latexencode.UnicodeToLatexEncoder(
 )
 
 
-def _escape(plain: str) -> str:
-    words = ("".join(filter(str.isprintable, word)) for word in plain.split())
-    return " ".join(
-        r"\allowbreak{}".join(
-            map(
-                _ENCODER.unicode_to_latex,
-                textwrap.wrap(word, 4) if len(word) > LONG_WORD else [word],
-            )
-        )
-        for word in words
+def _letters(plain: str) -> str:
+    parts = iter(SUBSCRIPT.split(plain))  # text, then a symbol, its subscript and text in turn
+    encode = _ENCODER.unicode_to_latex
+    return encode(next(parts)) + "".join(
+        rf"\ensuremath{{{encode(symbol)}_{below}}}{encode(after)}"
+        for symbol, below, after in zip(parts, parts, parts, strict=True)
     )
+
+
+def _word(word: str) -> str:
+    if len(word) <= LONG_WORD or SUBSCRIPT.search(word):
+        return _letters(word)
+    return r"\allowbreak{}".join(map(_letters, textwrap.wrap(word, 4)))
+
+
+def _escape(plain: str) -> str:
+    return " ".join(_word("".join(filter(str.isprintable, word))) for word in plain.split())
+
+
+def _rows(table: Table) -> list[str]:
+    header = [str(name) for name in table.cells]
+    return [" & ".join(map(_escape, row)) + r" \\" for row in (header, *table.rows)]
 
 
 def _table(table: Table) -> str:
@@ -78,7 +91,7 @@ def _table(table: Table) -> str:
         f">{{\\raggedright\\arraybackslash}}p{{\\dimexpr {w / sum(widths):.3f}\\linewidth-2\\tabcolsep}}"
         for w in widths
     )
-    head, *rows = (" & ".join(map(_escape, row)) + r" \\" for row in (header, *table.rows))
+    head, *rows = _rows(table)
     start = [
         rf"{{\footnotesize\begin{{longtable}}{{{spec}}}",
         rf"\caption{{{_escape(table.title)}}}\\",
@@ -89,33 +102,67 @@ def _table(table: Table) -> str:
 
 def _body(blocks: Sequence[Block], title: str) -> Iterator[str]:
     yield f"\\begin{{document}}\n{{\\noindent\\LARGE {_escape(title)}}}"
-    for block in blocks:
+    for block in unfolded(blocks):
         if isinstance(block, Heading):
             yield f"\\{'sub' * (block.level - 2)}section*{{{_escape(block.text)}}}"
         elif isinstance(block, Text):
             yield ("\\textbf{Warning.} " if block.style == "warning" else "") + _escape(block.text)
         elif isinstance(block, Picture):
-            size = "width=0.8\\linewidth,height=0.75\\textheight,keepaspectratio"
+            size = "width=\\linewidth,height=0.6\\textheight,keepaspectratio"
             image = f"\\includegraphics[{size}]{{figures/{block.name}.pdf}}"
             yield f"\\begin{{center}}{image}\\\\*\n{_escape(block.caption)}\\end{{center}}"
+        elif block.folded or len(block.cells) > PRINTED_ROWS:
+            yield _escape(f"Not printed: {block.caption} ({len(block.cells):,} rows).")
         else:
             yield _table(block)
     yield "\\end{document}"
 
 
+def _stand_ins(source: str) -> str:
+    """For letters that pdflatex lacks. Only a preamble can declare them."""
+    if not (unknown := sorted({c for c in source if not c.isascii()})):
+        return ""
+    note(
+        f"pdflatex has no letters for {''.join(unknown[:5])} ({len(unknown):,} in all), and will "
+        "print their code points. The source keeps the letters, for an engine that has them."
+    )
+    stand_ins = (
+        rf"\DeclareUnicodeCharacter{{{ord(c):04X}}}{{{{\tiny[U+{ord(c):04X}]}}\allowbreak}}"
+        for c in unknown
+    )
+    return "\n".join([r"\ifdefined\DeclareUnicodeCharacter", *stand_ins, r"\fi"])
+
+
 def latex(blocks: Sequence[Block], title: str) -> Iterator[str]:
-    body = list(_body(blocks, title))
-    yield _PREAMBLE
-    if any("\\cyrillic{" in part for part in body):
-        yield _CYRILLIC
-    if unknown := sorted({c for part in body for c in part if not c.isascii()}):
-        note(
-            f"pdflatex has no letters for {''.join(unknown[:5])} ({len(unknown):,} in all), and will "
-            "print their code points. The source keeps the letters, for an engine that has them."
-        )
-        stand_ins = (
-            rf"\DeclareUnicodeCharacter{{{ord(c):04X}}}{{{{\tiny[U+{ord(c):04X}]}}\allowbreak}}"
-            for c in unknown
-        )
-        yield "\n".join([r"\ifdefined\DeclareUnicodeCharacter", *stand_ins, r"\fi"])
-    yield from body
+    body = "\n\n".join(_body(blocks, title))
+    cyrillic = _CYRILLIC if "\\cyrillic{" in body else ""
+    return filter(None, (_PREAMBLE, cyrillic, _stand_ins(body), body))
+
+
+def _headline(table: Table) -> str:
+    """A float that needs booktabs alone, and fits an article's text."""
+    widths = (max(map(len, cells)) for cells in zip(table.cells, *table.rows, strict=True))
+    wide = [width > WIDE_COLUMN for width in widths]
+    spec = "".join(f"p{{{0.5 / sum(wide):.2f}\\linewidth}}" if x else "l" for x in wide)
+    head, *rows = _rows(table)
+    start = [
+        r"\begin{table}[tbp]\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+        rf"\caption{{{_escape(table.title)}}}\label{{tab:{table.name}}}",
+        rf"\begin{{tabular}}{{@{{}}{spec}@{{}}}}",
+    ]
+    end = [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+    return "\n".join([*start, r"\toprule", head, r"\midrule", *rows, *end])
+
+
+def pieces(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
+    """The files for a paper to \\input, each with its content."""
+    for block in unfolded(blocks):
+        if isinstance(block, Table) and block.name:
+            name, source = f"tables/{block.name}.tex", _headline(block)
+        elif isinstance(block, Text) and block.name:
+            name, source = f"{block.name}.tex", _escape(block.text)
+        else:
+            continue
+        if "\\cyrillic{" in source or not source.isascii():
+            source = f"% Its letters need the preamble of report.tex.\n{source}"
+        yield name, f"{source}\n"

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from causalprobe.reporting import fit_sections
-from causalprobe.reporting.blocks import Block, Heading, Table, Text
+from causalprobe.reporting.blocks import Block, Table, Text
 from causalprobe.reporting.wording.phrases import counted, listed
+from causalprobe.reporting.wording.plain import about
 from causalprobe.store.results import Stored
 from causalprobe.store.schema import LEMMAS
 
@@ -75,14 +76,14 @@ def _tests(stored: Stored) -> str:
 
 def paragraph(stored: Stored) -> str:
     samples = stored.samples
-    manifest = samples["manifest"] or {}
+    manifest, meaning = stored.manifest, about(stored.feature, METRIC_MEANINGS[samples["metric"]])
     sentences = (
         _sampling(manifest) if "model" in manifest else "",
         "The samples were simulated." if "simulation" in manifest else "",
         f"The analysis used {samples['rows']:,} forward passes on "
         f"{sum(samples['datasets'].values()):,} items in {counted(len(samples['datasets']), 'dataset')}, "
         f"with {samples['subjects']} subject and {samples['distractors']} distractor lemmas. The outcome "
-        f"was {samples['metric']}, {METRIC_MEANINGS[samples['metric']]}. Distances moved were measured "
+        f"was {samples['metric']}, {meaning}. Distances moved were measured "
         f"in {'hidden space' if samples['match'] == 'hidden' else 'the subspace'}. Draws were averaged "
         "within items and datasets weighted equally.",
         _tests(stored) if "compare" in stored.steps else "",
@@ -102,12 +103,11 @@ def _flatten(content: Any, prefix: str) -> Iterator[tuple[str, str]]:
 
 
 def methods(stored: Stored) -> Iterator[Block]:
-    yield Heading("Methods")
-    yield Text(paragraph(stored))
+    yield Text(paragraph(stored), name="methods")
     recorded = {
         "": {
             key: value
-            for key, value in (stored.samples["manifest"] or {}).items()
+            for key, value in stored.manifest.items()
             if key != "identity"
         },
         "items in": stored.samples["datasets"],

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
+from html import escape as html_escape
 from pathlib import Path
 
 import jinja2
@@ -15,8 +16,8 @@ from rich import box
 from rich.console import Console
 
 from causalprobe.files.writing import atomic, write_text
-from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text
-from causalprobe.reporting.latex import latex
+from causalprobe.reporting.blocks import SUBSCRIPT, Block, Heading, Picture, Table, Text, unfolded
+from causalprobe.reporting.latex import latex, pieces
 from causalprobe.spelling import printable
 
 FORMATS = {"html": "html", "markdown": "md", "latex": "tex"}
@@ -33,6 +34,11 @@ def _data_url(picture: Picture) -> str:
     return f"data:image/{media};base64,{base64.b64encode(picture_bytes(picture, kind)).decode()}"
 
 
+def _subscripted(plain: str) -> str:
+    """As HTML, with all else escaped."""
+    return SUBSCRIPT.sub(r"\1<sub>\2</sub>", html_escape(plain, quote=False))
+
+
 def html(blocks: Sequence[Block], title: str | None = None) -> str:
     """A whole page if it has a title, or else a fragment for a notebook."""
     environment = jinja2.Environment(
@@ -41,7 +47,7 @@ def html(blocks: Sequence[Block], title: str | None = None) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters |= {"data_url": _data_url, "kind": lambda block: type(block).__name__}
+    environment.filters |= {"data_url": _data_url, "subscripted": _subscripted, "kind": lambda block: type(block).__name__}
     template = environment.get_template("blocks.html" if title is None else "page.html")
     return template.render(blocks=blocks, title=title)
 
@@ -55,7 +61,7 @@ def text(blocks: Sequence[Block]) -> str:
     console = Console(
         file=(out := io.StringIO()), width=width, color_system=None, force_jupyter=False
     )
-    for block in blocks:
+    for block in unfolded(blocks):
         if isinstance(block, Table):
             table = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
             for name in block.cells:
@@ -71,13 +77,13 @@ def text(blocks: Sequence[Block]) -> str:
 
 
 def _markdown_text(plain: str) -> str:
-    plain = re.sub(r"([\\`*_\[\]|$~#!])", r"\\\1", " ".join(plain.split()).replace("&", "&amp;"))
-    return plain.replace("<", "&lt;").replace(">", "&gt;")
+    marked = _subscripted(" ".join(plain.split()))
+    return re.sub(r"([\\`*_\[\]|$~#!])", r"\\\1", marked)
 
 
 def _markdown(blocks: Sequence[Block], title: str) -> Iterator[str]:
     escape = _markdown_text
-    for block in (Heading(title, 1), *blocks):
+    for block in (Heading(title, 1), *unfolded(blocks)):
         if isinstance(block, Heading):
             yield f"{'#' * block.level} {escape(block.text)}"
         elif isinstance(block, Text):
@@ -101,13 +107,20 @@ def save_picture(picture: Picture, path: Path) -> None:
         scratch.write_bytes(content)
 
 
+def write_page(blocks: Sequence[Block], title: str, path: Path) -> None:
+    write_text(path, html(blocks, title))
+
+
 def write_document(blocks: Sequence[Block], title: str, folder: Path, format: str = "html") -> Path:
-    """`report.html` alone, or `report.md` or `report.tex` with `figures/` beside it."""
+    """`report.html` alone, or `report.md` or `report.tex` with its other files beside it."""
     path = folder / f"report.{FORMATS[format]}"
     if format == "html":
-        write_text(path, html(blocks, title))
+        write_page(blocks, title, path)
         return path
-    for block in blocks:
+    if format == "latex":
+        for name, content in pieces(blocks):
+            write_text(folder / name, content)
+    for block in unfolded(blocks):
         if isinstance(block, Picture):
             save_picture(
                 block, folder / "figures" / f"{block.name}.{'pdf' if format == 'latex' else 'png'}"

@@ -1,14 +1,18 @@
-"""A run's report, from the answers down to the evidence."""
+"""A run's report: the answer, one figure, and the evidence folded."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
 
 from causalprobe.arms import POOLED
 from causalprobe.reporting import figures, fit_sections, tables
-from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text
+from causalprobe.reporting.blocks import Block, Heading, Picture, Text, page, section
 from causalprobe.reporting.methods import METRIC_MEANINGS, methods
+from causalprobe.reporting.summary import primary_gaps, summary
+from causalprobe.reporting.wording import plain
+from causalprobe.reporting.wording.phrases import listed, short_name
 from causalprobe.store.results import TABLES, Stored
 from causalprobe.study.curves import AXES
 from causalprobe.study.hypotheses import HYPOTHESES
@@ -28,42 +32,73 @@ MIN_ERRORS = 3  # where errors are rare, a single one lifts every rare word of i
 
 
 def title(stored: Stored) -> str:
-    manifest = stored.samples["manifest"] or {}
+    manifest = stored.manifest
     if "model" not in manifest:
-        return "Does the model use the subspace?" + " (simulated samples)" * (
-            "simulation" in manifest
-        )
-    name = manifest["model"]["name"].rstrip("/").rsplit("/", 1)[-1]
-    question = f"Does {name} use the probe's subspace at layer {manifest['settings']['layer']}?"
+        simulated = " (simulated samples)" if "simulation" in manifest else ""
+        return f"Does the model use the subspace?{simulated}"
+    name, layer = short_name(manifest["model"]["name"]), manifest["settings"]["layer"]
+    question = f"Does {name} use the probe's subspace at layer {layer}?"
     return f"{question} (placebo probe)" if manifest.get("placebo") else question
 
 
-def _summary(stored: Stored) -> Iterator[Block]:
-    yield from (Text(warning, "warning") for warning in stored.warnings)
-    yield Text(
-        "In “The pilot near the guards [MASK] tall”, the distractor (guards) pulls the verb toward "
-        "the wrong number; α is the size of that pull. A structural probe finds a subspace of the "
-        "model's vectors in which distances mirror the parse tree. We move the distractor there and "
-        "ask whether the model uses the subspace (Q1) and whether it holds number as well (Q2). The "
-        "answers rest on assumptions A1–A7 of the Synth-tax paper, stated and tested below. A dataset "
-        "is one kind of sentence, and “all” pools them."
+def _prose(stored: Stored, text: str) -> Text:
+    return Text(plain.about(stored.feature, text))
+
+
+def _margins(stored: Stored) -> tuple[float, float]:
+    return tuple(stored.steps["compare"]["margins"]["ratio"])
+
+
+def _figure(stored: Stored) -> Iterator[Block]:
+    if "compare" in stored.steps and (rows := primary_gaps(stored))["ratio"].notna().any():
+        yield Picture(
+            "alpha-ratios",
+            "How hard the distracting noun pulls after each targeted move, against a random move of "
+            "the same length. Right of 1, it pulls harder.",
+            partial(figures.ratios, rows, _margins(stored)),
+        )
+
+
+def _not_computed(stored: Stored) -> Iterator[Block]:
+    steps = {"compare": "the comparisons", "check": "the assumptions' tests", "fit": "the regression"}
+    if missing := [f"{steps[step]} ({step})" for step in TABLES if step not in stored.steps]:
+        yield Text(f"Not computed: {listed(missing)}. “causalprobe analyze” runs every step.")
+
+
+def _terms(stored: Stored) -> Iterator[Block]:
+    example = stored.samples.get("example")
+    if example:
+        yield Text(f"One of the sentences is “{example}”.".replace(".”.", ".”"))
+    yield _prose(
+        stored,
+        "Each sentence has a subject, a word that agrees with it (the verb), and a noun of the other "
+        "number (the distractor), which pulls the verb toward the wrong number. α is the size of that "
+        "pull, through the distractor's vector at one layer, and γ is the share of it that lies inside "
+        "the subspace. A structural probe finds a subspace in which distances mirror the parse tree. "
+        "The study moves the distractor there, and asks whether the model uses the subspace (Q1) and "
+        "whether it holds number as well (Q2).",
     )
-    if missing := [step for step in TABLES if step not in stored.steps]:
-        yield Text(f"Not computed: {' and '.join(missing)}. “causalprobe analyze” runs every step.")
-    if "check" in stored.steps:
-        yield tables.grid(stored.tables["assumptions"])
-    if "compare" in stored.steps:
-        yield tables.answers(stored.tables["answers"], stored.violated(), evidence=False)
-        yield from tables.coverage(stored.tables["answers"])
+    yield _prose(
+        stored,
+        f"The error M is {METRIC_MEANINGS[stored.samples['metric']]}. An arm is one way of moving the "
+        "distractor, by a distance δ; a targeted arm aims at the subject or the verb, and its control "
+        "moves as far in a random direction. Every arm is also run swapped, with the part of the "
+        "distractor's vector outside the subspace taken from the same noun in the other number. The "
+        "gap, M less M swapped, is how much the distractor's number matters there.",
+    )
+    yield Text(
+        "A dataset is one kind of sentence, and “all” pools them. A template is a sentence frame. "
+        "Ranges are 95% intervals. Section numbers (§) and the assumptions A1–A7 are those of the "
+        "Synth-tax paper (Ang, Gong and Newman, 2020)."
+    )
 
 
 def _gap_caveat(stored: Stored) -> Text:
-    rows = stored.of_headline("comparisons")
-    rows = rows[rows["primary"] & (rows["rule"] == "gap")]
+    rows = primary_gaps(stored)
     text = (
         "The gap measures α only if an arm and its control suffer the same damage, have the same γ, "
-        "and the parts of the vector inside and outside the subspace do not interact (A4). For BERT "
-        "it followed A6 only up to about δ = 3; A6's checks below test that here."
+        "and the parts of the vector inside and outside the subspace do not interact (A4). "
+        "A6's checks test how far from δ = 0 that holds."
     )
     if rows["delta"].notna().any():
         text += (
@@ -93,22 +128,16 @@ def _spread(rows: pd.DataFrame) -> Iterator[Block]:
 
 def _ratios(stored: Stored) -> Iterator[Block]:
     gaps = stored.of_headline("comparisons").query("rule == 'gap'")
-    margins = tuple(stored.steps["compare"]["margins"]["ratio"])
-    primary = gaps[gaps["primary"]]
-    if primary["ratio"].isna().all():
+    if (primary := primary_gaps(stored))["ratio"].isna().all():
         return
-    yield Picture(
-        "alpha-ratios",
-        "Each targeted arm's α against its control's. Below 1, the distractor matters less.",
-        partial(figures.ratios, primary, margins),
-    )
+    yield tables.alpha_ratios(primary)
     single = gaps.dropna(subset=["radius", "ratio"])
     if len(single := single[single["intervention"].duplicated(keep=False)]):
         yield Picture(
             "alpha-ratios-by-radius",
-            "The same at each radius. The paper's spheres grow with the radius; its cones run from "
+            "The α ratios at each radius. The paper's spheres grow with the radius; its cones run from "
             "the verb toward their noun, or away from it where the radius is negative.",
-            partial(figures.ratios_by_radius, single, margins),
+            partial(figures.ratios_by_radius, single, _margins(stored)),
         )
     if "spread" in stored.tables:
         yield from _spread(stored.tables["spread"])
@@ -116,16 +145,7 @@ def _ratios(stored: Stored) -> Iterator[Block]:
 
 
 def _answers(stored: Stored) -> Iterator[Block]:
-    metric, violated = stored.samples["metric"], stored.violated()
-    yield Heading("Answers")
-    yield Text(
-        f"The error M is {METRIC_MEANINGS[metric]}. An arm is one way of moving the distractor, by "
-        "a distance δ; a targeted arm aims at the subject or the verb, and its control moves as far "
-        "in a random direction. Every arm is also run swapped, with the part of the distractor's "
-        "vector outside the subspace taken from the same noun in the other number. The gap, M less M "
-        "swapped, is how much the distractor's number matters there. γ is the share of the "
-        "distractor's pull that lies inside the subspace. Ranges are 95% intervals."
-    )
+    violated = stored.violated()
     if "sizes" in stored.tables:
         yield tables.sizes(stored.of_headline("sizes"))
     for row in stored.tables["answers"].itertuples():
@@ -134,15 +154,15 @@ def _answers(stored: Stored) -> Iterator[Block]:
         if violated and (names := violated.get((row.dataset, row.part))):
             checks = stored.of_headline("assumptions").query("check == 'overall'")
             why = checks.set_index("assumption")["reason"]
-            listed = " and ".join(f"{name} ({why[name]})" for name in names)
-            yield Text(f"This rests on violated assumptions: {listed}.", "caveat")
+            rejected = listed(f"{name} ({why[name]})" for name in names)
+            yield Text(f"This rests on violated assumptions: {rejected}.", "caveat")
         if row.part == "q1-changes":
             yield from _ratios(stored)
+    yield from tables.coverage(stored.tables["answers"])
 
 
 def _comparisons(stored: Stored) -> Iterator[Block]:
     table, violated = stored.tables["comparisons"], stored.violated()
-    yield Heading("Comparisons")
     yield Text(
         "Each rule of the paper's §3.3 compares a targeted arm (subscript 1) with a reference (0) on "
         "the same sentences; a difference is targeted less reference. The arms put the distractor on "
@@ -155,18 +175,15 @@ def _comparisons(stored: Stored) -> Iterator[Block]:
     for rule, meaning in RULES.items():
         if len(rows := table[table["rule"] == rule]):
             yield Heading(f"The {rule} rule", 3)
-            yield Text(meaning)
+            yield _prose(stored, meaning)
             if rows["primary"].any():
                 yield tables.comparisons(rows[rows["primary"]], "Primary tests", violated)
-            yield tables.comparisons(
-                rows[~rows["primary"]], "By radius and dataset", violated, reasons=False
-            )
+            yield tables.comparisons(rows[~rows["primary"]], "By radius and dataset", violated)
     if table["primary"].any():
         yield tables.conventional(table[table["primary"]])
 
 
 def _hypotheses(stored: Stored) -> Iterator[Block]:
-    yield Heading("Hypotheses")
     claims = "; ".join(f"{h.name}, {h.claim}" for h in HYPOTHESES)
     yield Text(
         f"The paper's §3.5 proposes: {claims}. Each predicts the sign of α's slope on some distances "
@@ -183,8 +200,13 @@ def _hypotheses(stored: Stored) -> Iterator[Block]:
 
 
 def _assumptions(stored: Stored) -> Iterator[Block]:
-    yield Heading("Assumptions")
-    yield Text(
+    table = stored.tables["assumptions"]
+    verdicts = table[table["check"] == "overall"]
+    yield tables.assumptions(verdicts[verdicts["dataset"] == stored.headline])
+    if len(stored.samples["datasets"]) > 1:
+        yield tables.checks(verdicts, "The assumptions, by dataset")
+    yield _prose(
+        stored,
         "Each assumption restricts some quantities to a range, margin included. It is supported when "
         "every interval lies inside its range, violated when one lies wholly outside after Holm's "
         "correction, untestable when the samples lack what it needs, and otherwise inconclusive. "
@@ -192,7 +214,6 @@ def _assumptions(stored: Stored) -> Iterator[Block]:
         "for the subject's number and 1 for the distractor's. β_s and β_d are the rises in error when "
         "the subject's or the distractor's vector takes the wrong number."
     )
-    table = stored.tables["assumptions"]
     for index, a in enumerate(stored.tables["statements"].itertuples(), start=1):
         rows = table[table["assumption"] == a.assumption]
         overall = rows[(rows["check"] == "overall") & (rows["dataset"] == stored.headline)].iloc[0]
@@ -214,9 +235,9 @@ def _curves(stored: Stored) -> Iterator[Block]:
     points = stored.tables["curves"]
     if len(stored.samples["datasets"]) == 1:
         points = points[points["dataset"] != POOLED]
-    yield Heading("Error against distance")
     present = "; ".join(f"{m}, {METRIC_MEANINGS[m]}" for m in points["metric"].unique())
-    yield Text(
+    yield _prose(
+        stored,
         "Each point is one arm at one radius, with a 95% interval clustered as above. The intervals "
         "include the differences between sentences, which the paired tests remove, so they overlap "
         f"far more than those tests suggest. Identity is no intervention. The metrics are: {present}."
@@ -240,7 +261,6 @@ def _curves(stored: Stored) -> Iterator[Block]:
 
 def _words(stored: Stored) -> Iterator[Block]:
     words = stored.tables["words"]
-    yield Heading("Problem words")
     if words.empty:
         yield Text(
             "There are none to show: the samples have no text, no sd or pmv, or no error under identity."
@@ -259,17 +279,31 @@ def _words(stored: Stored) -> Iterator[Block]:
     yield tables.words(words, "Every word", folded=True)
 
 
+def _of_fit(stored: Stored, blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block, Text):
+            yield replace(block, text=plain.about(stored.feature, block.text))
+        elif not (isinstance(block, Heading) and block.level == 2):
+            yield block
+
+
 def report_blocks(stored: Stored) -> list[Block]:
     parts = (
-        ("compare", _answers),
-        ("fit", fit_sections.sizes),
-        ("compare", _comparisons),
-        ("compare", _hypotheses),
-        ("check", _assumptions),
-        ("fit", fit_sections.criticism),
-        ("compare", _curves),
-        ("compare", _words),
+        ("compare", "The answers, with their evidence", _answers(stored)),
+        ("fit", "Sizes, by regression", _of_fit(stored, fit_sections.sizes(stored))),
+        ("compare", "Every comparison", _comparisons(stored)),
+        ("compare", "The paper's hypotheses", _hypotheses(stored)),
+        ("check", "The paper's assumptions", _assumptions(stored)),
+        ("fit", "Checks of the regression", _of_fit(stored, fit_sections.criticism(stored))),
+        ("compare", "Error against distance", _curves(stored)),
+        ("compare", "Problem words", _words(stored)),
     )
-    computed = (block for step, part in parts if step in stored.steps for block in part(stored))
-    blocks = (*_summary(stored), *computed, *methods(stored))
-    return [block for block in blocks if not (isinstance(block, Table) and block.cells.empty)]
+    return page(
+        summary(stored),
+        stored.warnings,
+        _figure(stored),
+        *_not_computed(stored),
+        section("The terms used below", _terms(stored)),
+        *(section(name, blocks) for step, name, blocks in parts if step in stored.steps),
+        section("Methods and settings", methods(stored)),
+    )

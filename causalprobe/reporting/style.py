@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from rich.cells import cell_len
 
+from causalprobe.reporting.blocks import SUBSCRIPT
 from causalprobe.reporting.fonts import fonts_for, note_missing_font
 
 # Okabe and Ito's palette, which stays distinct under the common colour blindnesses.
@@ -112,6 +113,12 @@ def named(artist: Any, label: str) -> None:
     artist.legend_label = label
 
 
+def _lower_subscripts(figure: Figure) -> None:
+    for text in figure.findobj(Text):
+        if SUBSCRIPT.search(label := text.get_text()) and "$" not in label:
+            text.set(text=SUBSCRIPT.sub(r"\1$_\2$", label), parse_math=True)
+
+
 def export(draw: Callable[[], Figure], kind: str) -> bytes:
     out = io.BytesIO()
     with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
@@ -123,5 +130,6 @@ def export(draw: Callable[[], Figure], kind: str) -> bytes:
             figure = draw()
         if missing and kind != "svg":  # the reader's own fonts draw an SVG's text
             note_missing_font()
+        _lower_subscripts(figure)
         figure.savefig(out, format=kind, dpi=120, metadata=_UNDATED[kind])
     return out.getvalue()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from causalprobe.arms import POOLED
-from causalprobe.reporting.blocks import Table, Text, intervals, number, p_values
+from causalprobe.reporting.blocks import Table, Text, intervals, number, p_values, verdicts
 from causalprobe.study.hypotheses import DISTANCES
 
 Violated = Mapping[tuple[str, str], list[str]]
@@ -23,8 +23,8 @@ SYMBOLS = {
 
 
 SIZES = {
-    "total": "the total effect of changing the distractor's word",
-    "alpha": "α, the part through its vector at this layer",
+    "total": "the total effect of the distractor's word",
+    "alpha": "α, the part through this layer's vector",
     "alpha_over_total": "α over the total",
     "gamma": "γ, the share of α inside the subspace",
 }
@@ -35,60 +35,71 @@ def scope(dataset: str) -> str:
 
 
 def with_datasets(
-    caption: str, rows: pd.DataFrame, columns: dict, folded: bool = False, style: str = ""
+    caption: str, rows: pd.DataFrame, columns: dict, folded: bool = False, name: str = ""
 ) -> Table:
     """The dataset is shown only where the rows have more than one."""
     if rows["dataset"].nunique() > 1:
         columns = {"Dataset": rows["dataset"]} | columns
     return Table(
-        caption, pd.DataFrame({name: list(x) for name, x in columns.items()}), folded, style
+        caption, pd.DataFrame({title: list(x) for title, x in columns.items()}), folded, name
     )
 
 
 def _rests_on(rows: pd.DataFrame, column: str, violated: Violated | None) -> dict[str, list[str]]:
-    if violated is None:
-        return {}
-    return {
-        RESTS_ON: [
-            ", ".join(violated.get(key, []))
-            for key in zip(rows["dataset"], rows[column], strict=True)
-        ]
-    }
+    keys = zip(rows["dataset"], rows[column], strict=True)
+    names = [", ".join((violated or {}).get(key, [])) for key in keys]
+    return {RESTS_ON: names} if any(names) else {}
 
 
-def answers(
-    rows: pd.DataFrame, violated: Violated | None = None, *, evidence: bool = True
-) -> Table:
+def answers(rows: pd.DataFrame) -> Table:
     columns = {
         "Question": rows["part"].str[:2].str.upper() + ". " + rows["question"],
         "Answer": rows["answer"],
+        "Evidence": rows["sentence"],
     }
-    columns |= {"Evidence": rows["sentence"]} if evidence else {}
-    return with_datasets(
-        "The answers", rows, columns | _rests_on(rows, "part", violated), style="answers"
+    return with_datasets("The answers", rows, columns)
+
+
+def alpha_ratios(rows: pd.DataFrame) -> Table:
+    """The gap rule's primary rows, small enough for a paper."""
+    columns = {"Arm": rows["intervention"]}
+    for title, name in (("In probability", "ratio"), ("In log-odds", "logit_ratio")):
+        if rows[name].notna().any():
+            columns[title] = intervals(rows, name, f"{name}_low", f"{name}_high")
+    columns["Verdict"] = rows["verdict"].replace("inconclusive", "none")
+    caption = (
+        "Each arm's α over that of a random move of the same length, with 95% intervals. A verdict "
+        "needs the same result on each scale after Holm's correction"
     )
+    return with_datasets(caption, rows, columns, name="alpha-ratios")
 
 
-def grid(assumptions: pd.DataFrame) -> Table:
-    overall = assumptions[assumptions["check"] == "overall"]
-    wide = overall.pivot(index="dataset", columns="assumption", values="verdict")
-    wide = wide.loc[overall["dataset"].unique(), overall["assumption"].unique()]
-    cells = wide.rename_axis(index="Dataset", columns=None).reset_index(allow_duplicates=True)
-    return Table("The assumptions, by dataset", cells, style="grid")
+def assumptions(rows: pd.DataFrame) -> Table:
+    """One dataset's overall verdicts."""
+    columns = {"Assumption": rows["assumption"], "Verdict": rows["verdict"], "Reason": rows["reason"]}
+    caption = f"The assumptions, for {scope(rows['dataset'].iloc[0])}"
+    return with_datasets(caption, rows, columns, name="assumptions")
 
 
-def checks(rows: pd.DataFrame, caption: str, folded: bool = True) -> Table:
-    overall = (rows["check"] == "overall").all()
+def in_brief(rows: pd.DataFrame) -> Table:
+    """The primary comparisons, narrow enough for a terminal."""
+    columns = {"Arm": rows["intervention"], "Rule": rows["rule"]}
+    columns["Difference [95%]"] = intervals(rows, "estimate")
+    if rows["ratio"].notna().any():
+        columns["α ratio [95%]"] = intervals(rows, "ratio", "ratio_low", "ratio_high")
+    return with_datasets("Primary comparisons", rows, columns | verdicts(rows))
+
+
+def checks(rows: pd.DataFrame, caption: str) -> Table:
     columns = {"Assumption": rows["assumption"]}
-    if not overall:
+    if not (rows["check"] == "overall").all():
         columns |= {
             "Check": rows["check"],
             "Estimate [95%]": intervals(rows, "estimate"),
             "Holm p": p_values(rows["p_adjusted"]),
         }
-    return with_datasets(
-        caption, rows, columns | {"Verdict": rows["verdict"], "Reason": rows["reason"]}, folded
-    )
+    columns |= {"Verdict": rows["verdict"], "Reason": rows["reason"]}
+    return with_datasets(caption, rows, columns, folded=True)
 
 
 def _radii(rows: pd.DataFrame) -> dict[str, list[str]]:
@@ -97,7 +108,7 @@ def _radii(rows: pd.DataFrame) -> dict[str, list[str]]:
 
 
 def comparisons(
-    rows: pd.DataFrame, caption: str, violated: Violated | None = None, *, reasons: bool = True
+    rows: pd.DataFrame, caption: str, violated: Violated | None = None
 ) -> Table:
     columns = {"Arm": rows["intervention"]} | _radii(rows)
     columns |= {"Rule": rows["rule"]} if rows["rule"].nunique() > 1 else {}
@@ -108,12 +119,13 @@ def comparisons(
         columns["In log-odds"] = intervals(
             rows, "logit_ratio", "logit_ratio_low", "logit_ratio_high"
         )
-    columns |= {"Adjusted p": p_values(rows["p_adjusted"]), "Verdict": rows["verdict"]}
+    columns["Adjusted p"] = p_values(rows["p_adjusted"])
+    primary = rows["primary"].all()
+    columns |= {"Verdict": rows["verdict"], "Reason": rows["reason"]} if primary else verdicts(rows)
     if rows["a7_overturn"].notna().any():
         columns["Overturned if N₁ − N₀ exceeds"] = map(number, rows["a7_overturn"])
-    columns |= {"Reason": rows["reason"]} if reasons else {}
     return with_datasets(
-        caption, rows, columns | _rests_on(rows, "rule", violated), folded=not rows["primary"].all()
+        caption, rows, columns | _rests_on(rows, "rule", violated), folded=not primary
     )
 
 
@@ -132,7 +144,7 @@ def sizes(rows: pd.DataFrame) -> Table:
         "Quantity": rows["quantity"].map(SIZES),
         "Estimate [95%]": intervals(rows, "estimate"),
     }
-    return with_datasets("The distractor's effect, as plain estimates", rows, columns)
+    return with_datasets("The distractor's effect, as plain estimates", rows, columns, name="sizes")
 
 
 def spread(rows: pd.DataFrame) -> Table:
@@ -140,7 +152,7 @@ def spread(rows: pd.DataFrame) -> Table:
     ratios = {"Ratio": "ratio", "In log-odds": "logit_ratio", "Ratio without it": "ratio_without"}
     cells = {title: rows[name] for title, name in columns.items()}
     cells |= {title: rows[name].map(number) for title, name in ratios.items()}
-    cells["Verdict without it"] = rows["verdict_without"]
+    cells["Verdict without it"] = rows["verdict_without"].replace("inconclusive", "none")
     return Table("Each α ratio by level, and with that level left out", pd.DataFrame(cells), True)
 
 
@@ -185,7 +197,7 @@ def hypotheses(rows: pd.DataFrame, caption: str, folded: bool) -> Table:
         "Predicted": rows["predicted_sign"].map({1: "positive", -1: "negative"}),
         "Slope [95%]": intervals(rows, "estimate"),
         "Adjusted p": p_values(rows["p_adjusted"]),
-        "Verdict": rows["verdict"],
+        **verdicts(rows),
     }
     return with_datasets(caption, rows, columns, folded)
 

@@ -32,6 +32,7 @@ class ItemMeans:
     factors: tuple[str, ...] = LEMMAS  # the columns of `items` to generalise over
     mixed: tuple[str, ...] = ()  # columns, such as a layer, across which rows were averaged
     parts: dict[str, "ItemMeans"] = field(default_factory=dict)  # the table at each of their levels
+    feature: str = "number"  # in which the two nouns differ
 
     def __repr__(self) -> str:
         return f"ItemMeans({len(self.items):,} items, {len(self.arms):,} arms, {self.metric})"

@@ -21,7 +21,7 @@ from causalprobe.store.means import ItemMeans
 
 RESULTS_VERSION = 2  # 2 added each table's shape, and the factors
 RECORD, POSTERIOR = "analysis.json", "posterior.nc"
-REPORTS = ("report.html", "report.md", "report.tex")
+REPORTS = ("report.html", "report.md", "report.tex", "methods.tex")
 TABLES = {
     "compare": ("comparisons", "hypotheses", "answers", "spread", "sizes", "curves", "words"),
     "check": ("assumptions", "statements"),
@@ -31,7 +31,7 @@ TABLES = {
 }
 TEXT_COLUMNS = (
     *("dataset", "intervention", "reason", "word", "assumption", "check", "statement", "model"),
-    *("supports", "sentence", "covers", "held_fixed", "factor", "level", "item"),
+    *("supports", "sentence", "covers", "held_fixed", "factor", "level", "item", "why_undecided"),
 )
 _OF_SAMPLES = (
     "metric",
@@ -63,6 +63,12 @@ class Step:
         return self.details | {"tables": list(self.tables), "shapes": shapes}
 
 
+def _example(means: ItemMeans) -> str | None:
+    """The shortest sentence. In a model's run, an item's name is its whole sentence."""
+    column = "item" if "model" in (means.manifest or {}) else "text"
+    return min(filter(None, means.items.get(column, pd.Series()).dropna()), key=len, default=None)
+
+
 def describe(levels: Sequence[ItemMeans], by: Sequence[str] = ()) -> dict[str, Any]:
     """What the steps read: one table, or the same table at each level of `by`."""
     digest = hashlib.sha256()
@@ -83,6 +89,8 @@ def describe(levels: Sequence[ItemMeans], by: Sequence[str] = ()) -> dict[str, A
         "subjects": int(items["subject"].nunique()),
         "distractors": int(items["distractor"].nunique()),
         "factors": {name: int(items[name].nunique()) for name in means.factors},
+        "example": _example(means),
+        "feature": means.feature,
         "notes": means.notes,
         "manifest": means.manifest,
     }
@@ -122,8 +130,8 @@ def _old_record(to: Destination) -> dict[str, Any]:
 
 
 def _reports(to: Destination) -> Iterator[str]:
-    figures = (f"{path.parent.name}/{path.name}" for path in to.folder.glob("figures/*"))
-    return filter(to.is_ours, (*REPORTS, *figures))
+    parts = (*to.folder.glob("figures/*"), *to.folder.glob("tables/*"))
+    return filter(to.is_ours, (*REPORTS, *(f"{path.parent.name}/{path.name}" for path in parts)))
 
 
 def _set_aside(to: Destination, stage: Path, files: Sequence[str]) -> None:
@@ -174,6 +182,19 @@ class Stored:
     steps: dict[str, dict[str, Any]]
     versions: dict[str, str]
     tables: dict[str, pd.DataFrame]
+
+    @classmethod
+    def of(cls, samples: dict[str, Any], steps: Sequence[Step]) -> "Stored":
+        tables = {name: table for step in steps for name, table in step.tables.items()}
+        return cls(samples, {step.name: step.entry for step in steps}, {}, tables)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return self.samples["manifest"] or {}
+
+    @property
+    def feature(self) -> str:
+        return self.samples.get("feature", "number")
 
     @property
     def headline(self) -> str:

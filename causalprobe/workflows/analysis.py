@@ -9,9 +9,9 @@ import pandas as pd
 from causalprobe.arguments import checks_types
 from causalprobe.files.destination import Destination
 from causalprobe.progress import note
-from causalprobe.reporting import tables
-from causalprobe.reporting.blocks import Block, Text
+from causalprobe.reporting.blocks import Block, Text, opening
 from causalprobe.reporting.render import FORMATS, Printable, text, write_document
+from causalprobe.reporting.summary import findings, summary
 from causalprobe.settings import POSTERIOR_DRAWS, one_of
 from causalprobe.store.patches import holds_effects
 from causalprobe.store.results import (
@@ -33,7 +33,6 @@ from causalprobe.workflows.opening import (
     default_folder,
     destination,
     open_samples,
-    warnings,
 )
 from causalprobe.workflows.patch_analysis import report_patches
 from causalprobe.workflows.verdicts import check_step, compare_step
@@ -106,23 +105,15 @@ def analyze(
     options.check(means)
     check_samples(to, means)
     compared, checked = compare_step(means, margins or Margins()), check_step(means, assumptions)
-    note(text([tables.answers(compared.tables["answers"], evidence=False)]))
-    note("These come from the paired tests. Fitting A6 for the sizes.")
+    samples = describe([means])
+    note(text(opening(findings(Stored.of(samples, [compared, checked])), ())))
+    note("That is from the paired tests. Fitting the regression.")
     fitted, fit_done = fit_step(means, options)
     steps = [compared, checked, fit_done]
     save_steps(
-        to, describe([means]), steps, lambda stage: _write_report(load_results(stage), stage)
+        to, samples, steps, lambda stage: _write_report(load_results(stage), stage)
     )
     stored, path = load_results(to.folder), to.folder / "report.html"
-    overall = stored.of_headline("assumptions").query("check == 'overall'")
-    summary = [
-        *warnings(fitted.notes),
-        tables.answers(compared.tables["answers"], stored.violated()),
-        tables.checks(overall, f"Assumptions for {tables.scope(stored.headline)}", folded=False),
-        *fitted._sizes(),
-        *tables.coverage(compared.tables["answers"]),
-        Text(f"Report: {path}"),
-    ]
     return Analysis(
         compared.tables["comparisons"],
         compared.tables["hypotheses"],
@@ -131,5 +122,5 @@ def analyze(
         fitted.parameters,
         fitted,
         path,
-        summary,
+        [*opening(summary(stored), stored.warnings), Text(f"Report: {path}")],
     )

@@ -8,7 +8,7 @@ import pandas as pd
 from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.reporting import fit_tables
-from causalprobe.reporting.blocks import Block, Text
+from causalprobe.reporting.blocks import Block, Text, warnings
 from causalprobe.reporting.render import Printable
 from causalprobe.reporting.tables import scope
 from causalprobe.reporting.wording import say, worded
@@ -20,7 +20,7 @@ from causalprobe.store.source import Source
 from causalprobe.study.bayes import equation
 from causalprobe.study.bayes.priors import Priors
 from causalprobe.study.evidence import headline, scopes
-from causalprobe.workflows.opening import Folder, destination, open_samples, warnings
+from causalprobe.workflows.opening import Folder, destination, open_samples
 
 VARIANTS = tuple(equation.VARIANTS)
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from causalprobe.files.destination import Destination
-from causalprobe.reporting.blocks import Block, Text
 from causalprobe.reporting.wording import say
 from causalprobe.store.means import ItemMeans
 from causalprobe.store.source import Samples, Source, item_means
@@ -48,7 +47,3 @@ def with_cautions(means: ItemMeans) -> ItemMeans:
 
 def open_samples(source: Source) -> ItemMeans:
     return with_cautions(item_means(source))
-
-
-def warnings(notes: Sequence[str]) -> list[Block]:
-    return [Text(text, "warning") for text in notes]

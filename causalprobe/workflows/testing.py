@@ -22,13 +22,14 @@ from causalprobe.inference.families import Judged, judge_family
 from causalprobe.inference.paired import Difference, paired_difference
 from causalprobe.progress import progress
 from causalprobe.reporting import family
-from causalprobe.reporting.blocks import Block, Picture, Text
-from causalprobe.reporting.render import Printable, save_picture
+from causalprobe.reporting.blocks import MAX_ROWS, Block, Picture, Text, opening, page, section
+from causalprobe.reporting.render import Printable, save_picture, write_page
 from causalprobe.store.question import Question, column_names, read_coded
 from causalprobe.store.tables import Tables, named_tables, paths_of
 from causalprobe.store.units import Units, pair_units
 
 Columns = str | Sequence[str]
+TABLE, PICTURE, REPORT = "tests.csv", "tests.png", "tests.html"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,8 +40,26 @@ class PairedTests(Printable):
     _effect: str
 
     def _blocks(self) -> list[Block]:
-        warnings = (Text(note, "warning") for note in self.notes)
-        return [*warnings, *family.blocks(self.tests, self._by, self._effect)]
+        tests = self.tests, self._by, self._effect
+        return [*opening(family.summary(*tests), self.notes), *family.table(*tests)]
+
+
+def _write(to: Destination, result: PairedTests, margin: float | None) -> None:
+    from causalprobe.reporting import family_figures  # matplotlib is slow to import
+
+    tests = result.tests, result._by, result._effect
+    picture = Picture("tests", result._effect, partial(family_figures.family, *tests, margin))
+    blocks = page(
+        family.summary(*tests),
+        result.notes,
+        [picture],
+        section("Every test", family.table(*tests, MAX_ROWS)),
+        section("Method", [Text(family.METHOD)]),
+    )
+    with to.staging() as stage:
+        write_csv(stage / TABLE, result.tests)
+        save_picture(picture, stage / PICTURE)
+        write_page(blocks, f"Paired tests of {result._effect}", stage / REPORT)
 
 
 def _differences(question: Question, units: Units) -> Iterator[Difference]:
@@ -114,7 +133,7 @@ def paired_test(
     are corrected as a family. `margin` allows the verdict `equivalent`.
 
     Several tables, in a list or a dict, are stacked with their names as the column `source`.
-    With `out`, writes tests.csv and tests.png there.
+    With `out`, writes tests.csv, tests.png and the report, tests.html, there.
     """
     if margin is not None and not 0 < margin < math.inf:
         raise InputError(f"The margin must be a number above 0, not {margin}.")
@@ -129,7 +148,7 @@ def paired_test(
         by=column_names(by),
     )
     if to := None if out is None else Destination(Path(out), paths_of(table), overwrite):
-        to.check(["tests.csv", "tests.png"])
+        to.check([TABLE, PICTURE, REPORT])
     coded = read_coded(named_tables(table), question)
     units = pair_units(coded, question)
     differences = list(_differences(question, units))
@@ -141,12 +160,8 @@ def paired_test(
     settings = _by_columns(by, units, results.columns)
     tests = pd.concat([settings, results], axis=1)
     effect = family.effect_label(question, units.reference)
-    if to:
-        from causalprobe.reporting import family_figures  # matplotlib is slow to import
-
-        draw = partial(family_figures.family, tests, list(settings), effect, margin)
-        with to.staging() as stage:
-            write_csv(stage / "tests.csv", tests)
-            save_picture(Picture("tests", effect, draw), stage / "tests.png")
     notes = family.warnings(question, coded, units, [test.mean for test in differences])
-    return PairedTests(tests, notes, list(settings), effect)
+    result = PairedTests(tests, notes, list(settings), effect)
+    if to:
+        _write(to, result, margin)
+    return result

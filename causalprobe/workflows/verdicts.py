@@ -1,7 +1,7 @@
 """`compare` and `check`: the paired tests and the assumptions. No torch."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import pandas as pd
 
@@ -11,12 +11,14 @@ from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination
 from causalprobe.progress import progress
 from causalprobe.reporting import tables
-from causalprobe.reporting.blocks import Block, Heading, Text
+from causalprobe.reporting.blocks import Block, Heading, Text, opening, warnings
 from causalprobe.reporting.render import Printable
+from causalprobe.reporting.summary import summary
 from causalprobe.reporting.wording import worded, worded_answers
+from causalprobe.reporting.wording.plain import about
 from causalprobe.store.means import ItemMeans
 from causalprobe.store.question import column_names
-from causalprobe.store.results import Step, check_samples, check_steps, describe, save_steps
+from causalprobe.store.results import Step, Stored, check_samples, check_steps, describe, save_steps
 from causalprobe.store.source import Source, item_means_by, level_name
 from causalprobe.study.assumptions.judging import Assumption, statement_table
 from causalprobe.study.assumptions.paper import ASSUMPTIONS
@@ -28,7 +30,7 @@ from causalprobe.study.findings import check_assumptions, find
 from causalprobe.study.rules import Margins
 from causalprobe.study.sizes import size_table
 from causalprobe.study.words import word_table
-from causalprobe.workflows.opening import Folder, destination, open_samples, warnings, with_cautions
+from causalprobe.workflows.opening import Folder, destination, open_samples, with_cautions
 
 Columns = str | Sequence[str]
 EACH_ALONE = "Each level is analysed alone, so p-values are not corrected for the number of levels."
@@ -53,15 +55,13 @@ class Comparisons(Printable):
     sizes: pd.DataFrame | None = None
     differences: pd.DataFrame | None = None  # with `against`
     _by: Sequence[str] = ()
+    _summary: Sequence[str] = ()
 
     def _blocks(self) -> list[Block]:
-        blocks = warnings(self.notes)
+        blocks = opening(self._summary, self.notes)
         blocks += _by_level(self.answers, self._by, lambda rows: [tables.answers(rows)])
         if len(primary := self.comparisons[self.comparisons["primary"].astype(bool)]):
-            caption = "Primary comparisons"
-            blocks += _by_level(
-                primary, self._by, lambda rows: [tables.comparisons(rows, caption, reasons=False)]
-            )
+            blocks += _by_level(primary, self._by, lambda rows: [tables.in_brief(rows)])
         if self.differences is not None:
             blocks.append(tables.differences(self.differences.query("primary")))
         return [
@@ -79,11 +79,11 @@ class Checks(Printable):
     _by: Sequence[str] = ()
 
     def _blocks(self) -> list[Block]:
-        table, caption = self.assumptions, f"Assumptions for {tables.scope(self._dataset)}"
+        table = self.assumptions
         rows = table[(table["check"] == "overall") & (table["dataset"] == self._dataset)]
         return [
             *warnings(self.notes),
-            *_by_level(rows, self._by, lambda own: [tables.checks(own, caption, folded=False)]),
+            *_by_level(rows, self._by, lambda own: [tables.assumptions(own)]),
             *tables.coverage(rows),
         ]
 
@@ -93,7 +93,7 @@ def compare_step(means: ItemMeans, margins: Margins, *, with_figures: bool = Tru
     made = {
         "comparisons": worded(comparison_table(findings.comparisons)),
         "hypotheses": worded(findings.hypotheses),
-        "answers": worded_answers(findings.answers),
+        "answers": worded_answers(findings.answers, means.feature),
         "spread": worded(findings.spread),
         "sizes": worded(size_table(list(scopes(means, means.probability).values()))),
     }
@@ -103,11 +103,13 @@ def compare_step(means: ItemMeans, margins: Margins, *, with_figures: bool = Tru
             "curves": curve_table(list(evidence.values())),
             "words": word_table(evidence[POOLED]),
         }
-    return Step("compare", made, {"margins": asdict(margins)})
+    covers = dict(findings.answers["covers"].iloc[0].levels)
+    return Step("compare", made, {"margins": asdict(margins), "covers": covers})
 
 
 def check_step(means: ItemMeans, assumptions: Sequence[Assumption]) -> Step:
-    everything = [*ASSUMPTIONS, *assumptions]
+    papers = (replace(a, statement=about(means.feature, a.statement)) for a in ASSUMPTIONS)
+    everything = [*papers, *assumptions]
     checked = worded(check_assumptions(means, everything))
     return Step("check", {"assumptions": checked, "statements": statement_table(everything)})
 
@@ -200,6 +202,7 @@ def compare(
         made["sizes"],
         made.get("differences"),
         levels.by,
+        () if levels.by else summary(Stored.of(describe([levels.means[()]]), [step])),
     )
 
 

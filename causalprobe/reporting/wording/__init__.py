@@ -6,10 +6,10 @@ from enum import Enum
 import pandas as pd
 
 from causalprobe.inference.reasons import Reason
-from causalprobe.reporting.wording import answers, cautions, fit, patching, reasons
+from causalprobe.reporting.wording import answers, cautions, fit, patching, plain, reasons
 from causalprobe.reporting.wording.phrases import coverage, fill
 from causalprobe.store.schema import FACTORS
-from causalprobe.study.verdicts import Coverage
+from causalprobe.study.verdicts import Answer, Coverage
 
 _PHRASES = reasons.PHRASES | answers.PHRASES | cautions.PHRASES | fit.PHRASES | patching.PHRASES
 
@@ -47,10 +47,12 @@ def _covered(cell: Coverage) -> dict[str, str]:
     return coverage((cell.levels or {"item": cell.items}) if cell.items else {}, FACTORS)
 
 
-def worded_answers(table: pd.DataFrame) -> pd.DataFrame:
+def worded_answers(table: pd.DataFrame, feature: str) -> pd.DataFrame:
+    rows = list(table.itertuples())
     answered = table[["dataset", "part"]].assign(
-        question=table["part"].map(answers.QUESTIONS),
-        answer=[str(answer) for answer in table["verdict"]],
-        sentence=[say_all(evidence, " ") for evidence in table["reason"]],
+        question=[plain.about(feature, answers.QUESTIONS[row.part]) for row in rows],
+        answer=[str(row.verdict) for row in rows],
+        sentence=[say_all(row.reason, " ") for row in rows],
     )
-    return answered.join(worded(table[["covers"]]))
+    why = [plain.why_undecided(r.reason) if r.verdict == Answer.UNDECIDED else "" for r in rows]
+    return answered.join(worded(table[["covers"]])).assign(why_undecided=why)

@@ -96,7 +96,7 @@ def _against_random(probe: Estimate, random: Estimate, adjusted: Estimate) -> st
     own, other, net = (with_interval(x, "+.0%") for x in (probe, random, adjusted))
     return (
         f"Moving the distractor onto the subject changes the gap by {own}. The same move in a "
-        f"random subspace changes it by {other}, or by {net} once the share of number that "
+        f"random subspace changes it by {other}, or by {net} once the share of the feature that "
         "each subspace holds is allowed for."
     )
 
@@ -104,7 +104,7 @@ def _against_random(probe: Estimate, random: Estimate, adjusted: Estimate) -> st
 def _readable(accuracy: Estimate, random: float | None) -> str:
     aside = "" if random is None else f"; from a random subspace of the same rank, {random:.2f}"
     shown = with_interval(accuracy, ".2f", most=1)
-    return f"On unseen nouns a decoder reads number with accuracy {shown}{aside}."
+    return f"On unseen nouns a decoder reads it with accuracy {shown}{aside}."
 
 
 def _share(gamma: Estimate, margin: float, small: bool) -> str:

@@ -49,3 +49,8 @@ def coverage(levels: Mapping[str, int], factors: Iterable[str]) -> dict[str, str
         "covers": ", ".join(f"{name} ({count})" for name, count in levels.items()),
         "held_fixed": ", ".join(name for name in factors if levels and name not in levels),
     }
+
+
+def short_name(model: str) -> str:
+    """Without its owner or folder."""
+    return model.rstrip("/").rpartition("/")[2]

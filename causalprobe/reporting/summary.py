@@ -1,0 +1,206 @@
+"""What the study found, in at most five plain sentences, from whatever has been computed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from causalprobe.reporting.blocks import number
+from causalprobe.reporting.wording import plain
+from causalprobe.reporting.wording.phrases import counted, listed, short_name
+from causalprobe.store.results import Stored
+from causalprobe.study.contrasts import SHARE_MARGIN
+from causalprobe.study.rules import GAP
+from causalprobe.study.verdicts import DIRECTIONS, Answer, Change, Support
+
+MAX_DOUBTS = 3
+MAX_EXAMPLE = 120  # characters
+
+
+def _answer(stored: Stored, part: str) -> tuple[Answer, str]:
+    row = stored.tables["answers"].set_index("part").loc[part]
+    return Answer(row["answer"]), row.get("why_undecided", "the evidence does not decide it")
+
+
+def _interval(low: float, high: float, form: str) -> str:
+    return f"95% interval {low:{form}} to {high:{form}}".replace("-", "−").replace("inf", "∞")
+
+
+def primary_gaps(stored: Stored) -> pd.DataFrame:
+    rows = stored.tables["comparisons"]
+    return rows[rows["primary"].astype(bool) & (rows["rule"] == GAP.name)]
+
+
+def leading_arm(stored: Stored) -> pd.Series | None:
+    """The largest change that has a direction; failing that, the largest."""
+    if (rows := primary_gaps(stored).dropna(subset="ratio")).empty:
+        return None
+    directed = rows[rows["verdict"].isin(DIRECTIONS)]
+    rows = directed if len(directed) else rows
+    return rows.loc[(rows["ratio"] - 1).abs().idxmax()]
+
+
+def _tally(verdicts: pd.Series) -> str:
+    words = {Change.HIGHER: "strengthen", Change.LOWER: "weaken"}
+    counts = {word: int((verdicts == change).sum()) for change, word in words.items()}
+    return listed(f"{n} {word}{'s' * (n == 1)}" for word, n in counts.items() if n)
+
+
+def _what_was_found(stored: Stored) -> str:
+    answer, why = _answer(stored, "q1-changes")
+    probe = "a placebo probe's" if stored.manifest.get("placebo") else "the"
+    model = f"{short_name(stored.manifest['model']['name'])}'s" if "model" in stored.manifest else "the model's"
+    moving = f"moving a distracting noun within {probe} subspace"
+    pull = f"how hard it pulls {model} prediction toward the wrong {stored.feature}"
+    if answer == Answer.UNDECIDED:
+        return f"It is not settled whether {moving} changes {pull}, because {why}."
+    effect = "changes" if answer == Answer.YES else "makes little or no difference to"
+    return f"{moving.capitalize()} {effect} {pull}."
+
+
+def _against_random_subspace(stored: Stored) -> str:
+    answer, why = _answer(stored, "q1-special")
+    if _answer(stored, "q1-changes")[0] != Answer.YES:
+        return ""
+    return {
+        Answer.YES: ", and moving onto the subject in a random subspace does less",
+        Answer.NO: ", but moving onto the subject in a random subspace does about as much",
+        Answer.UNDECIDED: f", but a random subspace may do as much ({why})",
+    }[answer]
+
+
+def _how_large(stored: Stored) -> Iterator[str]:
+    if (lead := leading_arm(stored)) is None:
+        rows = stored.tables["comparisons"]
+        rows = rows[rows["primary"].astype(bool) & rows["verdict"].isin(DIRECTIONS)]
+        if len(rows := rows.drop_duplicates(["intervention", "verdict"])):
+            yield f"By the paper's own rules, which give no size, of the moves {_tally(rows['verdict'])} the pull."
+        return
+    rows = primary_gaps(stored)
+    tally = ""
+    if len(rows) > 1:
+        directed = rows["verdict"].isin(DIRECTIONS).any()
+        some = _tally(rows["verdict"]) if directed else "none clearly changes"
+        tally = f"; that is the largest change of {len(rows)} targeted moves, of which {some} the pull"
+    yield (
+        f"Moved {plain.move(lead['intervention'])}, the noun pulls "
+        f"{number(lead['ratio'])} times as hard as after a random move of the same length "
+        f"({_interval(lead['ratio_low'], lead['ratio_high'], '.2f')}){tally}"
+        f"{_against_random_subspace(stored)}."
+    )
+
+
+def _size(stored: Stored, name: str) -> Any:
+    """The plain estimate, where it has an interval."""
+    if "sizes" in stored.tables:
+        rows = stored.of_headline("sizes").query("quantity == @name")
+    elif "parameters" in stored.tables:
+        rows = stored.of_headline("parameters").query("parameter == @name")
+        rows = rows.assign(estimate=rows["plain"], ci_low=rows["plain_low"], ci_high=rows["plain_high"])
+    else:
+        return None
+    return next(rows.dropna(subset=["estimate", "ci_low"]).itertuples(), None)
+
+
+def _share(stored: Stored) -> Iterator[str]:
+    clauses = []
+    if alpha := _size(stored, "alpha"):
+        points = _interval(100 * alpha.ci_low, 100 * alpha.ci_high, ".2g")
+        clauses.append(
+            f"Unmoved, the noun's vector adds {number(100 * alpha.estimate, 2)} percentage points of error ({points})"
+        )
+    if alpha and (gamma := _size(stored, "gamma")):
+        share = f"{gamma.estimate:.0%} of that ({gamma.ci_low:.0%} to {gamma.ci_high:.0%})"
+        clauses.append(f"and the subspace carries {share}".replace("-", "−"))
+    if "compare" in stored.steps:
+        answer, why = _answer(stored, "q2-used")
+        uses = f"the model uses the {stored.feature} held in the subspace"
+        bar = f"the bar for that is {SHARE_MARGIN:.0%}" if len(clauses) > 1 else ""
+        verdict = {
+            Answer.YES: f"{uses}{f' ({bar})' if bar else ''}",
+            Answer.NO: f"the model makes little or no use of the {stored.feature} held in the subspace",
+            Answer.UNDECIDED: f"whether {uses} is not settled, because {why}{f' ({bar})' if bar else ''}",
+        }[answer]
+        clauses.append(f"so {verdict}" if clauses else verdict[0].upper() + verdict[1:])
+    if clauses:
+        yield f"{', '.join(clauses)}."
+
+
+def _assumptions(stored: Stored) -> str:
+    verdicts = stored.of_headline("assumptions").query("check == 'overall'")["verdict"]
+    held, rejected = ((verdicts == x).sum() for x in (Support.SUPPORTED, Support.VIOLATED))
+    return (
+        f"Of the study's {len(verdicts)} assumptions, the data support {held} and reject {rejected}; "
+        f"{len(verdicts) - held - rejected} are left open."
+    )
+
+
+def findings(stored: Stored) -> list[str]:
+    """At most three sentences."""
+    if "compare" in stored.steps:
+        return [_what_was_found(stored), *_how_large(stored), *_share(stored)]
+    checked = [_assumptions(stored)] if "check" in stored.steps else []
+    return [*_share(stored), *checked] or ["These samples measure none of the study's effects."]
+
+
+def _scope(stored: Stored) -> str:
+    samples = stored.samples
+    if "factors" not in samples:
+        return (
+            "These results are from an earlier release, which counted neither sentence frames nor "
+            "probes and looked at one scale, so they may be wrong: “causalprobe analyze” redoes them."
+        )
+    varied = {name: count for name, count in samples["factors"].items() if count > 1}
+    counts = stored.steps.get("compare", {}).get("covers", varied)
+    over = [plain.levels(*pair) for pair in counts.items()]
+    over = over or [counted(sum(samples["datasets"].values()), "item")]
+    example = samples.get("example") or ""
+    such = f", in sentences such as “{example}”" if 0 < len(example) <= MAX_EXAMPLE else ""
+    fixed = [plain.LEVELS[name][0] for name in plain.LEVELS if name not in counts]
+    others = " or ".join([", ".join([*fixed, "layer"]), "model"])
+    source = "simulated results" if "simulation" in stored.manifest else "results"
+    return f"The {source} generalise over {listed(over)}{such}, but say nothing of another {others}."
+
+
+def _of_spread(stored: Stored) -> Iterator[str]:
+    lead = leading_arm(stored)
+    if lead is None or lead["verdict"] not in DIRECTIONS or "spread" not in stored.tables:
+        return
+    rows = stored.tables["spread"]
+    rows = rows[rows["intervention"] == lead["intervention"]]
+    for factor in ("template", "probe"):
+        own = rows[rows["factor"] == factor]
+        if (own["verdict_without"] != lead["verdict"]).any():
+            yield f"the largest change rests on a single {plain.LEVELS[factor][0]}"
+        elif against := int((own["effect"] * lead["estimate"] < 0).sum()):
+            yield f"{against} of the {plain.levels(factor, len(own))} go{'es' * (against == 1)} the other way"
+
+
+def _rejected(stored: Stored) -> Iterator[str]:
+    violated = stored.violated() or {}
+    parts = ("q1-changes", "q2-used")
+    names = list(dict.fromkeys(x for part in parts for x in violated.get((stored.headline, part), ())))
+    if names:
+        ours = plain.ASSUMED.get(names[0])
+        claim = f"that {plain.about(stored.feature, ours)}" if ours else f"“{names[0]}”"
+        more = f", and {counted(len(names) - 1, 'other')}" if len(names) > 1 else ""
+        yield f"the data reject the study's assumption {claim}{more}"
+
+
+def _doubts(stored: Stored) -> Iterator[str]:
+    """The gravest first."""
+    if count := len(stored.warnings):
+        yield f"there {'is a warning' if count == 1 else f'are {count} warnings'} below"
+    if "compare" not in stored.steps:
+        return
+    yield from _rejected(stored)
+    if "check" not in stored.steps:
+        yield "the study's assumptions are untested"
+    yield from _of_spread(stored)
+    if not stored.samples.get("second_scale"):
+        yield "errors were seen on one scale only"
+
+
+def summary(stored: Stored) -> list[str]:
+    doubts = list(_doubts(stored))[:MAX_DOUBTS] or ["other sentences may behave otherwise"]
+    return [*findings(stored), _scope(stored), f"What could overturn them: {'; '.join(doubts)}."]
