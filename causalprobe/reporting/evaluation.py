@@ -1,14 +1,18 @@
-"""`evaluate`'s results, as tables."""
+"""`evaluate`'s results, as sentences and tables."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from causalprobe.arms import POOLED
+from causalprobe.inference.families import Direction
 from causalprobe.reporting import family
-from causalprobe.reporting.blocks import Block, Table, Text, intervals
+from causalprobe.reporting.blocks import Block, Picture, Table, Text, intervals, page, section
 from causalprobe.reporting.wording import evaluation as wording
+from causalprobe.reporting.wording.phrases import counted, short_name
 from causalprobe.store.schema import OUTCOMES
 from causalprobe.study.pair_comparisons import CLEAN, COMPARISON, SCORING
 
@@ -19,7 +23,7 @@ def _varying(table: pd.DataFrame, names: Sequence[str]) -> list[str]:
 
 def _short(table: pd.DataFrame, models: Collection[str]) -> pd.DataFrame:
     """With the models' names less their owners or folders, unless two would then be the same."""
-    short = {model: model.rstrip("/").rpartition("/")[2] for model in models}
+    short = {model: short_name(model) for model in models}
     if len(set(short.values())) < len(short):
         return table
     return table.replace({"model": short, "against": short})
@@ -75,4 +79,83 @@ def test_blocks(tests: pd.DataFrame, models: Collection[str]) -> Iterator[Block]
     for outcome, own in shown.groupby("outcome", sort=False):
         by = [name for name in COMPARISON if name == "against" or own[name].nunique() > 1]
         by = COMPARISON if by == ["against"] else by
-        yield from family.blocks(own.assign(condition=""), by, wording.EFFECTS[outcome])
+        yield from family.table(own.assign(condition=""), by, wording.EFFECTS[outcome])
+
+
+def _clean_errors(errors: pd.DataFrame) -> pd.DataFrame:
+    errors = _short(errors, errors["model"].unique())
+    return errors[
+        (errors["metric"] == "sd") & (errors["perturbation"] == CLEAN) & (errors["scored"] > 0)
+    ]
+
+
+def _rate(row: Any) -> str:
+    ends = f" (95% interval {row.ci_low:.1%} to {row.ci_high:.1%})" if pd.notna(row.ci_low) else ""
+    return f"{row.error:.1%} of {counted(row.scored, 'pair')}{ends}"
+
+
+def _changes(tests: pd.DataFrame, models: Collection[str]) -> Iterator[str]:
+    if (rows := _short(tests[tests["outcome"] == "sd"], models)).empty:
+        return
+    clear = family.largest_first(rows[rows["verdict"].isin([Direction.HIGHER, Direction.LOWER])])
+    tested = counted(len(rows), "paired comparison")
+    if clear.empty:
+        yield f"The error is not shown to change in {tested}, because {rows['reason'].mode()[0]}."
+        return
+    row = clear.iloc[0]
+    what = (
+        f"with {row['perturbation']}"
+        if row["perturbation"] != CLEAN
+        else f"against {row['against']}"
+    )
+    change, low, high = (
+        f"{100 * row[name]:+.1f}".replace("-", "−") for name in ("estimate", "ci_low", "ci_high")
+    )
+    yield (
+        f"The error clearly changes in {len(clear)} of {tested}, most for {row['model']} {what}: by "
+        f"{change} percentage points ({low} to {high})."
+    )
+
+
+def summary(errors: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
+    """At most five sentences."""
+    clean = _clean_errors(errors)
+    if (pooled := clean[clean["condition"] == POOLED]).empty:
+        yield "No pair could be scored; the reasons follow."
+        return
+    first, *others = pooled.itertuples()
+    rest = "".join(f"; {row.model} on {_rate(row)}" for row in others)
+    yield f"{first.model} prefers the wrong sentence on {_rate(first)}{rest}."
+    conditions = clean[(clean["condition"] != POOLED) & (clean["model"] == first.model)]
+    if len(conditions) > 1:
+        worst = max(conditions.itertuples(), key=lambda row: row.error)
+        yield f"Of {len(conditions):,} conditions, it errs most on “{worst.condition}”: {_rate(worst)}."
+    yield from _changes(tests, errors["model"].unique())
+    if first.interval:
+        yield f"The first interval is {wording.interval_in_words(first.interval)}."
+    if unscored := int(pooled["unscored"].max()):
+        yield f"{counted(unscored, 'pair')} could not be scored, and the rest need not be typical."
+
+
+def document(
+    errors: pd.DataFrame,
+    breakdown: pd.DataFrame,
+    pairs: pd.DataFrame,
+    tests: pd.DataFrame,
+    notes: Sequence[str],
+) -> list[Block]:
+    from causalprobe.reporting.family_figures import error_rates  # matplotlib is slow to import
+
+    caption = "How often the wrong sentence is preferred, by condition."
+    clean = _clean_errors(errors)
+    compared = list(test_blocks(tests, errors["model"].unique()))
+    return page(
+        summary(errors, tests),
+        notes,
+        [Picture("errors", caption, partial(error_rates, clean))] if len(clean) else [],
+        section(
+            "Errors, and how they were measured",
+            [Text(wording.METRICS), *error_blocks(errors, breakdown, pairs)],
+        ),
+        *([section("Paired comparisons", [Text(family.METHOD), *compared])] if compared else []),
+    )

@@ -107,7 +107,9 @@ def row_labels(tests: pd.DataFrame, by: Sequence[str]) -> dict[str, list[str]]:
     return {name: ["" if pd.isna(x) else str(x) for x in tests[name]] for name in names}
 
 
-def table(tests: pd.DataFrame, by: Sequence[str], effect: str, shown: int = SHOWN) -> Iterator[Block]:
+def table(
+    tests: pd.DataFrame, by: Sequence[str], effect: str, shown: int = SHOWN
+) -> Iterator[Block]:
     rows = largest_first(tests).head(shown)
     columns = {
         name: labels[:shown] for name, labels in row_labels(largest_first(tests), by).items()
@@ -181,7 +183,11 @@ def summary(tests: pd.DataFrame, by: Sequence[str], effect: str) -> list[str]:
     """At most five sentences."""
     untested = tests.loc[tests["p_value"].isna(), "reason"]
     some = 0 < len(untested) < len(tests)
-    failed = [f"{counted(len(untested), 'test')} could not be made: {untested.mode()[0]}."] if some else []
+    failed = (
+        [f"{counted(len(untested), 'test')} could not be made: {untested.mode()[0]}."]
+        if some
+        else []
+    )
     doubt = "If the units share anything else that matters, the intervals are too narrow."
     scope = list(_scope(tests))
     return [*findings(tests, by, effect), *failed, *scope, *[doubt] * len(scope)]

@@ -37,7 +37,7 @@ def forest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | 
     )
     labels = [wrap(", ".join(filter(None, row)), 40) for row in zip(*named_cells, strict=True)]
     lines = max(label.count("\n") + 1 for label in labels)
-    figure, axes = panels(8, 1.6 + (0.1 + 0.16 * lines) * len(rows))
+    figure, axes = panels(6.5, 1.6 + (0.1 + 0.16 * lines) * len(rows))
     ax, y = axes[0, 0], np.arange(len(rows))
     style.bars(ax, y, rows[["estimate", "band_low", "band_high"]], GREY, 0.8, upright=False)
     style.bars(ax, y, rows[["estimate", "ci_low", "ci_high"]], BLUE, 2.2, upright=False)
@@ -51,6 +51,26 @@ def forest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | 
     ax.set(ylim=(len(rows) - 0.4, -0.6), xlabel=wrap(effect, 60))
     if len(rows) < len(tests):
         ax.set_title(f"The {len(rows)} largest of {len(tests):,}")
+    legend(figure, axes)
+    return figure
+
+
+def error_rates(errors: pd.DataFrame) -> Figure:
+    """A row for each of the hardest conditions, and a mark for each model."""
+    conditions = errors.groupby("condition")["error"].max().nlargest(MAX_ROWS).index
+    looks = style.series(list(errors["model"].unique()))
+    height = style.row_height(conditions, 30, 0.12 + 0.12 * len(looks)) * len(conditions)
+    figure, axes = panels(6, 1.4 + height)
+    ax = axes[0, 0]
+    for index, (model, look) in enumerate(looks.items()):
+        rows = errors[errors["model"] == model].set_index("condition").reindex(conditions)
+        y = np.arange(len(rows)) + 0.7 / len(looks) * (index - (len(looks) - 1) / 2)
+        style.bars(ax, y, rows[["error", "ci_low", "ci_high"]], look["color"], 1.4, upright=False)
+        named(ax.plot(rows["error"], y, linestyle="", markersize=5, **look)[0], model)
+    ax.set_yticks(range(len(conditions)), [wrap(name, 30) for name in conditions])
+    ax.set(ylim=(len(conditions) - 0.4, -0.6), xlabel="error, with its 95% interval")
+    if (count := errors["condition"].nunique()) > len(conditions):
+        ax.set_title(f"The {len(conditions)} highest of {count:,}")
     legend(figure, axes)
     return figure
 

@@ -52,10 +52,16 @@ def ratios(comparisons: pd.DataFrame, margins: tuple[float, float]) -> Figure:
     names = [MOVES.get(arm, arm) for arm in comparisons["intervention"]]
     figure, axes = panels(5.4, 1.5 + rows_height(names, 0.4, 18))
     ax, y = axes[0, 0], np.arange(len(comparisons))
-    scales = [("ratio", "in probability", BLUE, "o"), ("logit_ratio", "in log-odds", VERMILION, "s")]
+    scales = [
+        ("ratio", "in probability", BLUE, "o"),
+        ("logit_ratio", "in log-odds", VERMILION, "s"),
+    ]
     scales = [scale for scale in scales if comparisons.get(scale[0], pd.Series()).notna().any()]
     for index, (name, label, color, marker) in enumerate(scales):
-        at, columns = y + 0.26 * (index - (len(scales) - 1) / 2), (name, f"{name}_low", f"{name}_high")
+        at, columns = (
+            y + 0.26 * (index - (len(scales) - 1) / 2),
+            (name, f"{name}_low", f"{name}_high"),
+        )
         dots_and_bars(ax, at, comparisons, columns, label, color=color, marker=marker)
     named(ax.axvspan(*margins, color=GREY, alpha=0.12, linewidth=0), "counts as no change")
     ax.axvline(1, color=GREY, linewidth=0.8)

@@ -105,11 +105,7 @@ def _flatten(content: Any, prefix: str) -> Iterator[tuple[str, str]]:
 def methods(stored: Stored) -> Iterator[Block]:
     yield Text(paragraph(stored), name="methods")
     recorded = {
-        "": {
-            key: value
-            for key, value in stored.manifest.items()
-            if key != "identity"
-        },
+        "": {key: value for key, value in stored.manifest.items() if key != "identity"},
         "items in": stored.samples["datasets"],
         "margin of": stored.steps.get("compare", {}).get("margins"),
         "prior on": stored.steps.get("fit", {}).get("priors"),

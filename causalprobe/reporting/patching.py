@@ -1,7 +1,6 @@
 """The report of `patch`: the answer, one figure, and the evidence folded."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,17 @@ import pandas as pd
 
 from causalprobe.patching.effects import Effects
 from causalprobe.patching.verdicts import SHARE_MARGIN
-from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text, intervals, number
+from causalprobe.reporting.blocks import (
+    Block,
+    Picture,
+    Table,
+    Text,
+    intervals,
+    number,
+    opening,
+    page,
+    section,
+)
 from causalprobe.reporting.patch_sentences import answer, details
 from causalprobe.reporting.wording import say_all
 from causalprobe.reporting.wording.phrases import coverage
@@ -37,7 +46,7 @@ def worded_effects(effects: Effects) -> pd.DataFrame:
 
 
 def summary(effects: pd.DataFrame, warnings: Iterable[str], margin: float) -> list[Block]:
-    return [*map(Text, answer(effects, margin)), *(Text(x, "warning") for x in warnings)]
+    return opening(answer(effects, margin), warnings)
 
 
 def _in_words(effects: pd.DataFrame, margin: float) -> Table:
@@ -111,13 +120,12 @@ def document(
     effects: pd.DataFrame, warnings: Iterable[str], manifest: dict[str, Any], margin: float
 ) -> list[Block]:
     drawn = list(pictures(effects))
-    return [
-        *summary(effects, warnings, margin),
-        *drawn[:1],
-        Heading("Evidence"),
-        *(replace(picture, folded=True) for picture in drawn[1:]),
-        _in_words(effects, margin),
-        _table("Every effect", effects),
-        Heading("Method"),
-        *map(Text, _method(manifest, margin)),
-    ]
+    evidence = [*drawn[1:], _in_words(effects, margin), _table("Every effect", effects)]
+    method = Text(" ".join(_method(manifest, margin)), name="methods")
+    return page(
+        answer(effects, margin),
+        list(warnings),
+        drawn[:1],
+        section("Evidence", evidence),
+        section("Method", [method]),
+    )

@@ -47,7 +47,11 @@ def html(blocks: Sequence[Block], title: str | None = None) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters |= {"data_url": _data_url, "subscripted": _subscripted, "kind": lambda block: type(block).__name__}
+    environment.filters |= {
+        "data_url": _data_url,
+        "subscripted": _subscripted,
+        "kind": lambda block: type(block).__name__,
+    }
     template = environment.get_template("blocks.html" if title is None else "page.html")
     return template.render(blocks=blocks, title=title)
 

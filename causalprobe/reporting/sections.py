@@ -60,7 +60,11 @@ def _figure(stored: Stored) -> Iterator[Block]:
 
 
 def _not_computed(stored: Stored) -> Iterator[Block]:
-    steps = {"compare": "the comparisons", "check": "the assumptions' tests", "fit": "the regression"}
+    steps = {
+        "compare": "the comparisons",
+        "check": "the assumptions' tests",
+        "fit": "the regression",
+    }
     if missing := [f"{steps[step]} ({step})" for step in TABLES if step not in stored.steps]:
         yield Text(f"Not computed: {listed(missing)}. “causalprobe analyze” runs every step.")
 
@@ -212,7 +216,7 @@ def _assumptions(stored: Stored) -> Iterator[Block]:
         "correction, untestable when the samples lack what it needs, and otherwise inconclusive. "
         "N_h is number decoded from a whole vector, N from the subspace and N⊥ from the rest, with 0 "
         "for the subject's number and 1 for the distractor's. β_s and β_d are the rises in error when "
-        "the subject's or the distractor's vector takes the wrong number."
+        "the subject's or the distractor's vector takes the wrong number.",
     )
     for index, a in enumerate(stored.tables["statements"].itertuples(), start=1):
         rows = table[table["assumption"] == a.assumption]
@@ -240,7 +244,7 @@ def _curves(stored: Stored) -> Iterator[Block]:
         stored,
         "Each point is one arm at one radius, with a 95% interval clustered as above. The intervals "
         "include the differences between sentences, which the paired tests remove, so they overlap "
-        f"far more than those tests suggest. Identity is no intervention. The metrics are: {present}."
+        f"far more than those tests suggest. Identity is no intervention. The metrics are: {present}.",
     )
     for distance, label in AXES.items():
         if distance in points and points[distance].notna().any():

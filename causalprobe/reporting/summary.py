@@ -49,7 +49,11 @@ def _tally(verdicts: pd.Series) -> str:
 def _what_was_found(stored: Stored) -> str:
     answer, why = _answer(stored, "q1-changes")
     probe = "a placebo probe's" if stored.manifest.get("placebo") else "the"
-    model = f"{short_name(stored.manifest['model']['name'])}'s" if "model" in stored.manifest else "the model's"
+    model = (
+        f"{short_name(stored.manifest['model']['name'])}'s"
+        if "model" in stored.manifest
+        else "the model's"
+    )
     moving = f"moving a distracting noun within {probe} subspace"
     pull = f"how hard it pulls {model} prediction toward the wrong {stored.feature}"
     if answer == Answer.UNDECIDED:
@@ -74,14 +78,17 @@ def _how_large(stored: Stored) -> Iterator[str]:
         rows = stored.tables["comparisons"]
         rows = rows[rows["primary"].astype(bool) & rows["verdict"].isin(DIRECTIONS)]
         if len(rows := rows.drop_duplicates(["intervention", "verdict"])):
-            yield f"By the paper's own rules, which give no size, of the moves {_tally(rows['verdict'])} the pull."
+            tally = _tally(rows["verdict"])
+            yield f"The paper's own rules give no size, but by them {tally} the pull, of the targeted moves."
         return
     rows = primary_gaps(stored)
     tally = ""
     if len(rows) > 1:
         directed = rows["verdict"].isin(DIRECTIONS).any()
         some = _tally(rows["verdict"]) if directed else "none clearly changes"
-        tally = f"; that is the largest change of {len(rows)} targeted moves, of which {some} the pull"
+        tally = (
+            f"; that is the largest change of {len(rows)} targeted moves, of which {some} the pull"
+        )
     yield (
         f"Moved {plain.move(lead['intervention'])}, the noun pulls "
         f"{number(lead['ratio'])} times as hard as after a random move of the same length "
@@ -96,7 +103,9 @@ def _size(stored: Stored, name: str) -> Any:
         rows = stored.of_headline("sizes").query("quantity == @name")
     elif "parameters" in stored.tables:
         rows = stored.of_headline("parameters").query("parameter == @name")
-        rows = rows.assign(estimate=rows["plain"], ci_low=rows["plain_low"], ci_high=rows["plain_high"])
+        rows = rows.assign(
+            estimate=rows["plain"], ci_low=rows["plain_low"], ci_high=rows["plain_high"]
+        )
     else:
         return None
     return next(rows.dropna(subset=["estimate", "ci_low"]).itertuples(), None)
@@ -106,9 +115,8 @@ def _share(stored: Stored) -> Iterator[str]:
     clauses = []
     if alpha := _size(stored, "alpha"):
         points = _interval(100 * alpha.ci_low, 100 * alpha.ci_high, ".2g")
-        clauses.append(
-            f"Unmoved, the noun's vector adds {number(100 * alpha.estimate, 2)} percentage points of error ({points})"
-        )
+        size = f"{number(100 * alpha.estimate, 2)} percentage points of error ({points})"
+        clauses.append(f"The distracting noun's vector adds {size}")
     if alpha and (gamma := _size(stored, "gamma")):
         share = f"{gamma.estimate:.0%} of that ({gamma.ci_low:.0%} to {gamma.ci_high:.0%})"
         clauses.append(f"and the subspace carries {share}".replace("-", "−"))
@@ -159,7 +167,9 @@ def _scope(stored: Stored) -> str:
     fixed = [plain.LEVELS[name][0] for name in plain.LEVELS if name not in counts]
     others = " or ".join([", ".join([*fixed, "layer"]), "model"])
     source = "simulated results" if "simulation" in stored.manifest else "results"
-    return f"The {source} generalise over {listed(over)}{such}, but say nothing of another {others}."
+    return (
+        f"The {source} generalise over {listed(over)}{such}, but say nothing of another {others}."
+    )
 
 
 def _of_spread(stored: Stored) -> Iterator[str]:
@@ -179,7 +189,9 @@ def _of_spread(stored: Stored) -> Iterator[str]:
 def _rejected(stored: Stored) -> Iterator[str]:
     violated = stored.violated() or {}
     parts = ("q1-changes", "q2-used")
-    names = list(dict.fromkeys(x for part in parts for x in violated.get((stored.headline, part), ())))
+    names = list(
+        dict.fromkeys(x for part in parts for x in violated.get((stored.headline, part), ()))
+    )
     if names:
         ours = plain.ASSUMED.get(names[0])
         claim = f"that {plain.about(stored.feature, ours)}" if ours else f"“{names[0]}”"

@@ -76,7 +76,11 @@ def alpha_ratios(rows: pd.DataFrame) -> Table:
 
 def assumptions(rows: pd.DataFrame) -> Table:
     """One dataset's overall verdicts."""
-    columns = {"Assumption": rows["assumption"], "Verdict": rows["verdict"], "Reason": rows["reason"]}
+    columns = {
+        "Assumption": rows["assumption"],
+        "Verdict": rows["verdict"],
+        "Reason": rows["reason"],
+    }
     caption = f"The assumptions, for {scope(rows['dataset'].iloc[0])}"
     return with_datasets(caption, rows, columns, name="assumptions")
 
@@ -107,9 +111,7 @@ def _radii(rows: pd.DataFrame) -> dict[str, list[str]]:
     return {"Radius": labels} if set(labels) - {"all"} else {}
 
 
-def comparisons(
-    rows: pd.DataFrame, caption: str, violated: Violated | None = None
-) -> Table:
+def comparisons(rows: pd.DataFrame, caption: str, violated: Violated | None = None) -> Table:
     columns = {"Arm": rows["intervention"]} | _radii(rows)
     columns |= {"Rule": rows["rule"]} if rows["rule"].nunique() > 1 else {}
     columns["Difference [95%]"] = intervals(rows, "estimate")

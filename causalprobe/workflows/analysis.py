@@ -110,9 +110,7 @@ def analyze(
     note("That is from the paired tests. Fitting the regression.")
     fitted, fit_done = fit_step(means, options)
     steps = [compared, checked, fit_done]
-    save_steps(
-        to, samples, steps, lambda stage: _write_report(load_results(stage), stage)
-    )
+    save_steps(to, samples, steps, lambda stage: _write_report(load_results(stage), stage))
     stored, path = load_results(to.folder), to.folder / "report.html"
     return Analysis(
         compared.tables["comparisons"],

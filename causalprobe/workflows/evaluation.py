@@ -16,9 +16,9 @@ from causalprobe.files.results import write_csv
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import full_name
 from causalprobe.models.unpatchable import for_scoring
-from causalprobe.reporting.blocks import Block, Text
-from causalprobe.reporting.evaluation import error_blocks, test_blocks
-from causalprobe.reporting.render import Printable
+from causalprobe.reporting.blocks import Block, opening
+from causalprobe.reporting.evaluation import document, error_blocks, summary, test_blocks
+from causalprobe.reporting.render import Printable, write_page
 from causalprobe.reporting.wording import evaluation as wording
 from causalprobe.sampling.agreement import score_words
 from causalprobe.sampling.scores import Score
@@ -36,6 +36,7 @@ from causalprobe.workflows.testing import paired_test
 
 Model = str | Path | LanguageModel
 FILES = ("evaluation.csv", "pairs.csv", "breakdown.csv", "regions.csv", "tests.csv")
+REPORT = "evaluation.html"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -49,9 +50,9 @@ class Evaluation(Printable):
 
     def _blocks(self) -> list[Block]:
         return [
+            *opening(summary(self.errors, self.tests), self.notes),
             *error_blocks(self.errors, self.breakdown, self.pairs),
             *test_blocks(self.tests, self.errors["model"].unique()),
-            *(Text(note, "warning") for note in self.notes),
         ]
 
 
@@ -169,9 +170,12 @@ def _tests(pairs: pd.DataFrame, factors: Factors) -> tuple[pd.DataFrame, list[st
     return tests.assign(held_fixed=wording.held_fixed(tests, fixed)), notes
 
 
-def _write(to: Destination, tables: Sequence[pd.DataFrame]) -> None:
+def _write(to: Destination, result: Evaluation) -> None:
     """An earlier evaluation's table goes when this one has none; the tests.csv of `test` stays."""
+    tables = result.errors, result.pairs, result.breakdown, result.regions, result.tests
+    blocks = document(result.errors, result.breakdown, result.pairs, result.tests, result.notes)
     with to.staging() as stage:
+        write_page(blocks, "Errors on minimal pairs", stage / REPORT)
         for name, table in zip(FILES, tables, strict=True):
             if len(table):
                 write_csv(stage / name, table)
@@ -208,7 +212,7 @@ def evaluate(
     `score` is `word` or `sentence`; by default `word`, unless a model is left-to-right. Each of
     `perturb` (typos, shuffle, truncate, prefix) is tested against the clean pairs, and several
     models against each other, allowing for the columns in `clusters`. With `out`, writes each of
-    the result's tables that has rows there.
+    the result's tables that has rows there, and the report, evaluation.html.
     """
     design, models = design or Design(), _named(model)
     if score is not None:
@@ -229,6 +233,7 @@ def evaluate(
     of_rates, of_tests = _factors(clean, described, clusters)
     inputs = [*paths, design.lexicon, design.stimuli, design.verbs, prefixes]
     if to := None if out is None else Destination(Path(out), inputs, overwrite):
+        to.check([REPORT])
         has_counts, has_regions = bool(BINS.keys() & described), any(pair.item for pair in clean)
         to.check(compress(FILES, (True, True, has_counts, has_regions, changes or len(models) > 1)))
     versions = {CLEAN: clean} | {
@@ -245,7 +250,7 @@ def evaluate(
     tests, cautions = _tests(pairs, of_tests)
     notes += [*wording.dropped_pairs(errors), *wording.lost_cues(changes)]
     notes += [*wording.untested(pairs, tests), *cautions, *filter(None, of_precision)]
-    tables = errors, pairs, by_counts, regions, tests
+    result = Evaluation(errors, pairs, by_counts, regions, tests, notes)
     if to:
-        _write(to, tables)
-    return Evaluation(*tables, notes)
+        _write(to, result)
+    return result

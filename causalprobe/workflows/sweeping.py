@@ -1,8 +1,7 @@
 """`sweep`: the study at several layers."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,11 @@ from causalprobe.files.destination import Destination
 from causalprobe.files.results import write_csv
 from causalprobe.inference.estimates import Estimate
 from causalprobe.models.language_model import LanguageModel
-from causalprobe.reporting import study_figures
-from causalprobe.reporting.blocks import Block, Picture, Table, Text, intervals
+from causalprobe.reporting import sweep as reporting
+from causalprobe.reporting.blocks import Block, Text, opening
 from causalprobe.reporting.render import Printable, save_picture, write_document
 from causalprobe.reporting.wording import say
+from causalprobe.reporting.wording.phrases import short_name
 from causalprobe.sampling.cluster import connect
 from causalprobe.sampling.folder import inputs_of, probe_count, run_to_resume
 from causalprobe.sampling.plan import Custom, check_layer
@@ -43,22 +43,11 @@ class Sweep(Printable):
     table: pd.DataFrame
     report: Path
     warnings: tuple[str, ...] = ()
+    _factors: tuple[str, ...] = ()
 
     def _blocks(self) -> list[Block]:
-        warnings = [Text(warning, "warning") for warning in self.warnings]
-        return [*warnings, _by_layer(self.table), Text(f"Report: {self.report}")]
-
-
-def _by_layer(table: pd.DataFrame) -> Table:
-    rows = table[table["intervention"] == ""]
-    rows = rows.assign(
-        shown=np.where(rows["reason"] == "", intervals(rows, "estimate"), "not measurable")
-    )
-    wide = rows.pivot(index="layer", columns="quantity", values="shown")[rows["quantity"].unique()]
-    return Table(
-        "By layer, with 95% intervals",
-        wide.rename(columns=study_figures.SWEEP_QUANTITIES).reset_index(),
-    )
+        first = opening(reporting.summary(self.table, self._factors), self.warnings)
+        return [*first, reporting.by_layer(self.table), Text(f"Report: {self.report}")]
 
 
 def _estimates(e: Evidence) -> Iterator[tuple[str, str, Estimate]]:
@@ -68,35 +57,6 @@ def _estimates(e: Evidence) -> Iterator[tuple[str, str, Estimate]]:
     for arm in e.targeted:
         yield "gap_change", arm, e.mean(np.subtract(*e.paired_gaps(arm)))
         yield "alpha_ratio", arm, contrasts.alpha_ratio(e, arm)
-
-
-def _write_report(
-    table: pd.DataFrame, warnings: Sequence[str], coverage: str, name: str, out: Path
-) -> None:
-    draw: Callable[[], Any] = partial(study_figures.sweep, table)
-    picture = Picture("sweep", "Each quantity by layer, with 95% intervals.", draw)
-    rows = table[table["intervention"] != ""]
-    cells = rows[["layer", "quantity", "intervention"]].assign(
-        estimate=intervals(rows, "estimate"), note=rows["reason"]
-    )
-    blocks: list[Block] = [
-        *(Text(warning, "warning") for warning in warnings),
-        Text(
-            "UUAS is the share of parse-tree edges that the layer's probes recover. β_s and α are the "
-            "rises in agreement error when the subject's or the distractor's vector at that layer takes "
-            "the wrong number, and γ is the share of α inside the probe's subspace. The gap is the "
-            "effect of the distractor's number outside the subspace; each targeted arm's is set against "
-            "that of a control, a random move of the same length. These are plain estimates, not "
-            "corrected for the number of layers and arms; “causalprobe analyze” on a layer's folder "
-            "gives its verdicts and tests its assumptions."
-        ),
-        picture,
-        _by_layer(table),
-        Text(coverage),
-        Table("The targeted arms", cells, folded=True),
-    ]
-    save_picture(picture, out / PICTURE)
-    write_document(blocks, f"The study across the layers of {name.rsplit('/', 1)[-1]}", out)
 
 
 def _by_layers(warnings: Mapping[int, Sequence[str]]) -> tuple[str, ...]:
@@ -195,9 +155,10 @@ def sweep(
         rows,
         columns=["layer", "quantity", "intervention", "estimate", "ci_low", "ci_high", "reason"],
     )
-    result = Sweep(table, out / REPORT, _by_layers(warnings))
-    coverage = f"The factors that the intervals count: {', '.join(means.factors)}."
+    result = Sweep(table, out / REPORT, _by_layers(warnings), means.factors)
+    blocks = reporting.document(table, means.factors, result.warnings)
     with to.staging() as stage:
         write_csv(stage / TABLE, table)
-        _write_report(table, result.warnings, coverage, lm.name, stage)
+        save_picture(reporting.picture(table), stage / PICTURE)
+        write_document(blocks, f"The study across the layers of {short_name(lm.name)}", stage)
     return result

@@ -13,6 +13,11 @@ EFFECTS = {
     "sd": "Paired change in error (sd)",
     "margin": "Paired change in margin, in nats (a family of its own)",
 }
+METRICS = (
+    "sd is 1 where the wrong sentence is preferred. The others need a verb: over a list of verbs, "
+    "prob is the wrong form's share of the probability, pmv is 1 where that is above a half, and "
+    "evv is 1 where most verbs prefer the wrong form."
+)
 _SCORES = {
     "word": "Each pair is scored at its one differing word.",
     "sentence": "Each pair is scored on all its pieces, and a suite's item by its formulas.",
@@ -28,6 +33,14 @@ def methods(errors: pd.DataFrame, intervals: pd.Series) -> Iterator[str]:
     for model, start in errors[["model", "start_token"]].drop_duplicates().to_numpy():
         if start:
             yield f"{model} is given the start token {start}; --no-start-token omits it."
+
+
+def interval_in_words(kind: str) -> str:
+    if factors := kind.partition("clustered by ")[2]:
+        return f"one that allows for pairs sharing a {factors}"
+    return (
+        "one that takes the pairs as independent, and is too narrow if they share words or frames"
+    )
 
 
 def changed_sentences(changed: int, pairs: int) -> Iterator[str]:
