@@ -6,6 +6,7 @@ from pathlib import Path
 
 from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
+from causalprobe.feature import NUMBER, parse_feature
 
 RESOURCES = Path(__file__).parent / "resources"
 DEFAULT_MODEL = "google-bert/bert-base-cased"
@@ -73,6 +74,7 @@ class Design:
     seed: int = 0
     match: str = "subspace"  # the space in which a control moves as far as its targeted draw
     cone_rate: float = 5.0  # λ of §3.6, which the paper leaves open
+    feature: str | None = None  # as in gender:masculine,feminine; by default, number
     arms: str | Sequence[str] | None = None  # the targeted ones to run; by default all
 
     def __post_init__(self) -> None:
@@ -93,8 +95,17 @@ class Design:
         in_range("cone-rate", self.cone_rate, 0.001, 1000)
         if self.stimuli is not None and self.lexicon is not None:
             raise InputError("Give stimuli or a lexicon, not both: stimuli hold their own nouns.")
+        if parse_feature(self.feature) != NUMBER and self.stimuli is None:
+            raise InputError(
+                "The built-in frames are about number; another feature needs --stimuli."
+            )
         if self.stimuli is not None and self.templates is not None:
             raise InputError("Give stimuli or templates, not both: stimuli hold their own frames.")
+
+    @property
+    def values(self) -> tuple[str, str]:
+        """The feature's, which name the columns of the stimuli and the verbs."""
+        return parse_feature(self.feature).values
 
     def resolved(self) -> "Design":
         """The same design with the preset's values filled in."""

@@ -23,12 +23,13 @@ def open_source(
     match: str | None,
     reference: list[str] | None,
     clusters: list[str] | None,
+    feature: str | None,
 ) -> "tuple[Samples, Path]":
     from causalprobe.workflows.opening import default_folder
 
     references = o.pairs(reference, "--reference", "identity=clean")
     samples = cp.Samples(
-        source, metric, match, references, ",".join(clusters) if clusters else None
+        source, metric, match, references, ",".join(clusters) if clusters else None, feature
     )
     return samples, out or default_folder(source)
 
@@ -40,6 +41,7 @@ def analyze(
     match: o.TableMatch = None,
     reference: o.References = None,
     clusters: o.Clusters = None,
+    feature: o.Feature = None,
     equivalence: o.Equivalence = EQUIVALENCE,
     variant: o.Variant = "relaxed",
     sensitivity: o.Sensitivity = False,
@@ -48,7 +50,7 @@ def analyze(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Compare, check and fit, then write the report."""
-    samples, out = open_source(source, out, metric, match, reference, clusters)
+    samples, out = open_source(source, out, metric, match, reference, clusters, feature)
     margins = cp.Margins(equivalence)
     print(
         cp.analyze(
@@ -71,6 +73,7 @@ def compare(
     match: o.TableMatch = None,
     reference: o.References = None,
     clusters: o.Clusters = None,
+    feature: o.Feature = None,
     equivalence: o.Equivalence = EQUIVALENCE,
     by: o.By = None,
     against: Annotated[
@@ -79,7 +82,7 @@ def compare(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Test each targeted arm against its references, and the hypotheses."""
-    samples, out = open_source(source, out, metric, match, reference, clusters)
+    samples, out = open_source(source, out, metric, match, reference, clusters, feature)
     compared = cp.compare(
         samples,
         out,
@@ -98,11 +101,12 @@ def check(
     match: o.TableMatch = None,
     reference: o.References = None,
     clusters: o.Clusters = None,
+    feature: o.Feature = None,
     by: o.By = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Test the assumptions A1–A7."""
-    samples, out = open_source(source, out, metric, match, reference, clusters)
+    samples, out = open_source(source, out, metric, match, reference, clusters, feature)
     checked = cp.check(samples, out, by=",".join(by or ()), overwrite=overwrite)
     print(f"{checked}\nWritten to {out}.")
 
@@ -114,6 +118,7 @@ def fit(
     match: o.TableMatch = None,
     reference: o.References = None,
     clusters: o.Clusters = None,
+    feature: o.Feature = None,
     variant: o.Variant = "relaxed",
     sensitivity: o.Sensitivity = False,
     draws: Draws = POSTERIOR_DRAWS,
@@ -121,7 +126,7 @@ def fit(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Fit A6 by Bayesian hierarchical regression."""
-    samples, out = open_source(source, out, metric, match, reference, clusters)
+    samples, out = open_source(source, out, metric, match, reference, clusters, feature)
     print(
         cp.fit(
             samples,

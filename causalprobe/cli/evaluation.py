@@ -47,6 +47,7 @@ def evaluate(
     templates: o.Templates = None,
     stimuli: o.Stimuli = None,
     verbs: o.Verbs = None,
+    feature: o.Feature = None,
     seed: o.Seed = 0,
     as_is: Annotated[bool, Option("--as-is", help="Add no capital and no full stop.")] = False,
     start_token: o.StartToken = True,
@@ -63,6 +64,7 @@ def evaluate(
         templates=templates,
         stimuli=stimuli,
         verbs=verbs,
+        feature=feature,
         seed=seed,
     )
     print(

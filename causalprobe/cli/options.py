@@ -47,6 +47,10 @@ Templates = Annotated[
 ]
 Stimuli = Annotated[Path | None, _flag("A table of your own templates and words.", "FILE")]
 Verbs = Annotated[Path | None, _flag("A table of singular and plural verb forms.", "FILE")]
+Feature = Annotated[
+    str | None,
+    _flag("What agrees, as in gender:masculine,feminine. [default: number]", "NAME:A,B"),
+]
 Match = Annotated[str, _flag("Where controls match δ: subspace or hidden.")]
 Arms = Annotated[list[str] | None, _flag("The targeted arms to run. [default: all]", "A,B")]
 ConeRate = Annotated[float, _flag("The rate λ of the cones' exponential distribution.")]

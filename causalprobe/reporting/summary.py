@@ -59,7 +59,7 @@ def _what_was_found(stored: Stored) -> str:
     if answer == Answer.UNDECIDED:
         return f"It is not settled whether {moving} changes {pull}, because {why}."
     effect = "changes" if answer == Answer.YES else "makes little or no difference to"
-    return f"{moving.capitalize()} {effect} {pull}."
+    return f"{moving.capitalize()} {effect} {pull}{_against_random_subspace(stored)}."
 
 
 def _against_random_subspace(stored: Stored) -> str:
@@ -67,9 +67,9 @@ def _against_random_subspace(stored: Stored) -> str:
     if _answer(stored, "q1-changes")[0] != Answer.YES:
         return ""
     return {
-        Answer.YES: ", and moving onto the subject in a random subspace does less",
-        Answer.NO: ", but moving onto the subject in a random subspace does about as much",
-        Answer.UNDECIDED: f", but a random subspace may do as much ({why})",
+        Answer.YES: ", and does so more than within a random subspace",
+        Answer.NO: ", but no more than within a random subspace",
+        Answer.UNDECIDED: f", though a random subspace may do as much ({why})",
     }[answer]
 
 
@@ -86,14 +86,11 @@ def _how_large(stored: Stored) -> Iterator[str]:
     if len(rows) > 1:
         directed = rows["verdict"].isin(DIRECTIONS).any()
         some = _tally(rows["verdict"]) if directed else "none clearly changes"
-        tally = (
-            f"; that is the largest change of {len(rows)} targeted moves, of which {some} the pull"
-        )
+        tally = f"; of {len(rows)} targeted moves {some} the pull, and this is the largest change"
     yield (
         f"Moved {plain.move(lead['intervention'])}, the noun pulls "
         f"{number(lead['ratio'])} times as hard as after a random move of the same length "
-        f"({_interval(lead['ratio_low'], lead['ratio_high'], '.2f')}){tally}"
-        f"{_against_random_subspace(stored)}."
+        f"({_interval(lead['ratio_low'], lead['ratio_high'], '.2f')}){tally}."
     )
 
 
@@ -119,19 +116,20 @@ def _share(stored: Stored) -> Iterator[str]:
         clauses.append(f"The distracting noun's vector adds {size}")
     if alpha and (gamma := _size(stored, "gamma")):
         share = f"{gamma.estimate:.0%} of that ({gamma.ci_low:.0%} to {gamma.ci_high:.0%})"
-        clauses.append(f"and the subspace carries {share}".replace("-", "−"))
+        clauses.append(f"the subspace carries {share}".replace("-", "−"))
     if "compare" in stored.steps:
         answer, why = _answer(stored, "q2-used")
-        uses = f"the model uses the {stored.feature} held in the subspace"
-        bar = f"the bar for that is {SHARE_MARGIN:.0%}" if len(clauses) > 1 else ""
+        held = f"the {stored.feature} held in the subspace"
         verdict = {
-            Answer.YES: f"{uses}{f' ({bar})' if bar else ''}",
-            Answer.NO: f"the model makes little or no use of the {stored.feature} held in the subspace",
-            Answer.UNDECIDED: f"whether {uses} is not settled, because {why}{f' ({bar})' if bar else ''}",
+            Answer.YES: f"the model uses {held}",
+            Answer.NO: f"the model makes little or no use of {held}",
+            Answer.UNDECIDED: f"whether the model uses {held} is not settled, because {why}",
         }[answer]
-        clauses.append(f"so {verdict}" if clauses else verdict[0].upper() + verdict[1:])
+        bar = f"with the bar at {SHARE_MARGIN:.0%}, " if len(clauses) > 1 else ""
+        first = ", and ".join(clauses)
+        clauses = [f"{first}; {bar}{verdict}" if first else verdict[0].upper() + verdict[1:]]
     if clauses:
-        yield f"{', '.join(clauses)}."
+        yield f"{', and '.join(clauses)}."
 
 
 def _assumptions(stored: Stored) -> str:
@@ -207,7 +205,7 @@ def _doubts(stored: Stored) -> Iterator[str]:
         return
     yield from _rejected(stored)
     if "check" not in stored.steps:
-        yield "the study's assumptions are untested"
+        yield "they rest on assumptions that “causalprobe check” has yet to test"
     yield from _of_spread(stored)
     if not stored.samples.get("second_scale"):
         yield "errors were seen on one scale only"

@@ -8,6 +8,8 @@ import pandas as pd
 from causalprobe.arms import POOLED
 from causalprobe.reporting.blocks import Table, Text, intervals, number, p_values, verdicts
 from causalprobe.study.hypotheses import DISTANCES
+from causalprobe.study.rules import GAP
+from causalprobe.study.verdicts import Change
 
 Violated = Mapping[tuple[str, str], list[str]]
 RESTS_ON = "Rests on violated"
@@ -86,12 +88,17 @@ def assumptions(rows: pd.DataFrame) -> Table:
 
 
 def in_brief(rows: pd.DataFrame) -> Table:
-    """The primary comparisons, narrow enough for a terminal."""
+    """Of the primary comparisons, those that fit a terminal."""
+    rows = rows[(rows["rule"] == GAP.name) | (rows["verdict"] != Change.INCONCLUSIVE)]
     columns = {"Arm": rows["intervention"], "Rule": rows["rule"]}
     columns["Difference [95%]"] = intervals(rows, "estimate")
     if rows["ratio"].notna().any():
         columns["α ratio [95%]"] = intervals(rows, "ratio", "ratio_low", "ratio_high")
-    return with_datasets("Primary comparisons", rows, columns | verdicts(rows))
+    return with_datasets(
+        "Primary comparisons: the gap rule's, and any other that is settled",
+        rows,
+        columns | verdicts(rows),
+    )
 
 
 def checks(rows: pd.DataFrame, caption: str) -> Table:

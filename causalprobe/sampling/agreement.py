@@ -62,9 +62,9 @@ def _question(pair: Pair, model: LanguageModel) -> _Question:
 
 
 class _KnownVerbs:
-    def __init__(self, path: str | Path | None) -> None:
+    def __init__(self, path: str | Path | None, values: Forms) -> None:
         self.is_english = path is None
-        self.forms = english_verbs() if path is None else set(read_verbs(path))
+        self.forms = english_verbs() if path is None else set(read_verbs(path, values))
         self.singulars = {singular for singular, _ in self.forms}
 
     def _is_verb(self, pair: Pair, span: Span, plural: bool) -> bool:
@@ -96,9 +96,9 @@ def _in_order(right_and_wrong: tuple, plural: bool) -> tuple:
 
 
 def score_words(
-    model: LanguageModel, pairs: Sequence[Pair], verbs: str | Path | None
+    model: LanguageModel, pairs: Sequence[Pair], verbs: str | Path | None, values: Forms
 ) -> list[Score]:
-    known, scores = _KnownVerbs(verbs), [Score() for _ in pairs]
+    known, scores = _KnownVerbs(verbs, values), [Score() for _ in pairs]
     questions, plural = {}, {}
     for index, (pair, score) in enumerate(zip(pairs, scores, strict=True)):
         try:
@@ -110,7 +110,7 @@ def score_words(
 
     own = [question.tokens for question in questions.values()]
     in_use: list[Forms] = [_in_order(questions[i].words, many) for i, many in plural.items()]
-    scorer = Scorer(verb_list(model.tokenizer, verbs, in_use), own) if plural else None
+    scorer = Scorer(verb_list(model.tokenizer, verbs, in_use, values), own) if plural else None
     tokens = scorer.tokens if scorer else sorted({token for both in own for token in both})
     columns = {token: column for column, token in enumerate(tokens)}
     askers = defaultdict(list)  # pairs that differ only in their verb share one pass

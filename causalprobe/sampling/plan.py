@@ -171,7 +171,9 @@ class Plan:
                 "use fewer items or radii."
             )
         items = take_turns(items, list(by_label), design.seed)
-        verbs = verb_list(model.tokenizer, design.verbs, [item.verb for item in items])
+        verbs = verb_list(
+            model.tokenizer, design.verbs, [item.verb for item in items], design.values
+        )
         return cls(design, model, by_label, spaces, grid, items, dropped, verbs, changes)
 
     @property

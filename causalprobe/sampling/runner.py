@@ -197,7 +197,7 @@ def sample(
     grid = make_grid(design, interventions or ())
     frames = candidate_frames(design)
     if design.verbs is not None:
-        read_verbs(design.verbs)  # a faulty file is named before the model loads
+        read_verbs(design.verbs, design.values)  # a faulty file is named before the model loads
     in_range("probes", probes, 1, MAX_PROBES)
     if chosen and probes not in (None, len(chosen)):
         raise InputError(

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from causalprobe.errors import InputError
-from causalprobe.files.tables import read_table
+from causalprobe.feature import NUMBER
+from causalprobe.files.tables import column_name, read_table
 
 Forms = tuple[str, str]  # singular, plural; so `forms[plural]` picks one
 ROLES = ("subject", "distractor", "verb")
-NUMBERS = ("singular", "plural")
+NUMBERS = NUMBER.values
 MAX_TEMPLATE = 5000  # characters
 MAX_FRAMES = 1_000_000
 BETWEEN = " … "  # in a template's label, for what stands between the two nouns
@@ -56,6 +57,7 @@ class Frame:
     verb: Forms
     # Not in the repr, by which a file's rows are ordered: stored runs rest on that order.
     name: str = field(default="", repr=False)
+    values: Forms = field(default=NUMBERS, repr=False)  # what the two forms are called
 
     @property
     def label(self) -> str:
@@ -88,9 +90,9 @@ class Frame:
         return Sentence(text, spans)
 
 
-def read_stimuli(path: str | Path) -> Iterator[Frame]:
+def read_stimuli(path: str | Path, values: Forms = NUMBERS) -> Iterator[Frame]:
     """The rows of a stimuli file."""
-    words = [f"{role}_{number}" for role in ROLES for number in NUMBERS]
+    words = [column_name(f"{role}_{value}") for role in ROLES for value in values]
     count = 0
     for rows in read_table(path, ["construction", "template", *words], ["frame"]):
         if (count := count + len(rows)) > MAX_FRAMES:
@@ -102,5 +104,5 @@ def read_stimuli(path: str | Path) -> Iterator[Frame]:
                 raise rows.fault(row, "template", fault)
             subject, distractor, verb = zip(forms[::2], forms[1::2], strict=True)
             if verb[0] == verb[1]:
-                raise rows.fault(row, "verb_plural", f"{verb[1]!r} is also the singular form")
-            yield Frame(construction, template, subject, distractor, verb, names[row])
+                raise rows.fault(row, words[-1], f"{verb[1]!r} is also the {values[0]} form")
+            yield Frame(construction, template, subject, distractor, verb, names[row], values)

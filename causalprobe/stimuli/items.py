@@ -18,7 +18,7 @@ from causalprobe.stimuli.constructions import (
     paper_frames,
     varied_templates,
 )
-from causalprobe.stimuli.frames import NUMBERS, Forms, Frame, read_stimuli
+from causalprobe.stimuli.frames import Forms, Frame, read_stimuli
 from causalprobe.stimuli.lexicon import read_lexicon
 from causalprobe.stimuli.pieces import Unusable, other_form, pieces_for, question
 
@@ -54,7 +54,7 @@ class Item:
 
 
 def _dataset(frame: Frame, plural: bool) -> str:
-    return f"{frame.construction}-{NUMBERS[plural]}"
+    return f"{frame.construction}-{frame.values[plural]}"
 
 
 def _check_order(subject: int, distractor: int, verb: int) -> None:
@@ -135,7 +135,9 @@ def candidate_frames(design: Design) -> list[Iterable[Frame]]:
         ]
     groups: dict[str, list[Frame]] = {}
     # Row order must not matter.
-    for frame in sorted(read_stimuli(design.stimuli), key=lambda frame: (repr(frame), frame.name)):
+    for frame in sorted(
+        read_stimuli(design.stimuli, design.values), key=lambda frame: (repr(frame), frame.name)
+    ):
         groups.setdefault(frame.construction, []).append(frame)
     for warning in near_duplicates(groups, "construction"):
         note(warning)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, product
 
 from causalprobe.settings import Design
-from causalprobe.stimuli.frames import NUMBERS
 from causalprobe.stimuli.items import candidate_frames
 from causalprobe.stimuli.suites import Item
 
@@ -55,9 +54,8 @@ def frame_pairs(design: Design) -> Iterator[Pair]:
             islice(frames, design.items), product((False, True), repeat=2)
         ):
             good, bad = (frame.write(plural, other, verb).text for verb in (plural, not plural))
-            condition = (
-                f"{frame.construction}: {NUMBERS[plural]} subject, {NUMBERS[other]} distractor"
-            )
+            nouns = f"{frame.values[plural]} subject, {frame.values[other]} distractor"
+            condition = f"{frame.construction}: {nouns}"
             lemmas = frame.subject[0], frame.distractor[0]
             yield Pair(
                 condition, good, bad, plural, *lemmas, {"template": frame.label}, as_written=True

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from causalprobe.errors import InputError
-from causalprobe.files.tables import read_table
+from causalprobe.files.tables import column_name, read_table
 from causalprobe.progress import note
 from causalprobe.settings import RESOURCES
-from causalprobe.stimuli.frames import Forms
+from causalprobe.stimuli.frames import NUMBERS, Forms
 from causalprobe.stimuli.pieces import word_id
 
 ENGLISH = RESOURCES / "verbs.csv"  # by falling frequency
@@ -29,16 +29,19 @@ class Verbs:
         return sorted({token for pair in self.ids for token in pair})
 
 
-def read_verbs(path: str | Path) -> list[Forms]:
+def read_verbs(path: str | Path, values: Forms = NUMBERS) -> list[Forms]:
     pairs: list[Forms] = []
-    for rows in read_table(path, ["singular", "plural"]):
-        pairs += zip(rows.texts("singular"), rows.texts("plural"), strict=True)
+    first, second = map(column_name, values)
+    for rows in read_table(path, [first, second]):
+        pairs += zip(rows.texts(first), rows.texts(second), strict=True)
         if len(pairs) > MAX_VERBS:
             raise InputError(f"{path} has more than {MAX_VERBS:,} verbs.")
     return pairs
 
 
-def verb_list(tokenizer: Any, path: str | Path | None, in_use: Collection[Forms]) -> Verbs:
+def verb_list(
+    tokenizer: Any, path: str | Path | None, in_use: Collection[Forms], values: Forms = NUMBERS
+) -> Verbs:
     """The verbs of `path`, or the English ones, whose two forms are single pieces.
 
     `in_use` are the sentences' own verbs. Where they are not English, the English list would
@@ -46,7 +49,7 @@ def verb_list(tokenizer: Any, path: str | Path | None, in_use: Collection[Forms]
     """
     limit = None
     if path is not None:
-        source, pairs = Path(path).name, read_verbs(path)
+        source, pairs = Path(path).name, read_verbs(path, values)
     elif _is_english(in_use):
         source, pairs, limit = "English", read_verbs(ENGLISH), ENGLISH_VERBS
     else:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from causalprobe import arms
 from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
+from causalprobe.feature import parse_feature
 from causalprobe.files.cells import Rows
 from causalprobe.files.tables import EVERY_OTHER, read_table
 from causalprobe.files.text import File, open_file
@@ -41,10 +42,14 @@ class Samples:
     match: str | None = None  # the space that δ is measured in; a run's folder knows its own
     references: Mapping[str, str] = field(default_factory=dict)  # our name -> the table's
     clusters: str | Sequence[str] | None = None  # by default, every factor that the table has
+    feature: str | None = (
+        None  # for the prose, as in gender:masculine,feminine; a run knows its own
+    )
 
     def __post_init__(self) -> None:
         one_of("metric", self.metric or "prob", METRICS)
         one_of("space to match in", self.match or "subspace", ("subspace", "hidden"))
+        parse_feature(self.feature)
         for role in self.references:
             one_of("reference", role, arms.REFERENCES)
         if len(set(self.references.values())) < len(self.references):
@@ -119,7 +124,9 @@ class _Reader:
 
     def finish(self, reducer: Reducer) -> ItemMeans:
         means = reducer.finish(self.match(), self.manifest)
-        means = replace(means, mixed=tuple(reducer.mixing.columns))
+        recorded = (self.manifest or {}).get("settings", {}).get("feature")
+        feature = parse_feature(self.samples.feature or recorded).name
+        means = replace(means, mixed=tuple(reducer.mixing.columns), feature=feature)
         notes = [*dict.fromkeys(self.notes(reducer)), *means.notes, *pairing_notes(means)]
         return replace(means, notes=notes)
 

@@ -117,7 +117,7 @@ def _score(
     perturbations = [perturbation for perturbation, version in versions.items() for _ in version]
     regions = []
     if score == "word":
-        scores = score_words(model, pairs, design.verbs)
+        scores = score_words(model, pairs, design.verbs, design.values)
     else:
         scores, sentences = score_sentences(model, pairs)
         regions = [

@@ -11,7 +11,7 @@ from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination
 from causalprobe.progress import progress
 from causalprobe.reporting import tables
-from causalprobe.reporting.blocks import Block, Heading, Text, opening, warnings
+from causalprobe.reporting.blocks import Block, Heading, opening, warnings
 from causalprobe.reporting.render import Printable
 from causalprobe.reporting.summary import summary
 from causalprobe.reporting.wording import worded, worded_answers
@@ -67,7 +67,6 @@ class Comparisons(Printable):
         return [
             *blocks,
             *tables.coverage(self.answers),
-            Text("These rest on assumptions, which `check` tests."),
         ]
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pingouin
 import pytest
 import statsmodels.formula.api as smf
-from helpers import EXAMPLES, primary, simulated
+from helpers import RELEASED, primary, simulated
 from scipy import stats
 
 import causalprobe as cp
@@ -76,7 +76,7 @@ def test_mcnemar_is_exact():
 
 @pytest.mark.parametrize("metric", ["prob", "sd"])
 def test_shuffling_rows_or_repeating_draws_changes_nothing(metric):
-    table = pd.read_parquet(EXAMPLES / "samples.parquet")
+    table = pd.read_parquet(RELEASED / "samples-v1.parquet")
     table = table[table["dataset"].str.startswith("subject")]
     changed = pd.concat([table, table.assign(draw=table["draw"] + 2)]).sample(
         frac=1, random_state=0

@@ -69,9 +69,11 @@ def _obstacle(why: Reason) -> str:
 def why_undecided(evidence: Reasons) -> str:
     """The first obstacle, from the gravest down."""
     found = {reason.cause: reason.facts for reason in evidence}
+    facts = found.get(Found.DOMINATED)
+    differ = f"the {levels(facts['factor'], facts['levels'])} differ widely" if facts else ""
     for cause in (Found.UNTESTABLE, Found.WITHHELD):
         if cause in found and found[cause]["why"].cause is not Compared.ONE_SCALE:
-            return _obstacle(found[cause]["why"])
+            return ", and ".join(filter(None, [_obstacle(found[cause]["why"]), differ]))
     if Found.COMPARISONS_DISAGREE in found:
         return "two fair ways of comparing them disagree"
     if Found.PERHAPS_LARGE in found:
@@ -80,9 +82,6 @@ def why_undecided(evidence: Reasons) -> str:
         return "there is a change, but it is shown to be neither large nor negligible"
     if Found.LOG_ODDS_RATIOS in found and found[Found.LOG_ODDS_RATIOS]["depends"]:
         return ON_SCALE
-    if Found.DOMINATED in found:
-        factor, count = (found[Found.DOMINATED][name] for name in ("factor", "levels"))
-        return f"the {levels(factor, count)} differ too much"
     if Found.HYPOTHESES in found:
         return "no hypothesis is borne out in full, and not all are contradicted"
-    return "the interval allows both answers"
+    return differ or "the interval allows both answers"
