@@ -1,5 +1,7 @@
 """What tests of both halves share. Nothing here imports torch."""
 
+import os
+import shutil
 import subprocess
 import sys
 
@@ -38,3 +40,18 @@ def command(*arguments):
 
 def cli(*arguments, **options):
     return subprocess.run(command(*arguments), capture_output=True, text=True, **options)
+
+
+def pdflatex(source):
+    """Compile it, and return the log."""
+    if not shutil.which("pdflatex") or subprocess.call(["kpsewhich", "t2aenc.def"]):
+        assert not os.environ.get("CI"), "CI installs pdflatex"
+        pytest.skip("pdflatex, with its Cyrillic package, is not on PATH")
+    compiled = subprocess.run(
+        ["pdflatex", "-halt-on-error", source.name],
+        cwd=source.parent,
+        capture_output=True,
+        stdin=subprocess.DEVNULL,
+    )
+    assert compiled.returncode == 0, compiled.stdout[-1000:]
+    return source.with_suffix(".log").read_text("latin-1")

@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from causalprobe.reporting import fit_figures, fit_tables, tables
-from causalprobe.reporting.blocks import Block, Heading, Picture, Text
+from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text
 from causalprobe.reporting.wording.fit import preference
 from causalprobe.reporting.wording.phrases import listed
 from causalprobe.store.results import Stored
@@ -64,7 +64,6 @@ def _variants(stored: Stored) -> Iterator[Block]:
 def sizes(stored: Stored) -> Iterator[Block]:
     parameters, main = stored.tables["parameters"], stored.of_headline("parameters")
     variant = stored.steps["fit"]["variant"]
-    yield Heading("Sizes")
     yield Text(
         "Verdicts come from paired tests; sizes come from a Bayesian fit of assumption A6, in which "
         "datasets inform each other. Δ(δ) is the damage done by leaving the model's usual vectors, c "
@@ -76,9 +75,9 @@ def sizes(stored: Stored) -> Iterator[Block]:
     yield Text(LOGISTIC if variant == "logistic" else LINEAR, "formula")
     yield Picture("alpha-gamma", "α and γ by dataset.", partial(fit_figures.forest, parameters))
     yield from _damage(stored)
-    yield fit_tables.parameters(
-        main[main["parameter"] != "Delta"], f"Parameters for {tables.scope(stored.headline)}"
-    )
+    caption = f"Posteriors for {tables.scope(stored.headline)}, under the {variant} variant of A6"
+    cells = fit_tables.parameters(main[main["parameter"] != "Delta"], caption).cells
+    yield Table(caption, cells.filter(regex="^(Parameter|Posterior|A new)"), name="parameters")
     yield fit_tables.parameters(parameters, "Every parameter, by dataset", folded=True)
     yield from _variation(stored)
     yield from _variants(stored)
@@ -86,7 +85,6 @@ def sizes(stored: Stored) -> Iterator[Block]:
 
 def criticism(stored: Stored) -> Iterator[Block]:
     fit, checks = stored.steps["fit"], stored.tables["predictive"]
-    yield Heading("Diagnostics")
     if not fit["sampled"]:
         yield Text(f"A6 was not fitted: {fit['reason']}.")
         return

@@ -8,7 +8,7 @@ import pandas as pd
 
 from causalprobe.arms import POOLED
 from causalprobe.reporting import figures, fit_sections, tables
-from causalprobe.reporting.blocks import Block, Heading, Picture, Text, page, section
+from causalprobe.reporting.blocks import Block, Heading, Picture, Text, page, section, warnings
 from causalprobe.reporting.methods import METRIC_MEANINGS, methods
 from causalprobe.reporting.summary import primary_gaps, summary
 from causalprobe.reporting.wording import plain
@@ -253,7 +253,8 @@ def _curves(stored: Stored) -> Iterator[Block]:
                 if distance in PAPER_FIGURES
                 else ""
             )
-            draw = partial(figures.curves, points, distance, label)
+            rows = points if like else points[points["dataset"] == stored.headline]
+            draw = partial(figures.curves, rows, distance, label)
             yield Picture(
                 f"error-{distance}".replace("_", "-"),
                 f"Error against {label}{like}.",
@@ -285,16 +286,34 @@ def _words(stored: Stored) -> Iterator[Block]:
 
 def _of_fit(stored: Stored, blocks: Iterator[Block]) -> Iterator[Block]:
     for block in blocks:
-        if isinstance(block, Text):
-            yield replace(block, text=plain.about(stored.feature, block.text))
-        elif not (isinstance(block, Heading) and block.level == 2):
-            yield block
+        yield (
+            replace(block, text=plain.about(stored.feature, block.text))
+            if isinstance(block, Text)
+            else block
+        )
+
+
+def _sizes(stored: Stored) -> Iterator[Block]:
+    yield from warnings(stored.steps["fit"]["warnings"])
+    yield from _of_fit(stored, fit_sections.sizes(stored))
+
+
+def _first_warnings(stored: Stored) -> list[str]:
+    """The regression's own stand beside its results, since the opening does not rest on it."""
+    fit = stored.steps.get("fit")
+    failed = (
+        "The regression did not converge. Nothing above rests on it, but do not quote its sizes."
+    )
+    return [
+        *stored.samples["notes"],
+        *[failed] * bool(fit and fit["sampled"] and not fit["converged"]),
+    ]
 
 
 def report_blocks(stored: Stored) -> list[Block]:
     parts = (
         ("compare", "The answers, with their evidence", _answers(stored)),
-        ("fit", "Sizes, by regression", _of_fit(stored, fit_sections.sizes(stored))),
+        ("fit", "Sizes, by regression", _sizes(stored)),
         ("compare", "Every comparison", _comparisons(stored)),
         ("compare", "The paper's hypotheses", _hypotheses(stored)),
         ("check", "The paper's assumptions", _assumptions(stored)),
@@ -304,7 +323,7 @@ def report_blocks(stored: Stored) -> list[Block]:
     )
     return page(
         summary(stored),
-        stored.warnings,
+        _first_warnings(stored),
         _figure(stored),
         *_not_computed(stored),
         section("The terms used below", _terms(stored)),

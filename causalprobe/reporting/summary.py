@@ -199,8 +199,8 @@ def _rejected(stored: Stored) -> Iterator[str]:
 
 def _doubts(stored: Stored) -> Iterator[str]:
     """The gravest first."""
-    if count := len(stored.warnings):
-        yield f"there {'is a warning' if count == 1 else f'are {count} warnings'} below"
+    if count := len(stored.samples["notes"]):
+        yield f"there {'is a warning' if count == 1 else f'are {count} warnings'} about the samples"
     if "compare" not in stored.steps:
         return
     yield from _rejected(stored)

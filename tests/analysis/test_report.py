@@ -5,11 +5,15 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import simulated
+from helpers import pdflatex, simulated
 from inputs import ROOT
 
 import causalprobe as cp
 from causalprobe.reporting import figures
+from causalprobe.reporting.blocks import Picture, Text, section, unfolded
+from causalprobe.reporting.render import write_document
+from causalprobe.reporting.sections import report_blocks
+from causalprobe.store.results import load_results
 
 DATASET = "<script>alert(1)</script> $x^$ 100% _a|b"
 ARM = "=cmd() \\input{x} *$\\bad$*"
@@ -24,7 +28,9 @@ def analysis(tmp_path_factory):
     return cp.analyze(table, tmp_path_factory.mktemp("report"), draws=20)
 
 
-def test_it_opens_offline_in_a_browser(analysis):
+@pytest.fixture(scope="module")
+def visit():
+    """Opens a report at a width, and fails on anything that it logs or fetches."""
     chromium = next(
         filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
     )
@@ -34,44 +40,100 @@ def test_it_opens_offline_in_a_browser(analysis):
     from playwright.sync_api import sync_playwright
 
     problems = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking"]
-        )
-        page = browser.new_page(viewport={"width": 1280, "height": 720})
+
+    def opened(report, width):
+        page = browser.new_page(viewport={"width": width, "height": 720})
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", problems.append)
         page.on(
             "request",
-            lambda r: (
-                r.url.startswith(("data:", analysis.report.as_uri())) or problems.append(r.url)
-            ),
+            lambda r: r.url.startswith(("data:", report.as_uri())) or problems.append(r.url),
         )
-        page.goto(analysis.report.as_uri())
-        page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 1280
-        assert page.evaluate(
-            "[...document.querySelectorAll('.scroll')].every(d => d.scrollWidth <= d.clientWidth)"
+        page.goto(report.as_uri())
+        return page
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking"]
         )
-        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-        assert len(widths) >= 13 and min(widths) > 300
-        assert page.locator("script").count() == 0
-        assert DATASET in page.locator("table.grid").inner_text()
-        assert "did not converge" in page.locator("main > :first-child").inner_text()
-        marked = page.locator("table.answers tbody tr td:last-child").all_inner_texts()
-        assert ["A4" in cell for cell in marked] == [True, True, True, False, True]
+        yield opened
         browser.close()
     assert not problems
 
 
-def test_markdown_and_latex_keep_text_as_text(analysis, tmp_path):
-    markdown = cp.report(analysis.report.parent, tmp_path, format="markdown").read_text()
-    assert "<script>" not in markdown and r"\$x^\$ 100% \_a\|b" in markdown
-    latex = cp.report(analysis.report.parent, tmp_path, format="latex").read_text()
+def unfold(page):
+    page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+
+
+def assert_answer_first(page, width):
+    assert 1 <= page.locator("main > p.lead").count() <= 5
+    assert page.locator("main > :first-child").get_attribute("class") == "lead"
+    assert page.locator("img:visible").count() == 1 and page.locator("table:visible").count() == 0
+    assert len(page.inner_text("body").split()) <= 1200
+    unfold(page)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("script").count() == 0
+    rows = page.locator("tr:has(.mark:text-is('inconclusive'))").all_inner_texts()
+    assert all(len(row.partition("inconclusive")[2].split()) > 3 for row in rows)
+    return rows
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_study_opens_offline_with_its_answer(analysis, visit, width):
+    page = visit(analysis.report, width)
+    assert "did not converge" in page.inner_text("body")
+    assert "inside and outside the subspace add up" in page.inner_text("body")  # A4, in words
+    assert assert_answer_first(page, width)
+    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert len(widths) >= 13 and min(widths) > 300
+    assert DATASET in page.inner_text("body") and "β_s" not in page.inner_text("body")
+
+
+def test_any_table_gets_the_same_look(visit, tmp_path):
+    table = pd.DataFrame(
+        {"head": np.arange(240) % 12, "x": np.random.default_rng(0).normal(size=240)}
+    )
+    cp.paired_test(
+        table.assign(x=table["x"] + 3 * (table["head"] == 7)), tmp_path, outcome="x", by="head"
+    )
+    page = visit(tmp_path / "tests.html", 390)
+    assert "head 7" in page.inner_text("main > :first-child")
+    assert len(assert_answer_first(page, 390)) == 11
+
+
+@pytest.fixture(scope="module")
+def paper(analysis, tmp_path_factory):
+    return cp.report(
+        analysis.report.parent, tmp_path_factory.mktemp("paper"), format="latex"
+    ).parent
+
+
+def test_latex_keeps_text_as_text(paper):
+    latex = (paper / "report.tex").read_text()
     assert r"\input" not in latex and r"\$x{\textasciicircum}\$ 100\% \_a" in latex
     assert latex.isascii()  # nothing that pdflatex lacks
-    files = re.findall(r"figures/[\w.-]+", markdown + latex)
-    assert len(files) > 20 and all((tmp_path / name).stat().st_size > 1000 for name in files)
+    assert r"\ensuremath{\beta}_s" in latex and r"\_s" not in latex
+    files = re.findall(r"figures/[\w.-]+", latex)
+    assert len(files) > 10 and all((paper / name).stat().st_size > 1000 for name in files)
+
+
+def test_a_paper_can_input_each_table_and_the_methods(paper):
+    names = sorted(path.stem for path in (paper / "tables").iterdir())
+    assert names == ["alpha-ratios", "assumptions", "parameters", "sizes"]
+    body = "".join(rf"\input{{tables/{name}}}\ref{{tab:{name}}}" for name in names)
+    (paper / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}\input{{methods}}{body}\end{{document}}"
+    )
+    pdflatex(paper / "paper.tex")
+    log = pdflatex(paper / "paper.tex")
+    assert "undefined" not in log and not re.search(r"Overfull \\hbox \(\d\d", log)
+    assert int(re.search(r"\((\d+) pages", pdflatex(paper / "report.tex"))[1]) < 25
+
+
+def test_markdown_keeps_text_as_text(tmp_path):
+    blocks = [section("More", [Text(f"{DATASET} β_s")])]
+    markdown = write_document(blocks, "Title", tmp_path, "markdown").read_text()
+    assert "<script>" not in markdown and r"\$x^\$ 100% \_a\|b β<sub>s</sub>" in markdown
 
 
 @pytest.mark.parametrize(
@@ -87,15 +149,15 @@ def test_an_interval_with_no_bound_runs_to_the_edge(draw, tip):
     assert lengths == pytest.approx([0.2, 0.4])
 
 
-def test_a_run_of_several_radii_shows_each(tmp_path):
-    assert "alpha-ratios-by-radius" in (
-        cp.report(ROOT / "reports" / "default", tmp_path, format="markdown").read_text()
-    )
+def test_a_run_of_several_radii_shows_each():
+    blocks = unfolded(report_blocks(load_results(ROOT / "reports" / "default")))
+    assert "alpha-ratios-by-radius" in [x.name for x in blocks if isinstance(x, Picture)]
 
 
-def test_results_print_in_a_terminal_and_a_notebook(analysis):
-    assert "Report: " in repr(analysis) and "violated" in repr(analysis)
-    assert "<table" in analysis._repr_html_() and "<html" not in analysis._repr_html_()
+def test_results_print_in_a_terminal_and_a_notebook(analysis, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "Report: " in repr(analysis) and len(repr(analysis).splitlines()) <= 24
+    assert 'class="lead"' in analysis._repr_html_() and "<html" not in analysis._repr_html_()
 
 
 @pytest.mark.parametrize("change", [{"prob": 0.5}, {"prob": float("nan")}])

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import pandas as pd
 import pytest
-from helpers import command
+from helpers import command, pdflatex
 from matplotlib import font_manager
 from matplotlib.image import imread
 
@@ -57,15 +57,7 @@ def test_latex_compiles_with_any_letter(tmp_path, capsys):
     source = path.read_text("utf-8")
     assert r"\theta" in source and r"\CYRK" in source and "猫" in source
     assert capsys.readouterr().err.count("pdflatex has no letters") == 1
-    if not shutil.which("pdflatex") or subprocess.call(["kpsewhich", "t2aenc.def"]):
-        pytest.skip("pdflatex, with its Cyrillic package, is not on PATH")
-    compiled = subprocess.run(
-        ["pdflatex", "-halt-on-error", "-draftmode", path.name],
-        cwd=tmp_path,
-        capture_output=True,
-        stdin=subprocess.DEVNULL,
-    )
-    assert compiled.returncode == 0, compiled.stdout[-1000:]
+    pdflatex(path)
 
 
 @pytest.fixture

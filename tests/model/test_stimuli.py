@@ -97,6 +97,16 @@ def test_words_agree_with_either_noun():
     assert sentence.text[slice(*sentence.spans["distractor"])] == "député"
 
 
+def test_a_feature_names_the_columns_and_the_datasets(model, tmp_path):
+    header = HEADER.replace("singular", "Masculine").replace("plural", "Feminine")
+    row = "x,The {subject} near the {distractor} {verb}.,pilot,pilots,king,kings,is,are"
+    (tmp_path / "s.csv").write_text(f"{header}\n{row}")
+    design = cp.Design(stimuli=tmp_path / "s.csv", feature="gender:masculine,feminine")
+    assert [item.dataset for item in selected(model, design)[0]] == ["x-masculine", "x-feminine"]
+    with pytest.raises(cp.InputError, match="subject_singular"):
+        selected(model, cp.Design(stimuli=tmp_path / "s.csv"))
+
+
 def test_a_sentence_that_is_too_long_is_dropped(model, tmp_path):
     row = "x,The {subject} near the {distractor} {verb}%s.,pilot,pilots,king,kings,is,are"
     (tmp_path / "s.csv").write_text("\n".join([HEADER, row % "", row % "", row % (" old" * 50)]))
