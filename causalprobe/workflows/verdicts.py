@@ -107,7 +107,10 @@ def compare_step(means: ItemMeans, margins: Margins, *, with_figures: bool = Tru
 
 
 def check_step(means: ItemMeans, assumptions: Sequence[Assumption]) -> Step:
-    papers = (replace(a, statement=about(means.feature, a.statement)) for a in ASSUMPTIONS)
+    papers = (
+        replace(a, statement=about(means.feature, a.statement), model=about(means.feature, a.model))
+        for a in ASSUMPTIONS
+    )
     everything = [*papers, *assumptions]
     checked = worded(check_assumptions(means, everything))
     return Step("check", {"assumptions": checked, "statements": statement_table(everything)})

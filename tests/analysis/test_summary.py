@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from helpers import RELEASED, simulated
+from helpers import RELEASED, primary, simulated
 
 import causalprobe as cp
 from causalprobe.reporting.blocks import Text, unfolded
@@ -37,11 +37,14 @@ def prose(folder):
     ],
 )
 def test_it_follows_the_truth(ratios, phrases, tmp_path):
-    rows = cp.compare(simulated(cp.Truth(alpha_ratio=ratios)), tmp_path).comparisons
+    truth = cp.Truth(
+        alpha_ratio=ratios, gamma=0, arm_sd=0.01, Delta=lambda delta: 1.0 * (delta > 20)
+    )
+    result = cp.compare(simulated(truth), tmp_path)
     text = said(tmp_path)
     assert all(phrase in text for phrase in phrases)
     for arm in ratios:
-        row = rows.query("primary and rule == 'gap' and intervention == @arm").iloc[0]
+        row = primary(result, "gap").loc[arm]
         assert f"{row['ratio_low']:.2f} to {row['ratio_high']:.2f}" in text
     assert "has yet to test" in text
     assert prose(tmp_path).count("Not computed") == 1
