@@ -2,7 +2,13 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
+
+from causalprobe.reporting.blocks import Picture, unfolded
+from causalprobe.reporting.render import save_picture
+from causalprobe.reporting.sections import report_blocks
+from causalprobe.store.results import load_results
 
 ROOT = Path(__file__).resolve().parent.parent
 REPORTS = ROOT / "reports"
@@ -20,8 +26,11 @@ def probe_file(layer: int, kind: str = "distance", seed: int = 0) -> Path:
     return RUNS / "probes" / f"{kind}-layer{layer}-seed{seed}.safetensors"
 
 
-def publish(run: Path, name: str, *, report: bool = False) -> None:
+def publish(run: Path, name: str, *, report: bool = False, figures: Sequence[str] = ()) -> None:
     """Copy a run's result tables, from which `causalprobe report` can render it, to reports/."""
     (REPORTS / name).mkdir(parents=True, exist_ok=True)
     for file in (*run.glob("*.csv"), run / "analysis.json", *[run / "report.html"] * report):
         shutil.copy(file, REPORTS / name)
+    for block in unfolded(report_blocks(load_results(run))):
+        if isinstance(block, Picture) and block.name in figures:
+            save_picture(block, REPORTS / name / f"{block.name}.png")

@@ -1,4 +1,4 @@
-"""The default study at layers 2, 4, 6, 7, 8 and 10. Run train_probes.py first."""
+"""The study, with one radius, at layers 2, 4, 6, 7, 8 and 10. Run train_probes.py first."""
 
 import shutil
 
@@ -8,18 +8,21 @@ from inputs import REPORTS, RUNS, probe_file
 import causalprobe as cp
 from causalprobe.files.results import write_csv
 from causalprobe.inference.multiplicity import holm
+from causalprobe.settings import DEFAULT_PROBES
 from causalprobe.workflows.sweeping import SWEEP_LAYERS
 
-probes = [probe_file(layer) for layer in SWEEP_LAYERS if layer != 7]  # layer 7 has the shipped one
-print(cp.sweep(RUNS / "sweep", layers=SWEEP_LAYERS, probes=probes))
+trained = [layer for layer in SWEEP_LAYERS if layer != 7]  # layer 7 has the shipped ones
+probes = [probe_file(layer, seed=seed) for layer in trained for seed in range(DEFAULT_PROBES)]
+print(cp.sweep(RUNS / "sweep", cp.Design(radii=1), layers=SWEEP_LAYERS, probes=probes))
 (REPORTS / "sweep").mkdir(parents=True, exist_ok=True)
 for name in ("sweep.csv", "sweep.png", "report.html"):
     shutil.copy(RUNS / "sweep" / name, REPORTS / "sweep")
 
-gaps = pd.concat(
-    cp.compare(RUNS / "sweep" / f"layer-{layer}").comparisons.assign(layer=layer)
-    for layer in SWEEP_LAYERS
-).query("primary and rule == 'gap'")
+compared = {layer: cp.compare(RUNS / "sweep" / f"layer-{layer}") for layer in SWEEP_LAYERS}
+answers = pd.concat({layer: own.answers for layer, own in compared.items()}, names=["layer"])
+write_csv(REPORTS / "sweep" / "answers.csv", answers.reset_index("layer"))
+gaps = pd.concat(own.comparisons.assign(layer=layer) for layer, own in compared.items())
+gaps = gaps.query("primary and rule == 'gap'")
 gaps = gaps.filter(regex="^(layer|intervention|verdict|p_value|(logit_)?ratio.*)$")
 gaps["p_across_layers"] = holm(gaps["p_value"].to_numpy())
 print(gaps.to_string(index=False))

@@ -1,24 +1,25 @@
-"""The default study on roberta-base, and the French example on multilingual BERT.
+"""The study, with one radius, on roberta-base, on GPT-2, and in French on multilingual BERT.
 
-python analyses/other_models.py [roberta] [french]
+python analyses/other_models.py [roberta-base] [gpt2] [french]
 """
 
 import sys
 
-from inputs import ROOT, RUNS, ewt, publish
+from inputs import DATA, ROOT, RUNS, ewt, publish
 
 import causalprobe as cp
 
-wanted = sys.argv[1:] or ["roberta", "french"]
-if "roberta" in wanted:
-    print(cp.run(RUNS / "roberta-base", model="roberta-base", treebank=ewt("train")))
-    publish(RUNS / "roberta-base", "roberta-base", report=True)
-if "french" in wanted:
-    design = cp.Design(
-        stimuli=ROOT / "data/french-stimuli.csv", verbs=ROOT / "data/french-verbs.csv", radii=1
-    )
-    # A small English treebank stands in for a French one; docs/own-data.md says what that costs.
-    print(
-        cp.run(RUNS / "french", design, model="bert-base-multilingual-cased", treebank=ewt("dev"))
-    )
-    publish(RUNS / "french", "french")
+FRENCH = {"stimuli": ROOT / "data/french-stimuli.csv", "verbs": ROOT / "data/french-verbs.csv"}
+SEQUOIA = DATA / "ud-french-sequoia" / "fr_sequoia-ud-train.conllu.gz"
+STUDIES = {
+    "roberta-base": ("roberta-base", ewt("train"), {}),
+    "gpt2": ("gpt2", ewt("train"), {}),
+    "french": ("bert-base-multilingual-cased", SEQUOIA, FRENCH),
+}
+
+for name in sys.argv[1:] or STUDIES:
+    model, treebank, design = STUDIES[name]
+    run = cp.sample(RUNS / name, cp.Design(radii=1, **design), model=model, treebank=treebank)
+    print(cp.compare(run, run.path))
+    cp.check(run, run.path)
+    publish(run.path, name)

@@ -1,16 +1,41 @@
-"""The reference study: the wide lexicon, 16 radii, one mirrored pair of draws."""
+"""The reference study, and what is set beside it. The placebo needs train_probes.py first.
 
-from inputs import REPORTS, RUNS, publish
+python analyses/reference_study.py [reference] [paper_frames] [placebo] [match_hidden]
+"""
+
+import sys
+
+from inputs import ROOT, RUNS, probe_file, publish
 
 import causalprobe as cp
-from causalprobe.reporting.blocks import Picture, unfolded
-from causalprobe.reporting.render import save_picture
-from causalprobe.reporting.sections import report_blocks
-from causalprobe.store.results import load_results
+from causalprobe.settings import DEFAULT_PROBES
 
-run = cp.sample(RUNS / "reference", cp.Design(items=250, radii=16))
-print(cp.analyze(run, draws=6000))  # with 20 values of Δ, the chains mix more slowly
-publish(RUNS / "reference", "reference", report=True)
-for block in unfolded(report_blocks(load_results(RUNS / "reference"))):
-    if isinstance(block, Picture) and block.name.startswith("alpha-ratios"):
-        save_picture(block, REPORTS / "reference" / f"{block.name}.png")
+
+def reference():
+    print(cp.run(RUNS / "reference", cp.Design(radii=8)))
+    publish(RUNS / "reference", "reference", report=True, figures=["alpha-ratios-by-radius"])
+
+
+def beside(name, probe=None, **design):
+    """One radius is enough: α, γ and `match-subject` need none."""
+    run = cp.sample(RUNS / name, cp.Design(radii=1, **design), probe=probe)
+    print(cp.compare(run, run.path, against=ROOT / "data" / "samples.parquet"))
+    cp.check(run, run.path)
+    publish(run.path, name)
+
+
+def paper_frames():
+    beside("paper-frames", templates="paper")
+
+
+def placebo():
+    beside("placebo", [probe_file(7, "placebo", seed) for seed in range(DEFAULT_PROBES)])
+
+
+def match_hidden():
+    beside("match-hidden", match="hidden")
+
+
+parts = {part.__name__: part for part in (reference, paper_frames, placebo, match_hidden)}
+for name in sys.argv[1:] or parts:
+    parts[name]()

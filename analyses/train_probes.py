@@ -6,12 +6,13 @@ processor may give other bits, and a run cannot be resumed with another probe th
 
 import sys
 
-from inputs import RUNS, VECTORS, ewt, probe_file
+from inputs import VECTORS, ewt, probe_file
 
 from causalprobe.models.loading import load_model
 from causalprobe.settings import DEFAULT_PROBES
 from causalprobe.subspaces.probes.catalog import shipped_path
 from causalprobe.subspaces.probes.training import train_probes
+from causalprobe.workflows.sweeping import SWEEP_LAYERS
 
 model = load_model("bert-base-cased")
 
@@ -24,12 +25,13 @@ def trained(seeds, **options):
         yield probe
 
 
-for probe in trained({7: range(DEFAULT_PROBES)} | {layer: [0] for layer in (2, 4, 6, 8, 10, 0)}):
+seeds = range(DEFAULT_PROBES)
+for probe in trained(dict.fromkeys(SWEEP_LAYERS, seeds)):
     seed = probe.training["seed"]
     probe.save(probe_file(probe.layer, "distance", seed))
     if "--ship" in sys.argv and probe.layer == 7 and not shipped_path(seed).exists():
         probe.save(shipped_path(seed))
+for probe in trained({7: seeds}, control=True):
+    probe.save(probe_file(7, "placebo", probe.training["seed"]))
 for probe in trained({7: [0]}, kind="depth"):
     probe.save(probe_file(7, "depth"))
-for probe in trained({7: [0]}, control=True):
-    probe.save(RUNS / "probes" / "control-layer7.safetensors")

@@ -23,7 +23,7 @@ def open_source(
     match: str | None,
     reference: list[str] | None,
     clusters: list[str] | None,
-    feature: str | None,
+    feature: str | None = None,
 ) -> "tuple[Samples, Path]":
     from causalprobe.workflows.opening import default_folder
 

@@ -120,7 +120,11 @@ def document(
     effects: pd.DataFrame, warnings: Iterable[str], manifest: dict[str, Any], margin: float
 ) -> list[Block]:
     drawn = list(pictures(effects))
-    evidence = [*drawn[1:], _in_words(effects, margin), _table("Every effect", effects)]
+    evidence: list[Block] = [
+        *drawn[1:],
+        _in_words(effects, margin),
+        _table("Every effect", effects),
+    ]
     method = Text(" ".join(_method(manifest, margin)), name="methods")
     return page(
         answer(effects, margin),

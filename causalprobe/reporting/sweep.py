@@ -86,7 +86,11 @@ def document(table: pd.DataFrame, factors: Sequence[str], warnings: Sequence[str
     cells = rows[["layer", "quantity", "intervention"]].assign(
         estimate=intervals(rows, "estimate"), note=rows["reason"]
     )
-    evidence = [Text(TERMS), by_layer(table), Table("The targeted arms", cells, folded=True)]
+    evidence: list[Block] = [
+        Text(TERMS),
+        by_layer(table),
+        Table("The targeted arms", cells, folded=True),
+    ]
     return page(
         summary(table, factors),
         warnings,
