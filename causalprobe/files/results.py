@@ -53,11 +53,13 @@ def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
     try:
         text = existing_file(path).read_text("utf-8-sig")
         _check_whole(path, text, text_columns)
-        return pd.read_csv(
+        table = pd.read_csv(
             io.StringIO(text),
             converters=dict.fromkeys(text_columns, _unescape),
             keep_default_na=False,
             na_values=[""],
-        ).fillna(dict.fromkeys(text_columns, ""))
+        )
     except (csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError, UnicodeError) as error:
         raise InputError(f"{path} is damaged ({first_line(error)}); {REMEDY}") from error
+    texts = table.columns.intersection(list(text_columns))
+    return table.assign(**{name: ["" if pd.isna(x) else x for x in table[name]] for name in texts})

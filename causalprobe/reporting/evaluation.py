@@ -80,6 +80,7 @@ def test_blocks(tests: pd.DataFrame, models: Collection[str]) -> Iterator[Block]
         by = [name for name in COMPARISON if name == "against" or own[name].nunique() > 1]
         by = COMPARISON if by == ["against"] else by
         yield from family.table(own.assign(condition=""), by, wording.EFFECTS[outcome])
+        yield from map(Text, family.scope(own))
 
 
 def _clean_errors(errors: pd.DataFrame) -> pd.DataFrame:

@@ -163,7 +163,7 @@ def _tally(tests: pd.DataFrame) -> str:
     return f"Of {len(tests):,} effects, judged by a band that covers all at once, {counted_}{why}."
 
 
-def _scope(tests: pd.DataFrame) -> Iterator[str]:
+def scope(tests: pd.DataFrame) -> Iterator[str]:
     scopes = tests[tests["covers"] != ""].value_counts(["covers", "held_fixed"])
     if len(scopes):
         factors, fixed = scopes.index[0]
@@ -189,8 +189,8 @@ def summary(tests: pd.DataFrame, by: Sequence[str], effect: str) -> list[str]:
         else []
     )
     doubt = "If the units share anything else that matters, the intervals are too narrow."
-    scope = list(_scope(tests))
-    return [*findings(tests, by, effect), *failed, *scope, *[doubt] * len(scope)]
+    covered = list(scope(tests))
+    return [*findings(tests, by, effect), *failed, *covered, *[doubt] * len(covered)]
 
 
 METHOD = (

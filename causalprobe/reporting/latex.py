@@ -61,7 +61,7 @@ def _letters(plain: str) -> str:
 
 
 def _word(word: str) -> str:
-    if len(word) <= LONG_WORD or SUBSCRIPT.search(word):
+    if max(map(len, word.split("-"))) <= LONG_WORD or SUBSCRIPT.search(word):
         return _letters(word)
     return r"\allowbreak{}".join(map(_letters, textwrap.wrap(word, 4)))
 

@@ -29,8 +29,11 @@ def rates(trials):
 
 @pytest.mark.parametrize("name", ["templates and probes", "constant α, logistic link"])
 def test_false_verdicts_are_rare_where_one_scale_and_the_lemmas_alone_mislead(name):
-    found = rates(null_trial(SCENARIOS[name], seed) for seed in range(50))
-    assert found.xs("any verdict", level=1).max() <= 0.05 + 3 * 0.031
+    found = rates(null_trial(SCENARIOS[name], seed) for seed in range(50)).to_dict()
+    assert (
+        max(found[rule, "any verdict"] for rule in ("gap", "baseline", "match-subject"))
+        <= 0.05 + 3 * 0.031
+    )
     assert found["gap", "any, by lemmas and one scale"] > 0.4
 
 

@@ -48,7 +48,7 @@ def test_help_and_compare_import_only_what_they_need(run):
 def test_the_steps_one_by_one_make_a_report(run, invoke):
     assert "alpha-higher" in invoke("compare", run)
     invoke("report", run)
-    assert "Not computed: check and fit" in (run / "report.html").read_text()
+    assert "tests (check) and the regression (fit)" in (run / "report.html").read_text()
     assert "A6'" in invoke("check", run)
     assert "Plain estimate" in invoke("fit", run, "--variant", "literal", "--posterior-draws", 50)
     invoke("report", run)

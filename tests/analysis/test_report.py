@@ -110,7 +110,7 @@ def paper(analysis, tmp_path_factory):
 
 def test_latex_keeps_text_as_text(paper):
     latex = (paper / "report.tex").read_text()
-    assert r"\input" not in latex and r"\$x{\textasciicircum}\$ 100\% \_a" in latex
+    assert r"\input" not in latex and r"{\textbackslash}input\{x\} {*}\$" in latex
     assert latex.isascii()  # nothing that pdflatex lacks
     assert r"\ensuremath{\beta}_s" in latex and r"\_s" not in latex
     files = re.findall(r"figures/[\w.-]+", latex)

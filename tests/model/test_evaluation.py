@@ -202,7 +202,7 @@ def test_the_paired_tests_are_those_of_test_on_pairs_csv(model, gpt2, invoke, tm
         "--out",
         tmp_path / "e",
     )
-    assert "generalise over opening (16). contrast" in printed
+    assert "generalise over opening (16); contrast" in printed
     tests = pd.read_csv(tmp_path / "e" / "tests.csv").query("outcome == 'margin'")
     pairs = pd.read_csv(tmp_path / "e" / "pairs.csv")
     assert len(tests) == 3 * 2 + 3 and pairs["log_p_good"].notna().all()

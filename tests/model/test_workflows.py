@@ -31,7 +31,7 @@ def test_run_trains_a_probe_and_leaves_every_file(tiny_folder, invoke, tmp_path)
         "hidden",
     )
     printed = invoke("run", "--out", tmp_path / "run", *flags)
-    assert "Does the model use the number" in printed and "report.html" in printed
+    assert "What could overturn them" in printed and "report.html" in printed
     names = {path.name for path in (tmp_path / "run").iterdir()}
     assert names >= {
         "comparisons.csv",
