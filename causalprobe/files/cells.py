@@ -135,12 +135,12 @@ class Rows:
         for name in textual:
             if self.source.decimal is None:
                 self._find_decimal(name)
-        found = {}
+        parsed = {}
         for name in columns:
             cells = self._parse(name) if name in textual else self.columns[name]
-            found[name] = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            self.refuse(np.isinf(found[name]), name, "is not finite")
-        return found
+            parsed[name] = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            self.refuse(np.isinf(parsed[name]), name, "is not finite")
+        return parsed
 
     def _is_numeric(self, column: str) -> bool:
         kind = self.columns[column].type

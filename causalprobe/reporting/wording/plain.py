@@ -68,20 +68,20 @@ def _obstacle(why: Reason) -> str:
 
 def why_undecided(evidence: Reasons) -> str:
     """The first obstacle, from the gravest down."""
-    found = {reason.cause: reason.facts for reason in evidence}
-    facts = found.get(Found.DOMINATED)
+    causes = {reason.cause: reason.facts for reason in evidence}
+    facts = causes.get(Found.DOMINATED)
     differ = f"the {levels(facts['factor'], facts['levels'])} differ widely" if facts else ""
     for cause in (Found.UNTESTABLE, Found.WITHHELD):
-        if cause in found and found[cause]["why"].cause is not Compared.ONE_SCALE:
-            return ", and ".join(filter(None, [_obstacle(found[cause]["why"]), differ]))
-    if Found.COMPARISONS_DISAGREE in found:
+        if cause in causes and causes[cause]["why"].cause is not Compared.ONE_SCALE:
+            return ", and ".join(filter(None, [_obstacle(causes[cause]["why"]), differ]))
+    if Found.COMPARISONS_DISAGREE in causes:
         return "two fair ways of comparing them disagree"
-    if Found.PERHAPS_LARGE in found:
+    if Found.PERHAPS_LARGE in causes:
         return "changes at single distances or in single datasets may cancel"
-    if Found.NOT_BEYOND_MARGINS in found:
+    if Found.NOT_BEYOND_MARGINS in causes:
         return "there is a change, but it is shown to be neither large nor negligible"
-    if Found.LOG_ODDS_RATIOS in found and found[Found.LOG_ODDS_RATIOS]["depends"]:
+    if Found.LOG_ODDS_RATIOS in causes and causes[Found.LOG_ODDS_RATIOS]["depends"]:
         return ON_SCALE
-    if Found.HYPOTHESES in found:
+    if Found.HYPOTHESES in causes:
         return "no hypothesis is borne out in full, and not all are contradicted"
     return differ or "the interval allows both answers"
