@@ -105,7 +105,7 @@ def page(
 def verdicts(rows: pd.DataFrame) -> dict[str, list[str]]:
     """A table's last columns, in which no verdict is left open without its reason."""
     unsettled = rows["verdict"] == "inconclusive"
-    why = {"Why not settled": list(rows["reason"].where(unsettled, ""))} if unsettled.any() else {}
+    why = {"Why": list(rows["reason"].where(unsettled, ""))} if unsettled.any() else {}
     return {"Verdict": list(rows["verdict"])} | why
 
 

@@ -112,8 +112,9 @@ def _changes(tests: pd.DataFrame, models: Collection[str]) -> Iterator[str]:
     change, low, high = (
         f"{100 * row[name]:+.1f}".replace("-", "−") for name in ("estimate", "ci_low", "ci_high")
     )
+    some = f" in {len(clear)} of {tested}, most" if len(rows) > 1 else ""
     yield (
-        f"The error clearly changes in {len(clear)} of {tested}, most for {row['model']} {what}: by "
+        f"The error clearly changes{some} for {row['model']} {what}: by "
         f"{change} percentage points ({low} to {high})."
     )
 
@@ -133,7 +134,7 @@ def summary(errors: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
         yield f"Of {len(conditions):,} conditions, it errs most on “{worst.condition}”: {_rate(worst)}."
     yield from _changes(tests, errors["model"].unique())
     if first.interval:
-        yield f"The first interval is {wording.interval_in_words(first.interval)}."
+        yield f"The first interval {wording.interval_in_words(first.interval)}."
     if unscored := int(pooled["unscored"].max()):
         yield f"{counted(unscored, 'pair')} could not be scored, and the rest need not be typical."
 

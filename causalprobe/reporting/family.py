@@ -118,11 +118,12 @@ def table(
     if len(tests) > 1:
         bands = rows[["band_low", "band_high"]].to_numpy(float)
         columns["Band"] = [f"[{number(low)}, {number(high)}]" for low, high in bands]
-    columns |= {"Adjusted p": p_values(rows["p_adjusted"]), **verdicts(rows)}
+    why = rows["reason"].where(rows["p_value"].isna(), "0 is in band")  # short, for a terminal
+    columns |= {"Adjusted p": p_values(rows["p_adjusted"]), **verdicts(rows.assign(reason=why))}
     for title, name in (
-        ("t test's p*", "t"),
-        ("Wilcoxon's p*", "wilcoxon"),
-        ("McNemar's p*", "mcnemar"),
+        ("t p*", "t"),
+        ("Wilcoxon p*", "wilcoxon"),
+        ("McNemar p*", "mcnemar"),
     ):
         if (p := rows[f"p_{name}_ignoring_clusters"]).notna().any():
             columns[title] = p_values(p)

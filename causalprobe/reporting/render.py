@@ -67,7 +67,9 @@ def text(blocks: Sequence[Block]) -> str:
     )
     for block in unfolded(blocks):
         if isinstance(block, Table):
-            table = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+            table = rich.table.Table(
+                box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False, show_edge=False
+            )
             for name in block.cells:
                 table.add_column(_cell(str(name)), overflow="fold")
             for row in block.rows:

@@ -74,7 +74,7 @@ def assert_answer_first(page, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("script").count() == 0
     rows = page.locator("tr:has(.mark:text-is('inconclusive'))").all_inner_texts()
-    assert all(len(row.partition("inconclusive")[2].split()) > 3 for row in rows)
+    assert all(len(row.partition("inconclusive")[2].split()) >= 4 for row in rows)
     return rows
 
 

@@ -37,10 +37,8 @@ def methods(errors: pd.DataFrame, intervals: pd.Series) -> Iterator[str]:
 
 def interval_in_words(kind: str) -> str:
     if factors := kind.partition("clustered by ")[2]:
-        return f"one that allows for pairs sharing a {factors}"
-    return (
-        "one that takes the pairs as independent, and is too narrow if they share words or frames"
-    )
+        return f"generalises over {factors}, and holds all else fixed"
+    return "takes the pairs as independent, so it is too narrow if they share words or frames"
 
 
 def changed_sentences(changed: int, pairs: int) -> Iterator[str]:
