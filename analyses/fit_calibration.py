@@ -1,9 +1,9 @@
 """Whether the fit's intervals, its choice of link and its sampler can be trusted, and what it costs.
 
-    python analyses/fit_calibration.py [coverage [STUDY ...]] [links] [convergence] [cost]
+    python analyses/fit_calibration.py [TABLE[:STUDY] ...]
 
-`coverage` and `convergence` replace only the rows that they make, so that studies can be run one
-at a time, and each version of PyMC adds its own. The last two read the default run in runs/.
+The tables are coverage, links, convergence and fit-cost. Each job replaces only the rows that it
+makes, so studies can be run one at a time, and each version of PyMC adds its own.
 """
 
 import json
@@ -29,17 +29,21 @@ from causalprobe.study.bayes.damage import curve_table
 from causalprobe.study.bayes.equation import VARIANTS
 from causalprobe.study.bayes.fitting import fit_variant
 from causalprobe.study.bayes.held_out import compare_variants
+from causalprobe.study.bayes.observations import observe
+from causalprobe.study.bayes.parameters import named_draws, parameter_table
+from causalprobe.study.bayes.sampler import sample_posterior, sample_prior
 from causalprobe.study.evidence import headline, scopes
+from causalprobe.study.scenario import LINKS
 from causalprobe.study.simulation import Simulator
 
 SIMULATIONS = 100
+DEFAULT = RUNS / "default"
 LINEAR = replace(LIKE_BERT, template_sd=0.15, probe_sd=0.1, ratio_spread=0.3)
 LOGISTIC = replace(LINEAR, link="logistic", alpha=0.3)  # about the same gap in probability
 STUDIES = {
     "default": (LINEAR, cp.Layout()),
     "16 radii": (LINEAR, cp.Layout(radii=16)),
     "logistic": (LOGISTIC, cp.Layout()),
-    "few levels": (LINEAR, cp.Layout(subjects=8, distractors=7, templates=6)),
 }
 
 
@@ -49,13 +53,15 @@ def _level(table):
 
 def coverage_trial(truth, layout, seed):
     """Whether 95% posterior intervals cover the truth. One compiled model serves every trial."""
-    simulator = Simulator(truth, layout, seed)
-    variant = "logistic" if truth.logistic else "relaxed"
-    fitted = fit_variant(
-        scopes(simulator.means(), "prob"), variant, cp.Priors(), draws=200, seed=seed
-    )
-    table = fitted.parameters.query("sd > 1e-12").merge(simulator.parameters())
-    curve = curve_table(fitted.draws, fitted.parameters, seed).query("delta > 0")
+    simulator, priors = Simulator(truth, layout, seed), cp.Priors()
+    evidence = scopes(simulator.means(), "logit" if truth.logistic else "prob")
+    observed = observe(evidence, VARIANTS["logistic" if truth.logistic else "relaxed"])
+    raw, _ = sample_posterior(observed, priors, draws=300, seed=seed, chains=2)
+    posterior = named_draws(observed, raw["link"].to_numpy())
+    prior = named_draws(observed, sample_prior(observed, priors, draws=200, seed=seed))
+    parameters = parameter_table(evidence, observed, posterior, prior)
+    table = parameters.query("sd > 1e-12").merge(simulator.parameters())
+    curve = curve_table(posterior, parameters, seed).query("delta > 0")
     curve = curve.assign(parameter="Delta curve", value=truth.damage(curve["delta"]))
     table = pd.concat([table, curve], ignore_index=True).fillna({"intervention": ""})
     detail = table["intervention"] + table["radius"].map("{:g}".format).replace("nan", "")
@@ -65,10 +71,13 @@ def coverage_trial(truth, layout, seed):
     return covered.groupby([table["name"], _level(table)]).mean().to_dict()
 
 
-def coverage(names):
-    for name in names:
-        trials = (coverage_trial(*STUDIES[name], seed) for seed in range(SIMULATIONS))
-        yield summarise(trials, ("parameter", "level"), study=name)
+def coverage(name):
+    """The table so far, after every tenth simulation."""
+    trials = []
+    for seed in range(SIMULATIONS):
+        trials.append(coverage_trial(*STUDIES[name], seed))
+        if len(trials) % 10 == 0:
+            yield summarise(trials, ("parameter", "level"), study=name)
 
 
 def link_trial(truth, layout, seed):
@@ -83,33 +92,31 @@ def link_trial(truth, layout, seed):
     return outcomes
 
 
-def links():
-    for truth in (LINEAR, LOGISTIC):
-        for size, alpha in (("as BERT's", truth.alpha), ("four times that", 4 * truth.alpha)):
-            chosen = replace(truth, alpha=alpha)
-            trials = (link_trial(chosen, cp.Layout(), seed) for seed in range(SIMULATIONS))
-            yield summarise(trials, ("held_out", "outcome"), link=truth.link, pull=size)
+def links(link):
+    truth = LOGISTIC if link == "logistic" else LINEAR
+    for size, alpha in (("as BERT's", truth.alpha), ("four times that", 4 * truth.alpha)):
+        chosen = replace(truth, alpha=alpha)
+        trials = (link_trial(chosen, cp.Layout(), seed) for seed in range(SIMULATIONS))
+        yield summarise(trials, ("held_out", "outcome"), link=link, pull=size)
 
 
-def convergence():
-    studies = {
-        "default run": item_means(RUNS / "default"),
-        "16 radii, simulated": Simulator(*STUDIES["16 radii"], 0).means(),
-    }
-    for study, means in studies.items():
-        for variant in VARIANTS:
-            evidence = scopes(means, "prob")
-            fitted = fit_variant(evidence, variant, cp.Priors(), draws=POSTERIOR_DRAWS, seed=0)
-            row = {"pymc": version("pymc"), "study": study, "variant": variant}
-            row |= {
-                name: fitted.diagnostics[name]
-                for name in ("max_r_hat", "min_ess_bulk", "divergences")
-            }
-            rows = fitted.parameters.query("identified")
-            inside = rows["plain"].between(rows["ci_low"], rows["ci_high"])
-            for level, own in inside.groupby(_level(rows)):
-                row[f"plain_inside_{level.replace(' ', '_')}"] = f"{own.sum()} of {len(own)}"
-            yield pd.DataFrame([row])
+def convergence(study):
+    means = item_means(DEFAULT) if study == "default" else Simulator(*STUDIES[study], 0).means()
+    for variant in VARIANTS:
+        fitted = fit_variant(
+            scopes(means, "prob"), variant, cp.Priors(), draws=POSTERIOR_DRAWS, seed=0
+        )
+        row = {"pymc": version("pymc"), "study": study, "variant": variant}
+        row |= {
+            name: fitted.diagnostics[name] for name in ("max_r_hat", "min_ess_bulk", "divergences")
+        }
+        rows = fitted.parameters.query("identified")
+        inside = rows["plain"].between(rows["ci_low"], rows["ci_high"])
+        outside = rows.loc[~inside, ["dataset", "parameter", "intervention", "radius", "plain"]]
+        print(outside.join(rows[["ci_low", "ci_high"]]).to_string(), flush=True)
+        for level, own in inside.groupby(_level(rows)):
+            row[f"plain_inside_{level.replace(' ', '_')}"] = f"{own.sum()} of {len(own)}"
+        yield pd.DataFrame([row])
 
 
 def _timed_fit(source, scratch):
@@ -136,41 +143,39 @@ def _timed_fit(source, scratch):
     }
 
 
-def cost():
+def cost(study):
     with tempfile.TemporaryDirectory() as scratch:
-        yield pd.DataFrame([_timed_fit(RUNS / "default", scratch)])
-        large = Path(scratch, "large")
-        # In its own process too, or the fit's would start with this one's peak of memory.
-        flags = [
-            "--out",
-            str(large),
-            "--items",
-            "17610",
-            "--template-sd",
-            "0.15",
-            "--probe-sd",
-            "0.1",
-        ]
-        subprocess.run([sys.executable, "-m", "causalprobe", "simulate", *flags], check=True)
-        yield pd.DataFrame([_timed_fit(large, scratch)])
+        source = DEFAULT if study == "default" else Path(scratch, "large")
+        if study == "large":
+            # In its own process too, or the fit's would start with this one's peak of memory.
+            flags = ["--items", "17610", "--template-sd", "0.15", "--probe-sd", "0.1"]
+            command = [sys.executable, "-m", "causalprobe", "simulate", "--out", str(source)]
+            subprocess.run([*command, *flags], check=True)
+        yield pd.DataFrame([{"study": study} | _timed_fit(source, scratch)])
 
 
-def save(name, tables, replacing=None):
-    path, table = REPORTS / "calibration" / f"{name}.csv", pd.concat(tables)
-    print(table.to_string(index=False), flush=True)
-    if replacing and path.exists():
+# Each table, the columns that name a part of it, and the studies that it can be made for.
+JOBS = {
+    "coverage": (coverage, ["study"], list(STUDIES)),
+    "links": (links, ["link", "pull"], list(LINKS)),
+    "convergence": (convergence, ["pymc", "study", "variant"], ["default", "16 radii"]),
+    "fit-cost": (cost, ["pymc", "study"], ["default", "large"]),
+}
+
+
+def save(name, part, keys):
+    path = REPORTS / "calibration" / f"{name}.csv"
+    if path.exists():
         old = pd.read_csv(path)
-        table = pd.concat([old[~old[replacing].isin(table[replacing])], table])
-    write_csv(path, table)
+        part = pd.concat([old[(old[keys] != part[keys].iloc[0]).any(axis=1)], part])
+    write_csv(path, part)
 
 
 if __name__ == "__main__":
-    asked = sys.argv[1:] or ["coverage", "links", "convergence", "cost"]
-    if "coverage" in asked:
-        save("coverage", coverage([name for name in STUDIES if name in asked] or STUDIES), "study")
-    if "links" in asked:
-        save("links", links())
-    if "convergence" in asked:
-        save("convergence", convergence(), "pymc")
-    if "cost" in asked:
-        save("fit-cost", cost())
+    for asked in sys.argv[1:] or JOBS:
+        name, _, study = asked.partition(":")
+        make, keys, studies = JOBS[name]
+        for each in [study] if study else studies:
+            for part in make(each):
+                save(name, part, keys)
+                print(f"{name}, {each}: {time.process_time():.0f} CPU seconds so far", flush=True)

@@ -56,6 +56,7 @@ def models(rows: pd.DataFrame) -> Table:
         "Variant": rows["variant"],
         "Score": [number(score) for score in rows["score"]],
         "Less the best [95%]": np.where(rows["difference"] < 0, intervals(rows, "difference"), "0"),
+        "Score on far moves": [number(score) for score in rows["far_score"]],
     }
     caption = "The variants' scores on held-out items: minus the mean squared error, in probability"
     return Table(caption, pd.DataFrame(columns))

@@ -1,4 +1,10 @@
+import signal
+import sys
+from dataclasses import replace
+from threading import Timer
+
 import numpy as np
+import nutpie
 import pandas as pd
 import pytest
 from calibration import LIKE_BERT
@@ -6,6 +12,7 @@ from fit_calibration import coverage_trial
 from helpers import simulated
 
 import causalprobe as cp
+from causalprobe.cli import main
 from causalprobe.study.bayes.compat import arviz
 from causalprobe.study.simulation import Simulator
 
@@ -101,3 +108,100 @@ def test_posterior_intervals_cover_the_truth():
         coverage_trial(LIKE_BERT, cp.Layout(radii=1), seed) for seed in range(8)
     ).mean()
     assert found.mean() > 0.88 and found["Delta 2304", "pooled"] > 0.7  # whose truth is 1
+
+
+def test_the_posterior_is_as_wide_as_the_clustered_interval(fitted):
+    """An independent route to the same uncertainty; items taken as independent give about 0.7."""
+    rows = pooled(fitted).loc[["alpha", "epsilon", "ceiling", "gamma"]]
+    widths = (rows["ci_high"] - rows["ci_low"]) / (rows["plain_high"] - rows["plain_low"])
+    assert widths.between(0.75, 1.25).all()
+
+
+def test_the_pooled_ratio_weights_datasets_by_their_controls_gaps():
+    truth = replace(LIKE_BERT, alpha_ratio={"match-subject": 2.0}, ratio_spread=0.9, arm_sd=0.01)
+    rows = cp.fit(simulated(truth), draws=200).parameters
+    row = rows.query("dataset == 'all' and parameter == 'alpha_ratio'").set_index("intervention")
+    assert row.loc["match-subject", "mean"] == pytest.approx(
+        row.loc["match-subject", "plain"], 0.02
+    )
+
+
+@pytest.mark.parametrize("template_sd", [0.0, 0.6])
+def test_templates_get_the_variance_that_is_theirs(template_sd):
+    table = simulated(replace(LIKE_BERT, template_sd=template_sd), distractors=1, templates=60)
+    fit = cp.fit(table, draws=100)
+    shares = fit.variance.query("parameter == 'ceiling'").set_index("factor")["share"]
+    true = template_sd**2 / (template_sd**2 + 2 * LIKE_BERT.lemma_sd**2)
+    assert shares.sum() == pytest.approx(1) and shares["template"] == pytest.approx(true, abs=0.1)
+    alpha = pooled(fit).loc["alpha"]
+    wider = (alpha["new_template_high"] - alpha["new_template_low"]) / (
+        alpha["ci_high"] - alpha["ci_low"]
+    )
+    assert wider > 4 if template_sd else wider < 3
+
+
+def test_the_curve_passes_through_the_radii_and_rises_between_them(fitted):
+    curve = fitted.damage.query("dataset == 'all'")
+    radii = fitted.parameters.query("dataset == 'all' and parameter == 'Delta'")
+    assert len(curve) > 5 * len(radii) and curve["mean"].diff().min() > -1e-12
+    np.testing.assert_allclose(
+        np.interp(radii["delta"], curve["delta"], curve["mean"]), radii["mean"]
+    )
+
+
+def test_delta_is_not_to_be_quoted_where_the_error_falls_again(table):
+    falls = (table["dataset"] == "dataset-3") & (table["radius"] == 2304)
+    fit = cp.fit(table.assign(prob=table["prob"].mask(falls, table["prob"] / 3)), draws=100)
+    rows = fit.parameters.query("parameter == 'Delta' and radius == 144").set_index("dataset")
+    assert list(rows.index[~rows["identified"]]) == ["dataset-3"]
+    assert "do not quote" in rows.loc["dataset-3", "reason"] and "dataset-3" in fit.notes[0]
+
+
+def test_a_ratio_whose_denominator_may_be_0_gets_no_mean():
+    rows = cp.fit(simulated(replace(LIKE_BERT, alpha=0)), draws=100).parameters
+    ratios = rows.query("dataset == 'all' and parameter in ('gamma', 'alpha_ratio')")
+    assert len(ratios) == 6 and not ratios["identified"].any()
+    assert ratios[["mean", "ci_low", "ci_high"]].isna().all(axis=None)
+
+
+def test_the_logistic_variant_finds_its_own_truth_and_is_preferred(fitted):
+    truth = replace(LIKE_BERT, link="logistic", alpha=1.2)
+    fit = cp.fit(simulated(truth), variant="logistic", draws=100)
+    for name in ("alpha", "gamma", "epsilon"):
+        row = pooled(fit).loc[name]
+        assert abs(row["mean"] - getattr(truth, name)) < 4 * row["sd"]
+    assert "prefer the logistic form" in " ".join(str(fit).split())
+    assert "prefer the linear form" in " ".join(str(fitted).split())
+
+
+def test_the_logistic_variant_is_refused_without_log_odds(table):
+    with pytest.raises(cp.InputError, match="needs log-odds"):
+        cp.fit(cp.Samples(table, "sd"), variant="logistic")
+
+
+@pytest.mark.parametrize("make", [lambda: cp.Priors(alpha=0.1), lambda: cp.Prior("0", 1, 1)])
+def test_a_prior_of_the_wrong_type_is_refused(make):
+    with pytest.raises(cp.InputError, match="must be a"):
+        make()
+
+
+def test_ctrl_c_while_sampling_exits_130_and_keeps_the_old_fit(
+    table, fitted, folder, tmp_path, monkeypatch
+):
+    def start_and_interrupt(*arguments, sample=nutpie.sample, **options):
+        Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+        return sample(*arguments, **options)
+
+    def contents():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    before = contents()
+    table.to_parquet(source := tmp_path / "samples.parquet")
+    monkeypatch.setattr(nutpie, "sample", start_and_interrupt)
+    flags = ["--out", str(folder), "--posterior-draws", "20000"]
+    monkeypatch.setattr(sys, "argv", ["causalprobe", "fit", str(source), *flags])
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    with pytest.raises(SystemExit) as stop:
+        main()
+    signal.signal(signal.SIGINT, usual)
+    assert stop.value.code == 130 and contents() == before

@@ -38,13 +38,20 @@ PHRASES: Phrases = {
 }
 
 
-def _margin(rows: pd.DataFrame) -> str:
-    """How far the best of one scheme's rows, which are in order, is ahead of the next."""
-    second = rows.iloc[1]
-    saved, most, least = second[["difference", "ci_low", "ci_high"]] / (second["score"] or 1)
-    interval = f" (95% interval {least:.1%} to {most:.1%})" if pd.notna(least) else ""
-    words = f"{saved:.1%} below {second['variant']}'s{interval} on held-out {second['held_out']}s"
-    return words.replace("interval -", "interval −")
+def _link(variant: str) -> str:
+    return "logistic" if variant == "logistic" else "linear"
+
+
+def _rival(rows: pd.DataFrame) -> pd.Series:
+    """Of one scheme's rows, which are in order: the best with the other link, or else the second."""
+    others = rows[rows["variant"].map(_link) != _link(rows["variant"].iloc[0])]
+    return others.iloc[0] if len(others) else rows.iloc[1]
+
+
+def _margin(rival: pd.Series) -> str:
+    saved, most, least = rival[["difference", "ci_low", "ci_high"]] / (rival["score"] or 1)
+    interval = f" [{least:.0%}, {most:.0%}]".replace("-", "−") if pd.notna(least) else ""
+    return f"{saved:.0%}{interval} below {rival['variant']}'s on held-out {rival['held_out']}s"
 
 
 def _sizes(sensitivity: pd.DataFrame, variant: str) -> str:
@@ -59,18 +66,23 @@ def _sizes(sensitivity: pd.DataFrame, variant: str) -> str:
 
 
 def preference(models: pd.DataFrame, sensitivity: pd.DataFrame) -> str:
-    """A variant is preferred if it is clearly ahead of every other, however items are held out."""
+    """A variant is preferred if it is clearly ahead of its rival, however items are held out."""
     schemes = [rows for _, rows in models.groupby("held_out", sort=False)]
-    best = list(dict.fromkeys(rows["variant"].iloc[0] for rows in schemes))
-    if len(best) > 1:
+    best, rivals = schemes[0]["variant"].iloc[0], [_rival(rows) for rows in schemes]
+    kind = _link if "logistic" in set(models["variant"]) else str
+    sizes = f"Under the paper's literal A6, {_sizes(sensitivity, 'literal')}."
+    if len({kind(rows["variant"].iloc[0]) for rows in schemes}) > 1:
         leaders = (f"{x['variant'].iloc[0]} on held-out {x['held_out'].iloc[0]}s" for x in schemes)
-        verdict = f"The data prefer no variant: the best is {listed(leaders)}."
-    else:
-        margins = listed(map(_margin, schemes))
-        clear = all((rows["ci_high"].iloc[1:] < 0).all() for rows in schemes)
-        opening = "prefer the" if clear else "do not clearly prefer one variant, but lean to the"
-        verdict = f"The data {opening} {best[0]} variant: its squared error is {margins}."
-    others = (
-        f"; under the {name} one, {_sizes(sensitivity, name)}" for name in best if name != "literal"
-    )
-    return f"{verdict} Under the paper's literal A6, {_sizes(sensitivity, 'literal')}{''.join(others)}."
+        return f"The data prefer no variant: the best is {listed(leaders)}. {sizes}"
+    clear = all(rival["ci_high"] < 0 for rival in rivals)
+    sentences = [
+        f"The data {'prefer' if clear else 'lean, though not clearly, to'} the {kind(best)} form "
+        f"of A6: its squared error is {listed(map(_margin, rivals))}."
+    ]
+    far = models.groupby("variant")["far_score"].mean().dropna()
+    if len(far) and kind(far.idxmax()) != kind(best):
+        sentences.append(f"For far random moves, the {kind(far.idxmax())} form predicts better.")
+    sentences.append(sizes)
+    if best != "literal":
+        sentences.append(f"Under the {best} variant, {_sizes(sensitivity, best)}.")
+    return " ".join(sentences)

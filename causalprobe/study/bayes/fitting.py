@@ -19,7 +19,7 @@ from causalprobe.study.bayes.damage import curve_table
 from causalprobe.study.bayes.equation import VARIANTS, variants_for
 from causalprobe.study.bayes.held_out import compare_variants
 from causalprobe.study.bayes.observations import Observations, observe
-from causalprobe.study.bayes.parameters import named_draws, parameter_table
+from causalprobe.study.bayes.parameters import named_draws, parameter_table, with_diagnostics
 from causalprobe.study.bayes.predictive import COLUMNS as PREDICTIVE, predictive_table
 from causalprobe.study.bayes.priors import Priors
 from causalprobe.study.bayes.reasons import Fitted
@@ -94,7 +94,7 @@ def fit_variant(
     raw, stats = sample_posterior(observed, priors, draws=draws, seed=seed)
     posterior, sigma = named_draws(observed, raw["link"].to_numpy()), raw["sigma"].to_numpy()
     posterior["variance_share"] = variation.shares(observed, sigma)
-    table = parameter_table(evidence, observed, posterior, prior)
+    table = with_diagnostics(parameter_table(evidence, observed, posterior, prior), posterior)
     table = variation.with_new_templates(table, observed, posterior, sigma, seed)
     kept = {name: (("chain", "draw"), stats[name].to_numpy()) for name in ("diverging", "energy")}
     sample_stats = xr.Dataset(kept, {name: posterior[name] for name in ("chain", "draw")})

@@ -3,6 +3,9 @@
 Each predicts an item's arms from the item's own floor, and is scored in probability. Without that
 anchor, the scale of the score would choose the winner. Parameters are the plain estimates from the
 other folds, which the posteriors sit on, so that no fold needs the sampler.
+
+The score is of the arms that move no farther than the targeted ones, where α and γ are measured.
+Random moves beyond them get a score of their own: their noise is many times the pull, and would bury it.
 """
 
 from collections.abc import Iterator
@@ -27,7 +30,7 @@ from causalprobe.study.verdicts import Missing
 
 FOLDS = 5
 MAX_ITEMS = 1000  # whose predictions are kept
-MODELS = ("variant", "held_out", "score", "difference", "ci_low", "ci_high", "items")
+MODELS = ("variant", "held_out", "score", "difference", "ci_low", "ci_high", "items", "far_score")
 PREDICTIONS = ("dataset", "item", "statistic", "variant", "floor", "observed", "predicted")
 FLOOR = Arm(SWAP_SUBSPACE, 0.0, control=False, swapped=True)
 
@@ -128,11 +131,25 @@ def _observed(e: Evidence, arm: Arm) -> np.ndarray:
     return e.M(arm.intervention, [arm.radius], control=arm.control, swapped=arm.swapped)
 
 
-def _scores(e: Evidence, predictors: dict[str, Predictor]) -> dict[str, np.ndarray]:
+def _near_and_far(e: Evidence) -> tuple[list[Arm], list[Arm]]:
+    covered = {IDENTITY, SWAP_SUBSPACE, BASELINE, *e.targeted}
+    arms = [arm for arm in e.means.arms if arm.intervention in covered and arm != FLOOR]
+    deltas = measures.baseline_radii(e)
+    if not deltas:
+        return arms, []
+    delta = e.means.values[e.means.delta][:, e.rows]
+    targeted = [e.average(delta[e.means.arms[a]]) for a in arms if a.intervention in e.targeted]
+    reach = np.nanmax([0, *targeted])
+    far = [a for a in arms if a.intervention == BASELINE and deltas.get(a.radius, 0) > reach]
+    return [arm for arm in arms if arm not in far], far
+
+
+def _scores(
+    e: Evidence, predictors: dict[str, Predictor], arms: list[Arm]
+) -> dict[str, np.ndarray]:
     """Each item's mean squared error, negated, over the arms that every variant predicts."""
     sums, counts = np.zeros((len(predictors), len(e.items))), np.zeros(len(e.items))
-    covered = {IDENTITY, SWAP_SUBSPACE, BASELINE, *e.targeted}
-    for arm in (arm for arm in e.means.arms if arm.intervention in covered and arm != FLOOR):
+    for arm in arms:
         try:
             errors = np.array([predict(arm) for predict in predictors.values()]) - _observed(e, arm)
         except Missing:
@@ -143,14 +160,15 @@ def _scores(e: Evidence, predictors: dict[str, Predictor]) -> dict[str, np.ndarr
     return dict(zip(predictors, _divide(sums, counts), strict=True))
 
 
-def _ranking(e: Evidence, scores: dict[str, np.ndarray], scheme: str) -> Iterator[tuple]:
+def _ranking(e: Evidence, predictors: dict[str, Predictor], scheme: str) -> Iterator[tuple]:
+    scores, far = (_scores(e, predictors, arms) for arms in _near_and_far(e))
     means = {name: e.average(score) for name, score in scores.items()}
     ranked = sorted(means, key=means.__getitem__, reverse=True)
     for name in ranked:
         behind = e.mean(scores[name] - scores[ranked[0]], of_outcome=False)
         if behind.n:
             interval = (0.0, 0.0) if name == ranked[0] else behind.interval()
-            yield name, scheme, means[name], behind.value, *interval, behind.n
+            yield name, scheme, means[name], behind.value, *interval, behind.n, e.average(far[name])
 
 
 def _predictions(
@@ -189,7 +207,7 @@ def compare_variants(
             }
         except Missing:
             break
-        rows += _ranking(e, _scores(e, predictors), scheme)
+        rows += _ranking(e, predictors, scheme)
         if predictions.empty:
             predictions = _predictions(e, predictors, rng)
     return pd.DataFrame(rows, columns=MODELS), predictions

@@ -84,7 +84,7 @@ def build(rows: Rows, shapes: Mapping[str, tuple[int, ...]]) -> pm.Model:
     sizes = {dim: n for name in shapes for dim, n in zip(DIMS[name], shapes[name], strict=True)}
     with pm.Model(coords={dim: range(size) for dim, size in sizes.items()}) as model:
         data = {
-            name: pt.specify_shape(pm.Data(name, np.ones(shape), dims=DIMS[name]), shape)
+            name: pm.Data(name, np.ones(shape), dims=DIMS[name], shape=shape)
             for name, shape in shapes.items()
         }
         link = _by_dataset(data, sizes["dataset"])

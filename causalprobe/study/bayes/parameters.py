@@ -82,9 +82,10 @@ def named_draws(observed: Observations, link: np.ndarray) -> xr.Dataset:
 
 def draws_of(named: xr.Dataset, dataset: str, key: Key) -> np.ndarray:
     """(chain, draw)."""
-    array = named[key.parameter]
+    array = named.variables[key.parameter]
     where = {"dataset": dataset, "intervention": key.intervention, "radius": key.radius}
-    return array.sel({dim: where[str(dim)] for dim in array.dims[2:]}).to_numpy()
+    at = [named.indexes[dim].get_loc(where[str(dim)]) for dim in array.dims[2:]]
+    return array.to_numpy()[:, :, *at]
 
 
 def _entries(observed: Observations) -> Iterator[tuple[Key, list[Key]]]:
@@ -139,7 +140,6 @@ def parameter_table(
 ) -> pd.DataFrame:
     """Posterior means with 95% equal-tailed intervals, beside the plain estimates."""
     rows: list[dict[str, Any]] = []
-    chains = []
     for e in evidence.values():
         reasons: dict[Key, Reason | None] = {}
         for key, parts in _entries(observed):
@@ -149,7 +149,6 @@ def parameter_table(
             reason = _obstacle(e, observed, key, parts, plain)
             if posterior is not None:
                 draws, before = (draws_of(x, e.dataset, key) for x in (posterior, prior))
-                chains.append(draws)
                 row |= _summary(key, draws, before, plain)
                 if np.ptp(draws) <= 1e-12:
                     reason = Reason(Fitted.FIXED)
@@ -162,6 +161,11 @@ def parameter_table(
             rows.append(row | {"reason": (reason,) if reason else ()})
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"radius": float})
     table["delta"] = table["radius"].map(observed.deltas)
-    if chains:
-        table["r_hat"], table["ess_bulk"] = diagnostics(np.stack(chains, axis=2))
     return table
+
+
+def with_diagnostics(table: pd.DataFrame, posterior: xr.Dataset) -> pd.DataFrame:
+    rows = table[["dataset", *Key._fields]].to_numpy()
+    chains = [draws_of(posterior, dataset, Key(*key)) for dataset, *key in rows]
+    r_hat, ess = diagnostics(np.stack(chains, axis=2))
+    return table.assign(r_hat=r_hat, ess_bulk=ess)

@@ -24,7 +24,7 @@ VAGUE = 1e3
 @lru_cache(maxsize=8)
 def _compiled(rows: Rows, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> tuple[Any, set[str]]:
     """The model, and the names of the data that it uses; it refuses to be given any other."""
-    note("Compiling the A6 model (up to a minute the first time).")
+    note("Compiling the A6 model (a minute or two the first time).")
     with compiling():
         model = build(rows, dict(shapes))
         return nutpie.compile_pymc_model(model), {x.name for x in ancestors(model.potentials)}
@@ -79,7 +79,7 @@ def sample_prior(observed: Observations, priors: Priors, *, draws: int, seed: in
 
 
 def sample_posterior(
-    observed: Observations, priors: Priors, *, draws: int, seed: int
+    observed: Observations, priors: Priors, *, draws: int, seed: int, chains: int = CHAINS
 ) -> tuple[xr.Dataset, xr.Dataset]:
     """The model's variables, and the sampler's statistics."""
     data = observed.statistics | observed.design | _prior_data(observed.rows, priors)
@@ -92,7 +92,7 @@ def sample_posterior(
         compiled.with_data(**{name: x for name, x in data.items() if name in used}),
         draws=draws,
         tune=min(MAX_TUNE, max(draws, 300)),
-        chains=CHAINS,
+        chains=chains,
         seed=seed,
         target_accept=TARGET_ACCEPT,
         progress_bar=False,
