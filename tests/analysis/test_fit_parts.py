@@ -1,6 +1,5 @@
 """The parts of the fit that need no sampler."""
 
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -62,6 +61,5 @@ def test_no_held_out_lemma_is_trained_on():
 
 @pytest.mark.parametrize("truth", [LINEAR, LOGISTIC], ids=lambda truth: truth.link)
 def test_the_comparison_picks_the_link_that_made_the_data(truth):
-    found = link_trial(replace(truth, alpha=4 * truth.alpha), cp.Layout(radii=1), 0)
-    for scheme in ("template", "lemma"):
-        assert found[scheme, "clearly picked"] and not found[scheme, "clearly wrong"]
+    found = pd.DataFrame(link_trial(truth, cp.Layout(radii=1), seed) for seed in range(3))
+    assert found["template", "picked"].all() and found["lemma", "picked"].all()
