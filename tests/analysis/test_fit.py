@@ -111,7 +111,7 @@ def test_posterior_intervals_cover_the_truth():
 
 
 def test_the_posterior_is_as_wide_as_the_clustered_interval(fitted):
-    """An independent route to the same uncertainty; items taken as independent give about 0.7."""
+    """The jackknife is an independent route to the same uncertainty."""
     rows = pooled(fitted).loc[["alpha", "epsilon", "ceiling", "gamma"]]
     widths = (rows["ci_high"] - rows["ci_low"]) / (rows["plain_high"] - rows["plain_low"])
     assert widths.between(0.75, 1.25).all()
