@@ -13,6 +13,7 @@ from helpers import simulated
 
 import causalprobe as cp
 from causalprobe.cli import main
+from causalprobe.study.bayes import fitting
 from causalprobe.study.bayes.compat import arviz
 from causalprobe.study.simulation import Simulator
 
@@ -30,6 +31,12 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def fitted(table, folder):
     return cp.fit(table, folder, draws=1000)
+
+
+@pytest.fixture
+def relaxed_alone(monkeypatch):
+    """Spares the sampler the variants that a test does not read."""
+    monkeypatch.setattr(fitting, "variants_for", lambda means: [fitting.VARIANTS["relaxed"]])
 
 
 def pooled(fit):
@@ -99,6 +106,7 @@ def test_the_papers_arms_alone_are_fitted_and_marked(table):
     assert any("no decoded numbers" in note for note in fit.notes)
 
 
+@pytest.mark.usefixtures("relaxed_alone")
 def test_a_0_1_metric_is_warned_about(table):
     assert any("0/1" in note for note in cp.fit(cp.Samples(table, "sd"), draws=50).notes)
 
@@ -117,6 +125,7 @@ def test_the_posterior_is_as_wide_as_the_clustered_interval(fitted):
     assert widths.between(0.75, 1.25).all()
 
 
+@pytest.mark.usefixtures("relaxed_alone")
 def test_the_pooled_ratio_weights_datasets_by_their_controls_gaps():
     truth = replace(LIKE_BERT, alpha_ratio={"match-subject": 2.0}, ratio_spread=0.9, arm_sd=0.01)
     rows = cp.fit(simulated(truth), draws=200).parameters
@@ -127,6 +136,7 @@ def test_the_pooled_ratio_weights_datasets_by_their_controls_gaps():
 
 
 @pytest.mark.parametrize("template_sd", [0.0, 0.6])
+@pytest.mark.usefixtures("relaxed_alone")
 def test_templates_get_the_variance_that_is_theirs(template_sd):
     table = simulated(replace(LIKE_BERT, template_sd=template_sd), distractors=1, templates=60)
     fit = cp.fit(table, draws=100)
@@ -149,14 +159,17 @@ def test_the_curve_passes_through_the_radii_and_rises_between_them(fitted):
     )
 
 
+@pytest.mark.usefixtures("relaxed_alone")
 def test_delta_is_not_to_be_quoted_where_the_error_falls_again(table):
     falls = (table["dataset"] == "dataset-3") & (table["radius"] == 2304)
     fit = cp.fit(table.assign(prob=table["prob"].mask(falls, table["prob"] / 3)), draws=100)
     rows = fit.parameters.query("parameter == 'Delta' and radius == 144").set_index("dataset")
     assert list(rows.index[~rows["identified"]]) == ["dataset-3"]
-    assert "do not quote" in rows.loc["dataset-3", "reason"] and "dataset-3" in fit.notes[0]
+    assert "do not quote" in rows.loc["dataset-3", "reason"]
+    assert any("falls again as δ grows in dataset-3" in note for note in fit.notes)
 
 
+@pytest.mark.usefixtures("relaxed_alone")
 def test_a_ratio_whose_denominator_may_be_0_gets_no_mean():
     rows = cp.fit(simulated(replace(LIKE_BERT, alpha=0)), draws=100).parameters
     ratios = rows.query("dataset == 'all' and parameter in ('gamma', 'alpha_ratio')")
@@ -164,14 +177,13 @@ def test_a_ratio_whose_denominator_may_be_0_gets_no_mean():
     assert ratios[["mean", "ci_low", "ci_high"]].isna().all(axis=None)
 
 
-def test_the_logistic_variant_finds_its_own_truth_and_is_preferred(fitted):
+@pytest.mark.usefixtures("relaxed_alone")
+def test_the_logistic_variant_finds_its_own_truth():
     truth = replace(LIKE_BERT, link="logistic", alpha=1.2)
     fit = cp.fit(simulated(truth), variant="logistic", draws=100)
     for name in ("alpha", "gamma", "epsilon"):
         row = pooled(fit).loc[name]
         assert abs(row["mean"] - getattr(truth, name)) < 4 * row["sd"]
-    assert "prefer the logistic form" in " ".join(str(fit).split())
-    assert "prefer the linear form" in " ".join(str(fitted).split())
 
 
 def test_the_logistic_variant_is_refused_without_log_odds(table):

@@ -1,6 +1,5 @@
 """The parts of the fit that need no sampler."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +10,7 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 import causalprobe as cp
+from causalprobe.reporting.wording.fit import preference
 from causalprobe.study.bayes.held_out import Folds
 from causalprobe.study.bayes.strata import covariances_of_means, strata
 
@@ -63,3 +63,26 @@ def test_no_held_out_lemma_is_trained_on():
 def test_the_comparison_picks_the_link_that_made_the_data(truth):
     found = pd.DataFrame(link_trial(truth, cp.Layout(radii=1), seed) for seed in range(3))
     assert found["template", "picked"].all() and found["lemma", "picked"].all()
+
+
+@pytest.mark.parametrize(
+    ("high", "opening"),
+    [(-0.1, "The data prefer the"), (0.1, "The data lean, though not clearly, to the")],
+)
+def test_the_sentence_claims_no_more_than_the_interval(high, opening):
+    models = pd.DataFrame(
+        {
+            "variant": ["logistic", "literal"],
+            "held_out": "template",
+            "score": [-0.6, -1],
+            "difference": [0, -0.4],
+            "ci_low": [0, -0.7],
+            "ci_high": [0, high],
+            "far_score": [-9, -8],
+        }
+    )
+    row = {"priors": "as set", "mean": 0.2, "ci_low": 0.1, "ci_high": 0.3, "converged": True}
+    sizes = pd.DataFrame({"variant": models["variant"].repeat(2), "identified": True} | row)
+    said = preference(models, sizes)
+    assert said.startswith(f"{opening} logistic form of A6: its squared error is 40%")
+    assert "For far random moves, the linear form predicts better." in said
