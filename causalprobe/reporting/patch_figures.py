@@ -63,7 +63,7 @@ def shares(effects: pd.DataFrame) -> Figure:
             named(ax.plot(x, own["share"], linestyle="", markersize=5, **look)[0], name)
             (chance,) = ax.plot(x, own["random_share"], "_", color="black", markersize=8)
             named(chance, "random subspaces of that rank")
-        ax.set(title=wrap(region, 60), ylabel="share of the whole vector's effect")
+        ax.set(title=wrap(region, 60), ylabel="share of the whole\nvector's effect")
     ax.set_xticks(range(len(layers)), map(str, layers))
     ax.set(xlabel="layer", xlim=(-0.6, len(layers) - 0.4))
     legend(figure, axes)

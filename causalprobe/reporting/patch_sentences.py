@@ -119,6 +119,16 @@ def _carries(rows: pd.DataFrame) -> list[str]:
     return clauses
 
 
+def _firmest(rows: pd.DataFrame) -> str:
+    """With a count of the other sites, so that the best one does not stand for all."""
+    used, unused, _ = _by_verdict(rows)
+    clause, others = _carries(rows)[0], len(rows) - (len(used) or len(unused) or len(rows))
+    if not others:
+        return clause
+    rest = "but is not shown to be used" if len(used) else "and is not settled"
+    return f"{clause}, {rest} at {counted(others, 'other site')}"
+
+
 def _shared(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["subspace"] != WHOLE].dropna(subset="share")
 
@@ -127,7 +137,7 @@ def _which_subspace(rows: pd.DataFrame) -> str:
     """Only at sites that may be used, since a share of next to nothing would mislead."""
     of_whole = rows.groupby(SITE, dropna=False)["verdict"].transform("first")
     subspaces = _shared(rows[of_whole != Use.UNUSED]).groupby("subspace", sort=False)
-    clauses = [f"“{name}” {_carries(own)[0]}" for name, own in subspaces]
+    clauses = [f"“{name}” {_firmest(own)}" for name, own in subspaces]
     if not clauses:
         return "No subspace is shown to matter, since no whole vector has a clear, sizeable effect."
     return f"Of the whole vector's effect, the subspace {'; '.join(clauses[:NAMED])}."

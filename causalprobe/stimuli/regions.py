@@ -25,6 +25,11 @@ def _plain(text: str) -> str:
     return re.sub(r"\\([{}|])", r"\1", text)
 
 
+def _class(label: str) -> str:
+    """Two columns may spell one class differently, as 1 and 1.0, or Plural and plural."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", label.casefold())
+
+
 def _region(inside: str) -> tuple[str, list[str]]:
     name, colon, words = inside.partition(":")
     return column_name(name), [_plain(x.strip()) for x in _BAR.split(words)] if colon else []
@@ -67,7 +72,8 @@ class Pair:
     @property
     def labels(self) -> tuple[str, str]:
         """The classes of the base and the donor, for a subspace to learn."""
-        return self.columns.get("label", "base"), self.columns.get("donor_label", "donor")
+        own, donors = self.columns.get("label", "base"), self.columns.get("donor_label", "donor")
+        return _class(own), _class(donors)
 
     def write(self, *, donor: bool, donor_answer: bool) -> Sentence:
         text, spans = "", {}

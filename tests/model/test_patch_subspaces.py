@@ -70,6 +70,12 @@ def test_both_directions_need_labels(model, tmp_path):
         effects(pd.DataFrame({"text": texts}), tmp_path, model, subspace="means")
 
 
+def test_two_spellings_of_a_label_are_one_class(model, tmp_path):
+    table = planted.items()
+    table["label"] = table["label"].map("{:.1f}".format)
+    assert by_subspace(table, tmp_path, model, subspace="means").loc["means", "rank"] == 1
+
+
 def test_no_fold_learns_from_a_word_or_template_that_it_scores():
     keys = [
         {("word", a), ("word", b), ("template", t)}

@@ -28,7 +28,7 @@ from causalprobe.settings import (
 from causalprobe.stimuli.regions import Pair, read_pairs
 from causalprobe.stimuli.tasks import task_pairs
 from causalprobe.subspaces.files import Given, read_subspace
-from causalprobe.subspaces.probes.cautions import caution
+from causalprobe.subspaces.probes.cautions import caution, placebo_caution
 from causalprobe.subspaces.probes.probe import Probe, load_probe
 
 Table: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -110,9 +110,9 @@ def listed_spaces(spaces: Space | Sequence[Space] | None) -> list[Space]:
 
 
 def _of_probe(probe: Probe, name: str) -> Given:
-    return Given(
-        name, probe.B, probe.write, probe.layer, "residual", probe.fingerprint, caution(probe)
-    )
+    # Named as the results name it, so that the placebos of several layers share one warning.
+    warning = placebo_caution(f"“{name}”") if probe.placebo else caution(probe)
+    return Given(name, probe.B, probe.write, probe.layer, "residual", probe.fingerprint, warning)
 
 
 def _given(space: Space, place: int) -> Given:

@@ -209,7 +209,9 @@ class PatchPlan:
         return {
             "patch": self._settings() | record | {"cells": cells if self.neurons else None},
             "model": model_record(self.model, device),
-            "warnings": list(filter(None, [*self.given.warnings, self.model.caution])),
+            "warnings": list(
+                dict.fromkeys(filter(None, [*self.given.warnings, self.model.caution]))
+            ),
             "items": len(self.items),
             "dropped": len(self.dropped),
         }

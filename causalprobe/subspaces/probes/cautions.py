@@ -7,15 +7,19 @@ from causalprobe.subspaces.probes.scores import MAIN_SCORE, SCORE_NAMES
 ENGLISH_CHAIN = {"uuas": 0.43, "root_accuracy": 0.26}
 
 
+def placebo_caution(name: str) -> str:
+    return (
+        f"The probe {name} is a placebo: it learned meaningless trees, so what is found with it "
+        "says nothing about syntax."
+    )
+
+
 def caution(probe: Probe) -> str | None:
     """A sentence if the probe is a placebo, loses to the left-to-right chain, or came with one."""
     if "caution" in probe.training:
         return str(probe.training["caution"])
     if probe.placebo:
-        return (
-            f"The probe {probe.label} is a placebo: it learned meaningless trees, so what is found "
-            "with it says nothing about syntax."
-        )
+        return placebo_caution(probe.label)
     main = MAIN_SCORE.get(probe.kind)
     if main not in probe.scores:
         return None
