@@ -13,7 +13,6 @@ from inputs import REPORTS, RUNS
 from role_probes import LAYERS, probes
 
 import causalprobe as cp
-from causalprobe.files.destination import LEDGER
 from causalprobe.files.results import write_csv
 from causalprobe.stimuli.lexicon import read_lexicon
 
@@ -53,25 +52,12 @@ MAPS = {
     "role-bert": lambda: study(task="role"),
     "role-gpt2": lambda: study("gpt2", task="role"),
     "role-subspaces-bert": lambda: study(
-        task="role", layers=LAYERS["bert"], regions="noun,all", subspace=["means", *probes()]
-    ),
-    "role-subspaces-gpt2": lambda: study(
-        "gpt2",
-        task="role",
-        layers=LAYERS["gpt2"],
-        regions="noun",
-        subspace=["means", *probes("gpt2")],
+        task="role", layers=LAYERS, regions="noun,all", subspace=["means", *probes()]
     ),
 }
 TABLES = {
     "role-shipped-probes": lambda: study(
-        task="role", layers=[7], regions="noun,all", subspace="structural", seed=1
-    ),
-    "subject-subspaces": lambda: study(
-        task="subject-number",
-        layers=[4, 7],
-        regions="subject",
-        subspace=["means", "leace", *probes(layers=[4, 7])],
+        task="role", layers=[7], regions="noun", subspace="structural", seed=1
     ),
     "subject-erased": lambda: study(
         task="subject-number",
@@ -85,7 +71,7 @@ TABLES = {
             table=one_frame([name]),
             layers=[4, 7],
             regions=region,
-            subspace=["means", "leace", *probes("bert", ["structural"], [4, 7])],
+            subspace=["means", "leace", *probes(["structural"], [4, 7])],
         )
         for name, region in (("subject", "subject"), ("distractor", "noun"))
     },
@@ -93,7 +79,7 @@ TABLES = {
         table=one_frame(["mismatched", "matched"]),
         layers=[4, 6, 7],
         regions="noun,all",
-        subspace=probes("bert", ["structural"], [4, 6, 7]),
+        subspace=probes(["structural"], [4, 6, 7]),
     ),
 }
 
@@ -109,7 +95,8 @@ def render():
     for record in sorted(PUBLISHED.glob("*/effects.json")):
         if record.parent.name in MAPS:
             print(cp.report(record.parent, overwrite=True))
-            (record.parent / LEDGER).unlink()
+            for hidden in record.parent.glob(".*"):  # the ledger and its lock
+                hidden.unlink()
 
 
 def publish(name):

@@ -1,10 +1,6 @@
-"""Structural and placebo probes for patch_studies.py, from one pass over every fourth sentence of EWT.
-
-uv run python analyses/role_probes.py [bert] [gpt2]
-"""
+"""Structural and placebo probes for patch_studies.py, from one pass over every fourth sentence of EWT."""
 
 import gzip
-import sys
 
 import pandas as pd
 from inputs import REPORTS, RUNS, VECTORS, ewt
@@ -13,30 +9,17 @@ import causalprobe as cp
 from causalprobe.files.results import write_csv
 from causalprobe.subspaces.probes.training import train_probes
 
-MODELS = {"bert": "bert-base-cased", "gpt2": "gpt2"}
-LAYERS = {"bert": (4, 6, 7, 9), "gpt2": (4, 6, 8)}
+LAYERS = (4, 6, 7, 9)
 KINDS = ("structural", "placebo")
 FOLDER = RUNS / "role-probes"
 
 
-def _file(key, kind, layer):
-    return FOLDER / f"{key}-{kind}-{layer}.safetensors"
+def _file(kind, layer):
+    return FOLDER / f"bert-{kind}-{layer}.safetensors"
 
 
-def probes(key="bert", kinds=KINDS, layers=None):
-    return [cp.load_probe(_file(key, kind, n)) for kind in kinds for n in layers or LAYERS[key]]
-
-
-def train(key, treebank):
-    model = cp.load_model(MODELS[key])
-    for kind in KINDS:
-        if missing := {n: [0] for n in LAYERS[key] if not _file(key, kind, n).exists()}:
-            options = {"model": model, "vectors": VECTORS, "control": kind == "placebo"}
-            for probe in train_probes(treebank, seeds=missing, **options):
-                print(probe, flush=True)
-                probe.save(_file(key, kind, probe.layer))
-    scores = [{"layer": p.layer, "placebo": p.placebo, **p.scores} for p in probes(key)]
-    write_csv(REPORTS / "patch" / f"role-probes-{key}.csv", pd.DataFrame(scores))
+def probes(kinds=KINDS, layers=LAYERS):
+    return [cp.load_probe(_file(kind, layer)) for kind in kinds for layer in layers]
 
 
 if __name__ == "__main__":
@@ -44,5 +27,11 @@ if __name__ == "__main__":
     sentences = gzip.decompress(ewt("train").read_bytes()).decode().strip().split("\n\n")
     quarter = FOLDER / "ewt-quarter.conllu"
     quarter.write_text("\n\n".join(sentences[::4]) + "\n\n", encoding="utf-8")
-    for key in sys.argv[1:] or MODELS:
-        train(key, quarter)
+    for kind in KINDS:
+        if missing := {layer: [0] for layer in LAYERS if not _file(kind, layer).exists()}:
+            options = {"vectors": VECTORS, "control": kind == "placebo"}
+            for probe in train_probes(quarter, seeds=missing, **options):
+                print(probe, flush=True)
+                probe.save(_file(kind, probe.layer))
+    scores = [{"layer": p.layer, "placebo": p.placebo, **p.scores} for p in probes()]
+    write_csv(REPORTS / "patch" / "role-probes.csv", pd.DataFrame(scores))

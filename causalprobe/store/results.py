@@ -129,7 +129,7 @@ def _old_record(to: Destination) -> dict[str, Any]:
         return {"samples": None, "steps": {}}
 
 
-def _reports(to: Destination) -> Iterator[str]:
+def our_reports(to: Destination) -> Iterator[str]:
     parts = (*to.folder.glob("figures/*"), *to.folder.glob("tables/*"))
     return filter(to.is_ours, (*REPORTS, *(f"{path.parent.name}/{path.name}" for path in parts)))
 
@@ -155,7 +155,7 @@ def save_steps(
         files = {name: _files(name, entry["tables"]) for name, entry in old["steps"].items()}
         outdated = [file for name in files for file in files[name] if to.is_ours(file)]
         if old["samples"] != samples or any(old["steps"].get(n) != new[n] for n in new):
-            outdated += _reports(to)
+            outdated += our_reports(to)
         if old["samples"] != samples and kept:
             _set_aside(to, stage, outdated)
             kept = {}

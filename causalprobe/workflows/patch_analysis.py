@@ -20,7 +20,7 @@ from causalprobe.store.patches import (
     read_effects,
     read_patches,
 )
-from causalprobe.store.results import _reports as our_reports
+from causalprobe.store.results import our_reports
 
 PICTURES = ("map.png", "shares.png", "attention.png")
 
