@@ -148,7 +148,8 @@ def difference_table(means: ItemMeans, other: ItemMeans) -> pd.DataFrame:
         )
         reasons = [row["problem"] or Reason(Compared.DIFFERENCE, verdict=verdict)]
         if both_scales and verdict != on_logit:
-            reasons = [Reason(Compared.DEPENDS_ON_SCALE, prob=verdict, logit=on_logit)]
+            depends = Reason(Compared.DEPENDS_ON_SCALE, prob=verdict, logit=on_logit)
+            reasons = [*filter(None, [row["problem"]]), depends]
             verdict = Direction.INCONCLUSIVE
         elif not both_scales and verdict != Direction.INCONCLUSIVE:
             reasons.append(Reason(Compared.ONE_SCALE))
