@@ -52,10 +52,17 @@ MAPS = {
     "role-bert": lambda: study(task="role"),
     "role-gpt2": lambda: study("gpt2", task="role"),
     "role-subspaces-bert": lambda: study(
-        task="role", layers=LAYERS, regions="noun,all", subspace=["means", *probes()]
+        task="role", layers=LAYERS["bert"], regions="noun,all", subspace=["means", *probes("bert")]
     ),
 }
 TABLES = {
+    "role-subspaces-gpt2": lambda: study(
+        "gpt2",
+        task="role",
+        layers=LAYERS["gpt2"],
+        regions="noun",
+        subspace=["means", *probes("gpt2")],
+    ),
     "role-shipped-probes": lambda: study(
         task="role", layers=[7], regions="noun", subspace="structural", seed=1
     ),
@@ -71,7 +78,7 @@ TABLES = {
             table=one_frame([name]),
             layers=[4, 7],
             regions=region,
-            subspace=["means", "leace", *probes(["structural"], [4, 7])],
+            subspace=["means", "leace", *probes("bert", ["structural"], [4, 7])],
         )
         for name, region in (("subject", "subject"), ("distractor", "noun"))
     },
@@ -79,7 +86,7 @@ TABLES = {
         table=one_frame(["mismatched", "matched"]),
         layers=[4, 6, 7],
         regions="noun,all",
-        subspace=probes(["structural"], [4, 6, 7]),
+        subspace=probes("bert", ["structural"], [4, 6, 7]),
     ),
 }
 
