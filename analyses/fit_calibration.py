@@ -94,10 +94,8 @@ def link_trial(truth, layout, seed):
 
 def links(link):
     truth = LOGISTIC if link == "logistic" else LINEAR
-    for size, alpha in (("as BERT's", truth.alpha), ("four times that", 4 * truth.alpha)):
-        chosen = replace(truth, alpha=alpha)
-        trials = (link_trial(chosen, cp.Layout(), seed) for seed in range(SIMULATIONS))
-        yield summarise(trials, ("held_out", "outcome"), link=link, pull=size)
+    trials = (link_trial(truth, cp.Layout(), seed) for seed in range(SIMULATIONS))
+    yield summarise(trials, ("held_out", "outcome"), link=link)
 
 
 def convergence(study):
@@ -157,7 +155,7 @@ def cost(study):
 # Each table, the columns that name a part of it, and the studies that it can be made for.
 JOBS = {
     "coverage": (coverage, ["study"], list(STUDIES)),
-    "links": (links, ["link", "pull"], list(LINKS)),
+    "links": (links, ["link"], list(LINKS)),
     "convergence": (convergence, ["pymc", "study", "variant"], ["default", "16 radii"]),
     "fit-cost": (cost, ["pymc", "study"], ["default", "large"]),
 }
