@@ -119,6 +119,17 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:.{min(places, 7)}f}".replace("-", "−")
 
 
+def rounded(value: float, low: float, high: float) -> tuple[str, str, str]:
+    """An estimate and its ends, to two figures of the interval's width."""
+    width = high - low
+    places = min(max(1 - math.floor(math.log10(width)), 0), 6) if 0 < width < math.inf else 2
+
+    def shown(x: float) -> str:
+        return f"{x:z.{places}f}".replace("-", "−").replace("inf", "∞")
+
+    return shown(value), shown(low), shown(high)
+
+
 def intervals(
     table: pd.DataFrame, value: str, low: str = "ci_low", high: str = "ci_high"
 ) -> list[str]:

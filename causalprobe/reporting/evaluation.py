@@ -101,7 +101,12 @@ def _changes(tests: pd.DataFrame, models: Collection[str]) -> Iterator[str]:
     clear = family.largest_first(rows[rows["verdict"].isin([Direction.HIGHER, Direction.LOWER])])
     tested = counted(len(rows), "paired comparison")
     if clear.empty:
-        yield f"The error is not shown to change in {tested}, because {rows['reason'].mode()[0]}."
+        why = (
+            rows["reason"]
+            .where(rows["p_value"].isna(), "the data allow no change at all")
+            .mode()[0]
+        )
+        yield f"The error is not shown to change in {tested}, because {why}."
         return
     row = clear.iloc[0]
     what = (
@@ -129,14 +134,16 @@ def summary(errors: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
     rest = "".join(f"; {row.model} on {_rate(row)}" for row in others)
     yield f"{first.model} prefers the wrong sentence on {_rate(first)}{rest}."
     conditions = clean[(clean["condition"] != POOLED) & (clean["model"] == first.model)]
-    if len(conditions) > 1:
+    if conditions["error"].nunique() > 1:
         worst = max(conditions.itertuples(), key=lambda row: row.error)
-        yield f"Of {len(conditions):,} conditions, it errs most on “{worst.condition}”: {_rate(worst)}."
+        yield f"{first.model} errs most in the condition “{worst.condition}”: {_rate(worst)}."
     yield from _changes(tests, errors["model"].unique())
     if first.interval:
         yield f"The first interval {wording.interval_in_words(first.interval)}."
-    if unscored := int(pooled["unscored"].max()):
-        yield f"{counted(unscored, 'pair')} could not be scored, and the rest need not be typical."
+    everything = _short(errors, errors["model"].unique()).query("metric == 'sd'")
+    if (most := max(everything.itertuples(), key=lambda row: row.unscored)).unscored:
+        lost = counted(most.unscored, "pair")
+        yield f"{most.model} could not score {lost}, and the rest need not be typical."
 
 
 def document(

@@ -133,17 +133,24 @@ def table(
         yield Text("* Conventional tests, which ignore clusters and the family and decide nothing.")
 
 
-def _largest(tests: pd.DataFrame, by: Sequence[str], effect: str) -> str:
-    rows = largest_first(tests)
+def _largest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> str:
+    """The largest that is clear, if any is."""
+    clear = tests["verdict"].isin([Direction.HIGHER, Direction.LOWER])
+    rows = largest_first(tests.assign(clear=clear)).sort_values(
+        "clear", ascending=False, kind="stable"
+    )
     row = rows.iloc[0]
     where = ", ".join(
         f"{name} {labels[0]}" if name in by else labels[0]
         for name, labels in row_labels(rows, by).items()
         if labels[0]
     )
-    name = f"{'largest ' * (len(tests) > 1)}effect ({effect})"
+    which = "" if len(tests) == 1 else "largest clear " if clear.any() else "largest "
+    name = f"{which}effect ({effect})"
     size = f"{number(row['estimate'])} (95% interval {number(row['ci_low'])} to {number(row['ci_high'])})"
-    return f"The {name} is {size}{f', for {where}' if where and where != effect else ''}."
+    place = f", for {where}" if where and where != effect else ""
+    is_small = margin and row["clear"] and max(abs(row["band_low"]), abs(row["band_high"])) < margin
+    return f"The {name} is {size}{place}{', which is within the margin' if is_small else ''}."
 
 
 def _tally(tests: pd.DataFrame) -> str:
@@ -173,15 +180,10 @@ def scope(tests: pd.DataFrame) -> Iterator[str]:
         yield f"{which} generalise over {factors}; {held} held fixed."
 
 
-def findings(tests: pd.DataFrame, by: Sequence[str], effect: str) -> list[str]:
-    known = tests.dropna(subset=["estimate", "ci_low"])
-    if known.empty:
-        return [f"No test could be made, because {tests['reason'].mode()[0]}."]
-    return [_largest(known, by, effect), _tally(tests)]
-
-
-def summary(tests: pd.DataFrame, by: Sequence[str], effect: str) -> list[str]:
+def summary(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> list[str]:
     """At most five sentences."""
+    if (known := tests.dropna(subset=["estimate", "ci_low"])).empty:
+        return [f"No test could be made, because {tests['reason'].mode()[0]}."]
     untested = tests.loc[tests["p_value"].isna(), "reason"]
     some = 0 < len(untested) < len(tests)
     failed = (
@@ -191,7 +193,13 @@ def summary(tests: pd.DataFrame, by: Sequence[str], effect: str) -> list[str]:
     )
     doubt = "If the units share anything else that matters, the intervals are too narrow."
     covered = list(scope(tests))
-    return [*findings(tests, by, effect), *failed, *covered, *[doubt] * len(covered)]
+    return [
+        _largest(known, by, effect, margin),
+        _tally(tests),
+        *failed,
+        *covered,
+        *[doubt] * len(covered),
+    ]
 
 
 METHOD = (

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from causalprobe import arms
 from causalprobe.reporting import style
 from causalprobe.reporting.style import BLUE, GREY, ORANGE, VERMILION, legend, named, panels, wrap
+from causalprobe.reporting.tables import scales
 from causalprobe.reporting.wording.plain import MOVES
 
 MAX_DATASETS = 12  # beyond this, figures by dataset show only the pooled values
@@ -47,19 +48,20 @@ def label_rows(ax: Any, labels: Any, width: int = 36) -> None:
         ax.axhline(row - 0.5, color="#e3e7ec", linewidth=0.6, zorder=0)
 
 
-def ratios(comparisons: pd.DataFrame, margins: tuple[float, float]) -> Figure:
+def ratios(comparisons: pd.DataFrame, margins: tuple[float, float], metric: str = "prob") -> Figure:
     """`comparisons` are the primary rows of the gap rule. Narrow, so that a phone can show it."""
     names = [MOVES.get(arm, arm) for arm in comparisons["intervention"]]
     figure, axes = panels(5.4, 1.5 + rows_height(names, 0.4, 18))
     ax, y = axes[0, 0], np.arange(len(comparisons))
-    scales = [
-        ("ratio", "in probability", BLUE, "o"),
-        ("logit_ratio", "in log-odds", VERMILION, "s"),
+    looks = zip(scales(metric).items(), [(BLUE, "o"), (VERMILION, "s")], strict=False)
+    drawn = [
+        (*scale, *look)
+        for scale, look in looks
+        if comparisons.get(scale[0], pd.Series()).notna().any()
     ]
-    scales = [scale for scale in scales if comparisons.get(scale[0], pd.Series()).notna().any()]
-    for index, (name, label, color, marker) in enumerate(scales):
+    for index, (name, label, color, marker) in enumerate(drawn):
         at, columns = (
-            y + 0.26 * (index - (len(scales) - 1) / 2),
+            y + 0.26 * (index - (len(drawn) - 1) / 2),
             (name, f"{name}_low", f"{name}_high"),
         )
         dots_and_bars(ax, at, comparisons, columns, label, color=color, marker=marker)

@@ -55,7 +55,7 @@ def _figure(stored: Stored) -> Iterator[Block]:
             "alpha-ratios",
             "How hard the distracting noun pulls after each targeted move, against a random move of "
             "the same length. Right of 1, it pulls harder.",
-            partial(figures.ratios, rows, _margins(stored)),
+            partial(figures.ratios, rows, _margins(stored), stored.samples["metric"]),
         )
 
 
@@ -134,7 +134,7 @@ def _ratios(stored: Stored) -> Iterator[Block]:
     gaps = stored.of_headline("comparisons").query("rule == 'gap'")
     if (primary := primary_gaps(stored))["ratio"].isna().all():
         return
-    yield tables.alpha_ratios(primary)
+    yield tables.alpha_ratios(primary, stored)
     single = gaps.dropna(subset=["radius", "ratio"])
     if len(single := single[single["intervention"].duplicated(keep=False)]):
         yield Picture(

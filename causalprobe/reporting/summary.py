@@ -1,11 +1,13 @@
 """What the study found, in at most five plain sentences, from whatever has been computed."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
-from causalprobe.reporting.blocks import number
+from causalprobe.arms import MATCH_SUBJECT
+from causalprobe.reporting.blocks import rounded
 from causalprobe.reporting.wording import plain
 from causalprobe.reporting.wording.phrases import counted, listed, short_name
 from causalprobe.store.results import Stored
@@ -13,17 +15,17 @@ from causalprobe.study.contrasts import SHARE_MARGIN
 from causalprobe.study.rules import GAP
 from causalprobe.study.verdicts import DIRECTIONS, Answer, Change, Support
 
-MAX_DOUBTS = 3
+MAX_DOUBTS = 4
+OUTDATED = (
+    "These results are from an earlier release, which counted neither sentence frames nor probes and "
+    "looked at one scale, so they may be wrong: “causalprobe analyze” redoes them."
+)
 MAX_EXAMPLE = 120  # characters
 
 
 def _answer(stored: Stored, part: str) -> tuple[Answer, str]:
     row = stored.tables["answers"].set_index("part").loc[part]
     return Answer(row["answer"]), row.get("why_undecided", "the evidence does not decide it")
-
-
-def _interval(low: float, high: float, form: str) -> str:
-    return f"95% interval {low:{form}} to {high:{form}}".replace("-", "−").replace("inf", "∞")
 
 
 def primary_gaps(stored: Stored) -> pd.DataFrame:
@@ -37,7 +39,7 @@ def leading_arm(stored: Stored) -> pd.Series | None:
         return None
     directed = rows[rows["verdict"].isin(DIRECTIONS)]
     rows = directed if len(directed) else rows
-    return rows.loc[(rows["ratio"] - 1).abs().idxmax()]
+    return rows.loc[rows["ratio"].clip(lower=1e-9).map(math.log).abs().idxmax()]
 
 
 def _tally(verdicts: pd.Series) -> str:
@@ -63,13 +65,15 @@ def _what_was_found(stored: Stored) -> str:
 
 
 def _against_random_subspace(stored: Stored) -> str:
+    """Only the move onto the subject is also made in a random subspace."""
     answer, why = _answer(stored, "q1-special")
-    if _answer(stored, "q1-changes")[0] != Answer.YES:
+    verdict = primary_gaps(stored).set_index("intervention")["verdict"].get(MATCH_SUBJECT)
+    if _answer(stored, "q1-changes")[0] != Answer.YES or verdict not in DIRECTIONS:
         return ""
     return {
-        Answer.YES: ", and does so more than within a random subspace",
-        Answer.NO: ", but no more than within a random subspace",
-        Answer.UNDECIDED: f", though a random subspace may do as much ({why})",
+        Answer.YES: ", and a move onto the subject does less in a random subspace",
+        Answer.NO: ", but a move onto the subject does about as much in a random subspace",
+        Answer.UNDECIDED: f", though a move onto the subject may do as much in a random subspace ({why})",
     }[answer]
 
 
@@ -81,16 +85,20 @@ def _how_large(stored: Stored) -> Iterator[str]:
             tally = _tally(rows["verdict"])
             yield f"The paper's own rules give no size, but by them {tally} the pull, of the targeted moves."
         return
-    rows = primary_gaps(stored)
-    tally = ""
-    if len(rows) > 1:
-        directed = rows["verdict"].isin(DIRECTIONS).any()
-        some = _tally(rows["verdict"]) if directed else "none clearly changes"
-        tally = f"; of {len(rows)} targeted moves {some} the pull, and this is the largest change"
+    rows, tally = primary_gaps(stored), ""
+    if len(rows) > 1 and lead["verdict"] in DIRECTIONS:
+        tally = f"; of {len(rows)} targeted moves {_tally(rows['verdict'])} the pull, this one most"
+    elif len(rows) > 1:
+        tally = f"; of {len(rows)} targeted moves none clearly changes the pull"
+    ratio, low, high = rounded(lead["ratio"], lead["ratio_low"], lead["ratio_high"])
+    scale = ""
+    if stored.samples["metric"] == "logit":
+        scale = ", in log-odds"
+    elif lead["verdict"] == Change.INCONCLUSIVE and pd.notna(other := lead["logit_ratio"]):
+        scale = f"; {other:.2f} times in log-odds"
     yield (
-        f"Moved {plain.move(lead['intervention'])}, the noun pulls "
-        f"{number(lead['ratio'])} times as hard as after a random move of the same length "
-        f"({_interval(lead['ratio_low'], lead['ratio_high'], '.2f')}){tally}."
+        f"Moved {plain.move(lead['intervention'])}, the noun pulls {ratio} times as hard as after a "
+        f"random move of the same length (95% interval {low} to {high}{scale}){tally}."
     )
 
 
@@ -108,15 +116,17 @@ def _size(stored: Stored, name: str) -> Any:
     return next(rows.dropna(subset=["estimate", "ci_low"]).itertuples(), None)
 
 
+def _percent(row: Any) -> tuple[str, str, str]:
+    return rounded(100 * row.estimate, 100 * row.ci_low, 100 * row.ci_high)
+
+
 def _share(stored: Stored) -> Iterator[str]:
     clauses = []
     if alpha := _size(stored, "alpha"):
-        points = _interval(100 * alpha.ci_low, 100 * alpha.ci_high, ".2g")
-        size = f"{number(100 * alpha.estimate, 2)} percentage points of error ({points})"
+        size = "{} percentage points of error (95% interval {} to {})".format(*_percent(alpha))
         clauses.append(f"The distracting noun's vector adds {size}")
     if alpha and (gamma := _size(stored, "gamma")):
-        share = f"{gamma.estimate:.0%} of that ({gamma.ci_low:.0%} to {gamma.ci_high:.0%})"
-        clauses.append(f"the subspace carries {share}".replace("-", "−"))
+        clauses.append("the subspace carries {}% of that ({}% to {}%)".format(*_percent(gamma)))
     if "compare" in stored.steps:
         answer, why = _answer(stored, "q2-used")
         held = f"the {stored.feature} held in the subspace"
@@ -143,6 +153,8 @@ def _assumptions(stored: Stored) -> str:
 
 def findings(stored: Stored) -> list[str]:
     """At most three sentences."""
+    if "compare" in stored.steps and stored.samples.get("mixed"):  # an average's size would mislead
+        return [_what_was_found(stored)]
     if "compare" in stored.steps:
         return [_what_was_found(stored), *_how_large(stored), *_share(stored)]
     checked = [_assumptions(stored)] if "check" in stored.steps else []
@@ -151,11 +163,6 @@ def findings(stored: Stored) -> list[str]:
 
 def _scope(stored: Stored) -> str:
     samples = stored.samples
-    if "factors" not in samples:
-        return (
-            "These results are from an earlier release, which counted neither sentence frames nor "
-            "probes and looked at one scale, so they may be wrong: “causalprobe analyze” redoes them."
-        )
     varied = {name: count for name, count in samples["factors"].items() if count > 1}
     counts = stored.steps.get("compare", {}).get("covers", varied)
     over = [plain.levels(*pair) for pair in counts.items()]
@@ -179,7 +186,7 @@ def _of_spread(stored: Stored) -> Iterator[str]:
     for factor in ("template", "probe"):
         own = rows[rows["factor"] == factor]
         if (own["verdict_without"] != lead["verdict"]).any():
-            yield f"the largest change rests on a single {plain.LEVELS[factor][0]}"
+            yield f"that change rests on a single {plain.LEVELS[factor][0]}"
         elif against := int((own["effect"] * lead["estimate"] < 0).sum()):
             yield f"{against} of the {plain.levels(factor, len(own))} go{'es' * (against == 1)} the other way"
 
@@ -197,15 +204,25 @@ def _rejected(stored: Stored) -> Iterator[str]:
         yield f"the data reject the study's assumption {claim}{more}"
 
 
+def _untested(stored: Stored) -> Iterator[str]:
+    if "check" not in stored.steps:
+        yield "they rest on assumptions that “causalprobe check” has yet to test"
+        return
+    verdicts = stored.of_headline("assumptions").query("check == 'overall'")["verdict"]
+    if count := int(verdicts.isin([Support.UNTESTABLE, Support.INCONCLUSIVE]).sum()):
+        yield f"the data leave {count} of the study's {len(verdicts)} assumptions open"
+
+
 def _doubts(stored: Stored) -> Iterator[str]:
     """The gravest first."""
+    if stored.manifest.get("placebo"):
+        yield "the probe is a placebo, so they are no evidence about syntax"
     if count := len(stored.samples["notes"]):
-        yield f"there {'is a warning' if count == 1 else f'are {count} warnings'} about the samples"
+        yield f"there {'is a warning' if count == 1 else f'are {count} warnings'} below"
     if "compare" not in stored.steps:
         return
     yield from _rejected(stored)
-    if "check" not in stored.steps:
-        yield "they rest on assumptions that “causalprobe check” has yet to test"
+    yield from _untested(stored)
     yield from _of_spread(stored)
     if not stored.samples.get("second_scale"):
         yield "errors were seen on one scale only"
@@ -213,4 +230,12 @@ def _doubts(stored: Stored) -> Iterator[str]:
 
 def summary(stored: Stored) -> list[str]:
     doubts = list(_doubts(stored))[:MAX_DOUBTS] or ["other sentences may behave otherwise"]
-    return [*findings(stored), _scope(stored), f"What could overturn them: {'; '.join(doubts)}."]
+    last = f"What could overturn them: {'; '.join(doubts)}."
+    if stored.outdated:
+        return [OUTDATED, *findings(stored), last]
+    if (
+        "compare" in stored.steps
+        and stored.tables["comparisons"].query("primary")["p_value"].isna().all()
+    ):
+        return findings(stored)  # nothing was tested, so nothing generalises
+    return [*findings(stored), _scope(stored), last]

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from causalprobe.arms import MATCH_SUBJECT
 from causalprobe.reporting import study_figures
 from causalprobe.reporting.blocks import (
     Block,
@@ -46,14 +47,16 @@ def summary(table: pd.DataFrame, factors: Sequence[str]) -> Iterator[str]:
         yield "At no layer is the distracting noun's vector shown to raise the error."
     ratios = known[known["quantity"] == "alpha_ratio"]
     if len(ratios):
-        arm = ratios["intervention"].iloc[0]
+        clear = (ratios["ci_low"] > 1) | (ratios["ci_high"] < 1)
+        by_arm = clear.groupby(ratios["intervention"]).sum()
+        arm = MATCH_SUBJECT if by_arm.get(MATCH_SUBJECT) else str(by_arm.idxmax())
         own = ratios[ratios["intervention"] == arm]
         sides = {"harder": own[own["ci_low"] > 1], "less hard": own[own["ci_high"] < 1]}
         where = [f"{side} at {_layers(rows)}" for side, rows in sides.items() if len(rows)]
         yield (
             f"Moved {plain.move(arm)}, it pulls {listed(where)} than after a random move of the same length."
             if where
-            else f"Moving it {plain.move(arm)} is not shown to change its pull at any layer."
+            else "No move is shown to change its pull at any layer."
         )
     if factors:
         names = listed(plain.LEVELS.get(name, (name,))[0] for name in factors)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from causalprobe.arms import POOLED
 from causalprobe.reporting.blocks import Table, Text, intervals, number, p_values, verdicts
+from causalprobe.store.results import Stored
 from causalprobe.study.hypotheses import DISTANCES
 from causalprobe.study.rules import GAP
 from causalprobe.study.verdicts import Change
@@ -62,16 +63,31 @@ def answers(rows: pd.DataFrame) -> Table:
     return with_datasets("The answers", rows, columns)
 
 
-def alpha_ratios(rows: pd.DataFrame) -> Table:
+def scales(metric: str) -> dict[str, str]:
+    """The columns of comparisons.csv that hold a ratio, and what each is measured in."""
+    first = (
+        {}
+        if metric == "logit"
+        else {"ratio": "in probability" if metric == "prob" else f"by {metric}"}
+    )
+    return first | {"logit_ratio" if first else "ratio": "in log-odds"}
+
+
+def alpha_ratios(rows: pd.DataFrame, stored: Stored) -> Table:
     """The gap rule's primary rows, small enough for a paper."""
-    columns = {"Arm": rows["intervention"]}
-    for title, name in (("In probability", "ratio"), ("In log-odds", "logit_ratio")):
+    metric, columns = stored.samples["metric"], {"Arm": rows["intervention"]}
+    for name, title in scales(metric).items():
         if rows[name].notna().any():
-            columns[title] = intervals(rows, name, f"{name}_low", f"{name}_high")
+            columns[title.capitalize()] = intervals(rows, name, f"{name}_low", f"{name}_high")
     columns["Verdict"] = rows["verdict"].replace("inconclusive", "none")
+    if stored.outdated:
+        rule = "They hold the templates fixed, and may be wrong"
+    elif stored.samples["second_scale"]:
+        rule = "A verdict needs the same result in probability and in log-odds, after Holm's correction"
+    else:
+        rule = "Verdicts are on this one scale, after Holm's correction"
     caption = (
-        "Each arm's α over that of a random move of the same length, with 95% intervals. A verdict "
-        "needs the same result on each scale after Holm's correction"
+        f"Each arm's gap over that of a random move of the same length, with 95% intervals. {rule}"
     )
     return with_datasets(caption, rows, columns, name="alpha-ratios")
 

@@ -91,6 +91,7 @@ def describe(levels: Sequence[ItemMeans], by: Sequence[str] = ()) -> dict[str, A
         "factors": {name: int(items[name].nunique()) for name in means.factors},
         "example": _example(means),
         "feature": means.feature,
+        "mixed": list(means.mixed),
         "notes": means.notes,
         "manifest": means.manifest,
     }
@@ -191,6 +192,11 @@ class Stored:
     @property
     def manifest(self) -> dict[str, Any]:
         return self.samples["manifest"] or {}
+
+    @property
+    def outdated(self) -> bool:
+        """In the first format, whose tests held templates fixed and saw one scale."""
+        return "factors" not in self.samples
 
     @property
     def feature(self) -> str:

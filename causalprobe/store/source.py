@@ -167,7 +167,7 @@ class _Reader:
         withheld = "that one of them contradicts is given" if levels else "is given"
         note = (
             f"Rows that differ in {names} are averaged as if they were draws, and no verdict "
-            f"{withheld}. --by {','.join((*by, *means.mixed))} analyses each alone."
+            f"{withheld}. compare --by {','.join((*by, *means.mixed))} analyses each alone."
         )
         parts = {level_name(means.mixed, level): part for level, part in levels.items()}
         return replace(means, parts=parts, notes=[note, *means.notes])

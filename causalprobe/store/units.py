@@ -175,12 +175,13 @@ def pair_units(table: Coded, question: Question) -> Units:
                 f"No row has a {reference} row with the same {', '.join((*q.unit, *q.by))}."
             )
     outcomes = pd.unique(source.loc[rows.index, q.numbers].to_numpy().ravel())
+    binary = set(outcomes[:3]) <= {0, 1}  # even if only one of the two is seen
     return Units(
         _unit_codes(table, q, unit),
         list(_family(cells, settings, conditions)),
         reference,
-        (float(outcomes.min()), float(outcomes.max())),
-        len(outcomes) == 2,
+        (0.0, 1.0) if binary else (float(outcomes.min()), float(outcomes.max())),
+        binary or len(outcomes) == 2,
         len(source),
         len(source) - len(rows),
         alone,

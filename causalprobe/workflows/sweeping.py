@@ -155,8 +155,9 @@ def sweep(
         rows,
         columns=["layer", "quantity", "intervention", "estimate", "ci_low", "ci_high", "reason"],
     )
-    result = Sweep(table, out / REPORT, _by_layers(warnings), means.factors)
-    blocks = reporting.document(table, means.factors, result.warnings)
+    factors = tuple(headline(scopes(means, means.probability)).coverage.levels)
+    result = Sweep(table, out / REPORT, _by_layers(warnings), factors)
+    blocks = reporting.document(table, factors, result.warnings)
     with to.staging() as stage:
         write_csv(stage / TABLE, table)
         save_picture(reporting.picture(table), stage / PICTURE)

@@ -38,19 +38,22 @@ class PairedTests(Printable):
     notes: list[str]
     _by: list[str]
     _effect: str
+    _margin: float | None
 
     def _blocks(self) -> list[Block]:
         tests = self.tests, self._by, self._effect
-        return [*opening(family.summary(*tests), self.notes), *family.table(*tests)]
+        return [*opening(family.summary(*tests, self._margin), self.notes), *family.table(*tests)]
 
 
-def _write(to: Destination, result: PairedTests, margin: float | None) -> None:
+def _write(to: Destination, result: PairedTests) -> None:
     from causalprobe.reporting import family_figures  # matplotlib is slow to import
 
     tests = result.tests, result._by, result._effect
-    picture = Picture("tests", result._effect, partial(family_figures.family, *tests, margin))
+    picture = Picture(
+        "tests", result._effect, partial(family_figures.family, *tests, result._margin)
+    )
     blocks = page(
-        family.summary(*tests),
+        family.summary(*tests, result._margin),
         result.notes,
         [picture],
         section("Every test", family.table(*tests, MAX_ROWS)),
@@ -161,7 +164,7 @@ def paired_test(
     tests = pd.concat([settings, results], axis=1)
     effect = family.effect_label(question, units.reference)
     notes = family.warnings(question, coded, units, [test.mean for test in differences])
-    result = PairedTests(tests, notes, list(settings), effect)
+    result = PairedTests(tests, notes, list(settings), effect, margin)
     if to:
-        _write(to, result, margin)
+        _write(to, result)
     return result

@@ -2,11 +2,14 @@
 
 import re
 
+import pandas as pd
 import pytest
 from helpers import RELEASED, primary, simulated
+from inputs import REPORTS
 
 import causalprobe as cp
-from causalprobe.reporting.blocks import Text, unfolded
+from causalprobe.reporting import sweep
+from causalprobe.reporting.blocks import Table, Text, unfolded
 from causalprobe.reporting.sections import report_blocks
 from causalprobe.reporting.summary import summary
 from causalprobe.store.results import load_results
@@ -45,7 +48,11 @@ def test_it_follows_the_truth(ratios, phrases, tmp_path):
     assert all(phrase in text for phrase in phrases)
     for arm in ratios:
         row = primary(result, "gap").loc[arm]
-        assert f"{row['ratio_low']:.2f} to {row['ratio_high']:.2f}" in text
+        ends = re.search(r"length \(95% interval ([\d.]+) to ([\d.]+)", text).groups()
+        assert [float(x) for x in ends] == pytest.approx(
+            [row["ratio_low"], row["ratio_high"]], abs=0.01
+        )
+    assert ("random subspace" in text) == ("match-subject" in ratios)
     assert "has yet to test" in text
     assert prose(tmp_path).count("Not computed") == 1
     assert not re.search("BERT|pilot", prose(tmp_path))
@@ -56,6 +63,39 @@ def test_an_open_answer_has_its_reason(tmp_path):
     text = said(tmp_path)
     assert text.startswith("It is not settled") and "the 12 sentence frames differ widely" in text
     assert "another probe" in text and "[MASK]" in text
+
+
+def test_an_average_over_layers_gets_no_size(tmp_path):
+    layers = [
+        simulated(cp.Truth(alpha_ratio={"match-subject": ratio}), items=20).assign(layer=layer)
+        for layer, ratio in enumerate((0.54, 1.44))
+    ]
+    cp.compare(pd.concat(layers), tmp_path)
+    assert "times as hard" not in said(tmp_path)
+
+
+def test_log_odds_are_called_log_odds(tmp_path):
+    cp.compare(cp.Samples(simulated(items=20), "logit"), tmp_path)
+    blocks = unfolded(report_blocks(load_results(tmp_path)))
+    (table,) = (x for x in blocks if isinstance(x, Table) and x.name == "alpha-ratios")
+    assert list(table.cells) == ["Arm", "In log-odds", "Verdict"] and "in log-odds" in said(
+        tmp_path
+    )
+
+
+def test_a_sweep_speaks_of_the_move_that_does_something():
+    rows = [(7, "alpha_ratio", "a-first", 1.0, 0.9, 1.1), (7, "alpha_ratio", "b", 1.8, 1.5, 2.1)]
+    table = pd.DataFrame(
+        rows, columns=["layer", "quantity", "intervention", "estimate", "ci_low", "ci_high"]
+    )
+    assert "Moved by “b”, it pulls harder at layer 7" in " ".join(sweep.summary(table, ()))
+
+
+@pytest.mark.parametrize(
+    "record", sorted(REPORTS.glob("*/analysis.json")), ids=lambda x: x.parent.name
+)
+def test_every_published_run_still_makes_a_report(record):
+    assert said(record.parent) and prose(record.parent)
 
 
 def test_checks_alone_are_enough(tmp_path):

@@ -63,7 +63,9 @@ def _obstacle(why: Reason) -> str:
         return _OBSTACLES[why.cause]
     if isinstance(why.cause, Untestable):
         return fill(PHRASES[why.cause], dict(why.facts))
-    return "the samples lack what this needs"
+    if why.cause in (Lacks.ARM, Lacks.ROWS, Lacks.TARGETED_ARM, Lacks.CONTROLLED_ARM):
+        return fill(PHRASES[why.cause], dict(why.facts))
+    return "the samples lack a column or an arm that this needs"
 
 
 def why_undecided(evidence: Reasons) -> str:
@@ -79,7 +81,7 @@ def why_undecided(evidence: Reasons) -> str:
     if Found.PERHAPS_LARGE in causes:
         return "changes at single distances or in single datasets may cancel"
     if Found.NOT_BEYOND_MARGINS in causes:
-        return "there is a change, but it is shown to be neither large nor negligible"
+        return "there is a change, but none is shown to be large, and not all are shown to be small"
     if Found.LOG_ODDS_RATIOS in causes and causes[Found.LOG_ODDS_RATIOS]["depends"]:
         return ON_SCALE
     if Found.HYPOTHESES in causes:
