@@ -12,7 +12,8 @@ from causalprobe.settings import DEFAULT_PROBES
 
 
 def reference():
-    print(cp.run(RUNS / "reference", cp.Design(radii=8)))
+    run = cp.sample(RUNS / "reference", cp.Design(radii=8))
+    print(cp.analyze(run, draws=3000))  # the logistic variant's Δ mixes slowly
     publish(RUNS / "reference", "reference", report=True, figures=["alpha-ratios-by-radius"])
 
 

@@ -7,13 +7,16 @@ from causalprobe.cli import main
 
 # Two workers share the cores, and torch's idle threads would otherwise spin on them.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+FITTING = ("test_commands", "test_fit", "test_released", "test_report", "test_writing")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A worker for each folder, so that each model is compiled or loaded once."""
+    """A worker for each file, and one for all that fit, so that each model is compiled once."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        item.add_marker(
+            pytest.mark.xdist_group("fit" if item.path.stem in FITTING else item.path.stem)
+        )
 
 
 @pytest.fixture(autouse=True)

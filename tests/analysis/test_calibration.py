@@ -70,6 +70,7 @@ def test_the_shortcut_to_item_means_equals_reducing_the_table():
         np.testing.assert_allclose(reduced.values[name], values, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_simulated_means_are_the_parameters():
     truth = cp.Truth(alpha=0.2, epsilon=0.1, ceiling=0.6)
     layout = cp.Layout(
@@ -82,6 +83,7 @@ def test_simulated_means_are_the_parameters():
     assert e.M("baseline", [9216.0]).mean() == pytest.approx(0.6, abs=0.004)
 
 
+@pytest.mark.slow
 def test_power_from_pilots_matches_fresh_studies(tmp_path):
     truth = cp.Truth(
         alpha_ratio={"match-subject": 0.88}, gamma=0, epsilon=0.3, template_sd=0.1, noise=0.005

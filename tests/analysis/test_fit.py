@@ -69,12 +69,14 @@ def test_arviz_opens_the_stored_posterior(fitted, folder):
     assert mean == pytest.approx(pooled(fitted).loc["alpha", "mean"])
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_posterior_and_a_short_run_is_flagged(table):
     first, second = (cp.fit(table, draws=20, seed=3) for _ in range(2))
     pd.testing.assert_frame_equal(first.parameters, second.parameters)
     assert not first.converged and str(first).startswith("Warning: The A6 fit did not converge")
 
 
+@pytest.mark.slow
 def test_a_prior_that_overrules_the_data_is_never_printed_as_a_finding(table):
     fit = cp.fit(
         table, priors=cp.Priors(gamma=cp.Prior(0.5, 0.002, 0.001)), draws=200, sensitivity=True
@@ -89,6 +91,7 @@ def test_a_prior_that_overrules_the_data_is_never_printed_as_a_finding(table):
     assert widths["half as wide"] < widths["as set"] < widths["twice as wide"]
 
 
+@pytest.mark.slow
 def test_the_papers_arms_alone_are_fitted_and_marked(table):
     paper = table[
         ~table["control"] & ~table["swapped"] & ~table["intervention"].str.contains("swap|random")
@@ -111,6 +114,7 @@ def test_a_0_1_metric_is_warned_about(table):
     assert any("0/1" in note for note in cp.fit(cp.Samples(table, "sd"), draws=50).notes)
 
 
+@pytest.mark.slow
 def test_posterior_intervals_cover_the_truth():
     found = pd.DataFrame(
         coverage_trial(LIKE_BERT, cp.Layout(radii=1), seed) for seed in range(8)

@@ -35,6 +35,7 @@ def resume(model, probe_file, tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+@pytest.mark.slow
 def test_a_stopped_run_resumes_and_keeps_others_out_meanwhile(
     how, tiny_folder, probe_file, whole, resume, tmp_path
 ):
@@ -91,6 +92,7 @@ def test_a_full_disk_and_then_a_truncated_shard(whole, resume, tmp_path, monkeyp
     assert kept.stat().st_mtime_ns == written
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(whole, resume, monkeypatch):
     from distributed import Client, LocalCluster
 
@@ -119,6 +121,7 @@ def small_run(model, probe_file, tmp_path, monkeypatch):
     return lambda **options: cp.sample(tmp_path, design, model=model, probe=probe_file, **options)
 
 
+@pytest.mark.slow
 def test_a_worker_that_pauses_for_memory_stops_the_run_and_says_why(small_run, capsys):
     from distributed import LocalCluster
 
@@ -132,6 +135,7 @@ def test_a_worker_that_pauses_for_memory_stops_the_run_and_says_why(small_run, c
     assert small_run().finished
 
 
+@pytest.mark.slow
 def test_a_lost_scheduler_stops_the_run_and_says_why(small_run, tmp_path_factory, monkeypatch):
     file = tmp_path_factory.mktemp("dask") / "scheduler.json"
     arguments = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--scheduler-file", file]

@@ -150,6 +150,7 @@ def test_the_commands_run_from_a_treebank(folder, invoke, tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_table(precision, folder, address, tmp_path):
     options = {"model": folder, "probe": tiny.random_probe(), "precision": precision}
     here = cp.sample(tmp_path / "here", SMALL, start_token=False, **options)

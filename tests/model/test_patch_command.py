@@ -118,6 +118,7 @@ def test_a_stopped_run_resumes_with_the_subspaces_that_it_learned(known, tmp_pat
         cp.compare(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_samples(known, tmp_path):
     from distributed import Client
 

@@ -69,6 +69,7 @@ def test_a_released_cache_is_found(treebank, bert, tmp_path, capsys):
     assert cached.read_bytes() == (RELEASED / "cache-v1" / cached.name).read_bytes()
 
 
+@pytest.mark.slow
 def test_the_papers_templates_and_one_probe_give_the_released_samples(bert, tmp_path):
     design = cp.Design(templates="paper", items=1)
     ours = cp.sample(tmp_path, design, model=bert, probes=1).samples()

@@ -134,6 +134,7 @@ def test_the_swaps_use_the_twin_sentences_own_vectors(bert, tmp_path):
     assert prob["identity", False] > 1.1 * error("child", twin)
 
 
+@pytest.mark.slow
 def test_on_bert_a_subspace_with_the_number_direction_has_a_large_gamma(bert, tmp_path):
     design = cp.Design(items=4, radii=1, draws=1)
     run = cp.sample(tmp_path, design, model=bert, probe=with_number_direction(bert, 10))

@@ -16,6 +16,7 @@ from scipy.stats import binomtest
 import causalprobe as cp
 
 
+@pytest.mark.slow
 def test_run_trains_a_probe_and_leaves_every_file(tiny_folder, invoke, tmp_path):
     treebank = tiny.save_treebank(tmp_path / "t.conllu")
     flags = (
@@ -152,6 +153,7 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_python_examples_in_the_docs_run(page, tmp_path, monkeypatch, capsys):
     """A line that ends in `# prints: text` must print that text."""
     (tmp_path / "data").symlink_to(EXAMPLES)
