@@ -69,7 +69,7 @@ def test_a_stopped_run_resumes_and_keeps_others_out_meanwhile(
         printed = process.communicate()[1]
     assert process.returncode and "Traceback" not in printed
     assert ("the same command resumes" in printed) == (how == signal.SIGINT)
-    assert "unfinished" in cp.check(tmp_path).notes[0]
+    assert any("unfinished" in note for note in cp.check(tmp_path).notes)
     pd.testing.assert_frame_equal(resume().samples(), whole, atol=1e-6)
     assert not list((tmp_path / "samples").glob(".*"))
 

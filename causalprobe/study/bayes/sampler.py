@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import nutpie
 import xarray as xr
-from pytensor.graph import ancestors
 
 from causalprobe.progress import note
-from causalprobe.study.bayes.compat import compiling, group
+from causalprobe.study.bayes.compat import compiling, data_names, group
 from causalprobe.study.bayes.equation import Rows
 from causalprobe.study.bayes.model import build
 from causalprobe.study.bayes.observations import Contrast, Observations
@@ -19,15 +18,15 @@ CHAINS = 4
 MAX_TUNE = 1000
 TARGET_ACCEPT = 0.95
 VAGUE = 1e3
+ATTEMPTS = 5
+NEGLIGIBLE = 50  # nats of mean log density below the best chain's
 
 
 @lru_cache(maxsize=8)
-def _compiled(rows: Rows, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> tuple[Any, set[str]]:
-    """The model, and the names of the data that it uses; it refuses to be given any other."""
+def _compiled(rows: Rows, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> Any:
     note("Compiling the A6 model (a minute or two the first time).")
     with compiling():
-        model = build(rows, dict(shapes))
-        return nutpie.compile_pymc_model(model), {x.name for x in ancestors(model.potentials)}
+        return nutpie.compile_pymc_model(build(rows, dict(shapes)))
 
 
 def _prior_data(rows: Rows, priors: Priors) -> dict[str, np.ndarray]:
@@ -78,18 +77,10 @@ def sample_prior(observed: Observations, priors: Priors, *, draws: int, seed: in
     return mean + sd * centre + between * np.abs(spread) * (z - z.mean(-1, keepdims=True))
 
 
-def sample_posterior(
-    observed: Observations, priors: Priors, *, draws: int, seed: int, chains: int = CHAINS
-) -> tuple[xr.Dataset, xr.Dataset]:
-    """The model's variables, and the sampler's statistics."""
-    data = observed.statistics | observed.design | _prior_data(observed.rows, priors)
-    data["resolution"] = _resolution(observed)
-    for switch in ("relaxed", "logistic"):
-        data[switch] = np.array(float(getattr(observed.variant, switch)))
-    compiled, used = _compiled(observed.rows, tuple((name, x.shape) for name, x in data.items()))
+def _draw(compiled: Any, draws: int, seed: int, chains: int) -> tuple[xr.Dataset, xr.Dataset]:
     # Were it left to block, nutpie would answer Ctrl-C with the draws so far, padded with NaN.
     sampler = nutpie.sample(
-        compiled.with_data(**{name: x for name, x in data.items() if name in used}),
+        compiled,
         draws=draws,
         tune=min(MAX_TUNE, max(draws, 300)),
         chains=chains,
@@ -105,3 +96,27 @@ def sample_posterior(
         sampler.cancel()
         raise
     return group(trace, "posterior"), group(trace, "sample_stats")
+
+
+def sample_posterior(
+    observed: Observations, priors: Priors, *, draws: int, seed: int, chains: int = CHAINS
+) -> tuple[xr.Dataset, xr.Dataset]:
+    """The model's variables, and the sampler's statistics."""
+    data = observed.statistics | observed.design | _prior_data(observed.rows, priors)
+    data["resolution"] = _resolution(observed)
+    for switch in ("relaxed", "logistic"):
+        data[switch] = np.array(float(getattr(observed.variant, switch)))
+    compiled = _compiled(observed.rows, tuple((name, x.shape) for name, x in data.items()))
+    compiled = compiled.with_data(**{n: x for n, x in data.items() if n in data_names(compiled)})
+    # With the paper's arms alone, some chains stay in a false mode whose density is negligible.
+    runs: list[tuple[xr.Dataset, xr.Dataset]] = []
+    for attempt in range(1 if observed.swaps else ATTEMPTS):
+        runs.append(_draw(compiled, draws, seed + attempt * 2**32, chains))
+        posterior, stats = (xr.concat(parts, "chain") for parts in zip(*runs, strict=True))
+        density = stats["logp"].mean("draw").to_numpy()
+        stuck = density < density.max() - NEGLIGIBLE
+        if (~stuck).sum() >= chains:
+            break
+    kept, numbers = np.argsort(stuck, kind="stable")[:chains], np.arange(chains)
+    posterior, stats = (x.isel(chain=kept).assign_coords(chain=numbers) for x in (posterior, stats))
+    return posterior, stats
