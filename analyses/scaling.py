@@ -38,8 +38,7 @@ def analysis(scratch):
     for items in (1761, 17610):  # the default design, which has the most items for its rows
         folder = scratch / str(items)
         measured("simulate", "--out", folder, "--items", items)
-        for command in ("compare", "fit"):
-            yield {"rows": cp.Run(folder).manifest["rows"]} | measured(command, folder)
+        yield {"rows": cp.Run(folder).manifest["rows"]} | measured("compare", folder)
 
 
 def any_table(scratch):
