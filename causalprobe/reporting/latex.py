@@ -42,6 +42,7 @@ _COMMANDS = {
 } | {
     # After a row's \\\\, [ and * would be options; the rest would join in ligatures.
     **{ord(c): f"{{{c}}}" for c in "[]*-"},
+    **{ord(c): rf"\ensuremath{{_{n}}}" for n, c in enumerate("₀₁")},  # older pylatexenc lacks them
     ord("`"): r"\textasciigrave",
     ord('"'): r"\textquotedbl",
 }

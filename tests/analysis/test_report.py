@@ -44,7 +44,7 @@ def visit():
     def opened(report, width):
         page = browser.new_page(viewport={"width": width, "height": 720})
         page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
+        page.on("pageerror", lambda error: problems.append(error))
         page.on(
             "request",
             lambda r: r.url.startswith(("data:", report.as_uri())) or problems.append(r.url),
