@@ -91,7 +91,7 @@ def compare(
         against=against and replace(samples, source=against),
         overwrite=overwrite,
     )
-    print(f"{compared}\nWritten to {out}.")
+    print(f"{compared}\nWritten to {out}; answers.csv and comparisons.csv hold the rest.")
 
 
 def check(

@@ -22,6 +22,9 @@ class Direction(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
+DIRECTED = (Direction.HIGHER, Direction.LOWER)
+
+
 @dataclass(frozen=True)
 class Judged:
     band: tuple[float, float]

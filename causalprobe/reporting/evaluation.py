@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from causalprobe.arms import POOLED
-from causalprobe.inference.families import Direction
+from causalprobe.inference.families import DIRECTED
 from causalprobe.reporting import family
 from causalprobe.reporting.blocks import Block, Picture, Table, Text, intervals, page, section
 from causalprobe.reporting.wording import evaluation as wording
@@ -98,7 +98,7 @@ def _rate(row: Any) -> str:
 def _changes(tests: pd.DataFrame, models: Collection[str]) -> Iterator[str]:
     if (rows := _short(tests[tests["outcome"] == "sd"], models)).empty:
         return
-    clear = family.largest_first(rows[rows["verdict"].isin([Direction.HIGHER, Direction.LOWER])])
+    clear = family.largest_first(rows[rows["verdict"].isin(DIRECTED)])
     tested = counted(len(rows), "paired comparison")
     if clear.empty:
         why = (

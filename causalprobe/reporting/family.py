@@ -7,7 +7,13 @@ import pandas as pd
 
 from causalprobe.files.cells import near_duplicates
 from causalprobe.inference.estimates import Mean
-from causalprobe.inference.families import FEW_LEVELS, Direction, Judged, at_risk_from_skew
+from causalprobe.inference.families import (
+    DIRECTED,
+    FEW_LEVELS,
+    Direction,
+    Judged,
+    at_risk_from_skew,
+)
 from causalprobe.inference.paired import Difference
 from causalprobe.inference.reasons import Untestable
 from causalprobe.reporting.blocks import Block, Table, Text, intervals, number, p_values, verdicts
@@ -135,7 +141,7 @@ def table(
 
 def _largest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> str:
     """The largest that is clear, if any is."""
-    clear = tests["verdict"].isin([Direction.HIGHER, Direction.LOWER])
+    clear = tests["verdict"].isin(DIRECTED)
     rows = largest_first(tests.assign(clear=clear)).sort_values(
         "clear", ascending=False, kind="stable"
     )

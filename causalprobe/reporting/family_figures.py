@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
-from causalprobe.inference.families import Direction
+from causalprobe.inference.families import DIRECTED
 from causalprobe.reporting import style
 from causalprobe.reporting.family import largest_first, row_labels
 from causalprobe.reporting.style import BLUE, GREY, legend, named, panels, wrap
@@ -24,9 +24,7 @@ class Mark(NamedTuple):
     label: str
 
 
-_DIRECTED = Mark(
-    [Direction.HIGHER, Direction.LOWER], "o", "the band, which covers all cells at once, excludes 0"
-)
+_DIRECTED = Mark(DIRECTED, "o", "the band, which covers all cells at once, excludes 0")
 
 
 def forest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> Figure:

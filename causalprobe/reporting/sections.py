@@ -156,8 +156,7 @@ def _answers(stored: Stored) -> Iterator[Block]:
         yield Heading(f"{row.part[:2].upper()}. {row.question} {row.answer.capitalize()}.", 3)
         yield Text(row.sentence)
         if violated and (names := violated.get((row.dataset, row.part))):
-            checks = stored.of_headline("assumptions").query("check == 'overall'")
-            why = checks.set_index("assumption")["reason"]
+            why = stored.overall_checks().set_index("assumption")["reason"]
             rejected = listed(f"{name} ({why[name]})" for name in names)
             yield Text(f"This rests on violated assumptions: {rejected}.", "caveat")
         if row.part == "q1-changes":
@@ -300,14 +299,12 @@ def _sizes(stored: Stored) -> Iterator[Block]:
 
 def _first_warnings(stored: Stored) -> list[str]:
     """The regression's own stand beside its results, since the opening does not rest on it."""
-    fit = stored.steps.get("fit")
-    failed = (
-        "The regression did not converge. Nothing above rests on it, but do not quote its sizes."
-    )
-    return [
-        *stored.samples["notes"],
-        *[failed] * bool(fit and fit["sampled"] and not fit["converged"]),
-    ]
+    notes, fit = list(stored.samples["notes"]), stored.steps.get("fit")
+    if fit and fit["sampled"] and not fit["converged"]:
+        notes.append(
+            "The regression did not converge. Nothing above rests on it, but do not quote its sizes."
+        )
+    return notes
 
 
 def report_blocks(stored: Stored) -> list[Block]:

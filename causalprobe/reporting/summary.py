@@ -120,30 +120,32 @@ def _percent(row: Any) -> tuple[str, str, str]:
     return rounded(100 * row.estimate, 100 * row.ci_low, 100 * row.ci_high)
 
 
+def _use(stored: Stored) -> str:
+    answer, why = _answer(stored, "q2-used")
+    held = f"the {stored.feature} held in the subspace"
+    return {
+        Answer.YES: f"the model uses {held}",
+        Answer.NO: f"the model makes little or no use of {held}",
+        Answer.UNDECIDED: f"whether the model uses {held} is not settled, because {why}",
+    }[answer]
+
+
 def _share(stored: Stored) -> Iterator[str]:
-    clauses = []
+    clauses, bar = [], ""
     if alpha := _size(stored, "alpha"):
         size = "{} percentage points of error (95% interval {} to {})".format(*_percent(alpha))
-        clauses.append(f"The distracting noun's vector adds {size}")
-    if alpha and (gamma := _size(stored, "gamma")):
-        clauses.append("the subspace carries {}% of that ({}% to {}%)".format(*_percent(gamma)))
+        if gamma := _size(stored, "gamma"):
+            size += ", and the subspace carries {}% of that ({}% to {}%)".format(*_percent(gamma))
+            bar = f"with the bar at {SHARE_MARGIN:.0%}, "
+        clauses.append(f"the distracting noun's vector adds {size}")
     if "compare" in stored.steps:
-        answer, why = _answer(stored, "q2-used")
-        held = f"the {stored.feature} held in the subspace"
-        verdict = {
-            Answer.YES: f"the model uses {held}",
-            Answer.NO: f"the model makes little or no use of {held}",
-            Answer.UNDECIDED: f"whether the model uses {held} is not settled, because {why}",
-        }[answer]
-        bar = f"with the bar at {SHARE_MARGIN:.0%}, " if len(clauses) > 1 else ""
-        first = ", and ".join(clauses)
-        clauses = [f"{first}; {bar}{verdict}" if first else verdict[0].upper() + verdict[1:]]
-    if clauses:
-        yield f"{', and '.join(clauses)}."
+        clauses.append(bar + _use(stored))
+    if sentence := "; ".join(clauses):
+        yield f"{sentence[0].upper()}{sentence[1:]}."
 
 
 def _assumptions(stored: Stored) -> str:
-    verdicts = stored.of_headline("assumptions").query("check == 'overall'")["verdict"]
+    verdicts = stored.overall_checks()["verdict"]
     held, rejected = ((verdicts == x).sum() for x in (Support.SUPPORTED, Support.VIOLATED))
     return (
         f"Of the study's {len(verdicts)} assumptions, the data support {held} and reject {rejected}; "
@@ -208,7 +210,7 @@ def _untested(stored: Stored) -> Iterator[str]:
     if "check" not in stored.steps:
         yield "they rest on assumptions that “causalprobe check” has yet to test"
         return
-    verdicts = stored.of_headline("assumptions").query("check == 'overall'")["verdict"]
+    verdicts = stored.overall_checks()["verdict"]
     if count := int(verdicts.isin([Support.UNTESTABLE, Support.INCONCLUSIVE]).sum()):
         yield f"the data leave {count} of the study's {len(verdicts)} assumptions open"
 

@@ -104,17 +104,14 @@ def assumptions(rows: pd.DataFrame) -> Table:
 
 
 def in_brief(rows: pd.DataFrame) -> Table:
-    """Of the primary comparisons, those that fit a terminal."""
-    rows = rows[(rows["rule"] == GAP.name) | (rows["verdict"] != Change.INCONCLUSIVE)]
-    columns = {"Arm": rows["intervention"], "Rule": rows["rule"]}
-    columns["Difference [95%]"] = intervals(rows, "estimate")
-    if rows["ratio"].notna().any():
-        columns["α ratio [95%]"] = intervals(rows, "ratio", "ratio_low", "ratio_high")
-    return with_datasets(
-        "Primary comparisons: the gap rule's, and any other that is settled",
-        rows,
-        columns | verdicts(rows),
-    )
+    """Of the primary comparisons, those that fit a terminal: the paper's rules only without a gap."""
+    if len(gaps := rows[rows["rule"] == GAP.name]):
+        sizes = {"α ratio [95%]": intervals(gaps, "ratio", "ratio_low", "ratio_high")}
+        rows, caption = gaps, "Each move's pull (α) over a random move's"
+    else:
+        sizes = {"Rule": rows["rule"], "Difference [95%]": intervals(rows, "estimate")}
+        caption = "Primary comparisons"
+    return with_datasets(caption, rows, {"Arm": rows["intervention"]} | sizes | verdicts(rows))
 
 
 def checks(rows: pd.DataFrame, caption: str) -> Table:

@@ -215,6 +215,10 @@ class Stored:
         table = self.tables[name]
         return table[table["dataset"] == self.headline]
 
+    def overall_checks(self) -> pd.DataFrame:
+        """A row for each assumption."""
+        return self.of_headline("assumptions").query("check == 'overall'")
+
     def violated(self) -> dict[tuple[str, str], list[str]] | None:
         """(dataset, rule or part of an answer) -> the violated assumptions that it rests on."""
         if "check" not in self.steps:

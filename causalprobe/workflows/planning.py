@@ -13,7 +13,7 @@ from causalprobe.files.destination import Destination
 from causalprobe.files.results import write_csv
 from causalprobe.files.writing import exclusive
 from causalprobe.progress import progress
-from causalprobe.reporting.blocks import Block, Picture, Table, Text
+from causalprobe.reporting.blocks import Block, Picture, Table, Text, warnings
 from causalprobe.reporting.render import Printable, save_picture
 from causalprobe.reporting.wording import say
 from causalprobe.settings import in_range, one_of
@@ -113,7 +113,7 @@ class Power(Printable):
             return Table(caption, cells.assign(power=power).rename(columns=str.capitalize))
 
         table, needed = self.table, self.needed
-        blocks: list[Block] = [Text(text, "warning") for text in self.notes]
+        blocks = warnings(self.notes)
         blocks.append(
             shown(
                 table[table["pilot"]],

@@ -17,7 +17,7 @@ from causalprobe.files.writing import sha256
 from causalprobe.models.language_model import LanguageModel
 from causalprobe.models.loading import as_model
 from causalprobe.reporting import study_figures
-from causalprobe.reporting.blocks import Block, Picture, Table, Text, number
+from causalprobe.reporting.blocks import Block, Picture, Table, Text, number, warnings
 from causalprobe.reporting.render import Printable, save_picture
 from causalprobe.settings import DEFAULT_MODEL, one_of
 from causalprobe.subspaces.probes.catalog import SHIPPED
@@ -67,7 +67,7 @@ class ProbeScores(Printable):
             blocks.append(
                 Text(f"{self.skipped:,} sentences were too long or had a word with no piece.")
             )
-        return [*blocks, *(Text(warning, "warning") for warning in self.warnings)]
+        return [*blocks, *warnings(self.warnings)]
 
 
 def _retrained(

@@ -59,15 +59,14 @@ class Comparisons(Printable):
 
     def _blocks(self) -> list[Block]:
         blocks = opening(self._summary, self.notes)
-        blocks += _by_level(self.answers, self._by, lambda rows: [tables.answers(rows)])
+        if not self._summary:  # which would give the answers and what they cover
+            blocks += _by_level(self.answers, self._by, lambda rows: [tables.answers(rows)])
+            blocks += tables.coverage(self.answers)
+        if self.differences is not None:
+            return [*blocks, tables.differences(self.differences.query("primary"))]
         if len(primary := self.comparisons[self.comparisons["primary"].astype(bool)]):
             blocks += _by_level(primary, self._by, lambda rows: [tables.in_brief(rows)])
-        if self.differences is not None:
-            blocks.append(tables.differences(self.differences.query("primary")))
-        return [
-            *blocks,
-            *tables.coverage(self.answers),
-        ]
+        return blocks
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -46,7 +46,8 @@ def test_help_and_compare_import_only_what_they_need(run):
 
 
 def test_the_steps_one_by_one_make_a_report(run, invoke):
-    assert "alpha-higher" in invoke("compare", run)
+    printed = invoke("compare", run)
+    assert "alpha-higher" in printed and len(printed.splitlines()) <= 40
     invoke("report", run)
     assert "tests (check) and the regression (fit)" in (run / "report.html").read_text()
     assert "A6'" in invoke("check", run)
