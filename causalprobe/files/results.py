@@ -42,6 +42,8 @@ def _check_whole(path: Path, text: str, text_columns: Sequence[str]) -> None:
     resaved = f"{path} was saved again with semicolons, tabs or decimal commas; {REMEDY}"
     if re.search("[;\t]", "".join(header)):
         raise InputError(resaved)
+    if edited := [name for name in header if not re.fullmatch("[a-z0-9_]+", name)]:
+        raise InputError(f"{path} has a header that was edited (“{edited[0][:40]}”); {REMEDY}")
     if not text.endswith("\n") or any(len(row) != len(header) for row in rows):
         raise InputError(f"{path} has a row that is cut short or was edited; {REMEDY}")
     if any(_DECIMAL_COMMA.fullmatch(row[at]) for row in rows for at in numeric):

@@ -102,8 +102,10 @@ def holds_effects(folder: Path) -> bool:
 def read_effects(folder: Path) -> StoredEffects:
     record = read_versioned(folder / EFFECTS_RECORD, EFFECTS_VERSION)
     require_keys(folder / EFFECTS_RECORD, record, _RECORDED)
+    if not isinstance(margin := record["margin"], int | float) or not np.isfinite(margin):
+        raise InputError(f"{folder / EFFECTS_RECORD} is damaged: its margin is not a number.")
     table = read_csv(folder / EFFECTS, _TEXT)
     if list(table.shape) != record["shape"]:
         raise InputError(f"{folder / EFFECTS} has lost or gained rows or columns; {REMEDY}")
     table = table.astype({"index": "Int64", "rank": "Int64"})
-    return StoredEffects(table, record["margin"], record["warnings"], record)
+    return StoredEffects(table, margin, record["warnings"], record)
