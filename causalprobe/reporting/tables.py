@@ -10,7 +10,6 @@ from causalprobe.reporting.blocks import Table, Text, intervals, number, p_value
 from causalprobe.store.results import Stored
 from causalprobe.study.hypotheses import DISTANCES
 from causalprobe.study.rules import GAP
-from causalprobe.study.verdicts import Change
 
 Violated = Mapping[tuple[str, str], list[str]]
 RESTS_ON = "Rests on violated"
