@@ -17,6 +17,8 @@ from causalprobe.study.bayes.priors import Priors
 CHAINS = 4
 MAX_TUNE = 1000
 TARGET_ACCEPT = 0.95
+# Steps for each draw that is kept. Δ's middle knots mix slowly, and more so in log-odds.
+THIN = {"relaxed": 2, "literal": 2, "logistic": 4}
 VAGUE = 1e3
 ATTEMPTS = 5
 NEGLIGIBLE = 50  # nats of mean log density below the best chain's
@@ -77,11 +79,14 @@ def sample_prior(observed: Observations, priors: Priors, *, draws: int, seed: in
     return mean + sd * centre + between * np.abs(spread) * (z - z.mean(-1, keepdims=True))
 
 
-def _draw(compiled: Any, draws: int, seed: int, chains: int) -> tuple[xr.Dataset, xr.Dataset]:
+def _draw(
+    compiled: Any, draws: int, seed: int, chains: int, thin: int
+) -> tuple[xr.Dataset, xr.Dataset]:
+    """A draw counts as divergent if any of its steps was."""
     # Were it left to block, nutpie would answer Ctrl-C with the draws so far, padded with NaN.
     sampler = nutpie.sample(
         compiled,
-        draws=draws,
+        draws=draws * thin,
         tune=min(MAX_TUNE, max(draws, 300)),
         chains=chains,
         seed=seed,
@@ -95,7 +100,10 @@ def _draw(compiled: Any, draws: int, seed: int, chains: int) -> tuple[xr.Dataset
     except KeyboardInterrupt:
         sampler.cancel()
         raise
-    return group(trace, "posterior"), group(trace, "sample_stats")
+    posterior, stats = group(trace, "posterior"), group(trace, "sample_stats")
+    diverging = stats["diverging"].to_numpy().reshape(chains, draws, thin).any(-1)
+    posterior, stats = (x.thin(draw=thin) for x in (posterior, stats))
+    return posterior, stats.assign(diverging=(("chain", "draw"), diverging))
 
 
 def sample_posterior(
@@ -107,11 +115,13 @@ def sample_posterior(
     for switch in ("relaxed", "logistic"):
         data[switch] = np.array(float(getattr(observed.variant, switch)))
     compiled = _compiled(observed.rows, tuple((name, x.shape) for name, x in data.items()))
-    compiled = compiled.with_data(**{n: x for n, x in data.items() if n in data_names(compiled)})
+    compiled = compiled.with_data(**{name: data[name] for name in data_names(compiled) & {*data}})
     # With the paper's arms alone, some chains stay in a false mode whose density is negligible.
     runs: list[tuple[xr.Dataset, xr.Dataset]] = []
     for attempt in range(1 if observed.swaps else ATTEMPTS):
-        runs.append(_draw(compiled, draws, seed + attempt * 2**32, chains))
+        runs.append(
+            _draw(compiled, draws, seed + attempt * 2**32, chains, THIN[observed.variant.name])
+        )
         posterior, stats = (xr.concat(parts, "chain") for parts in zip(*runs, strict=True))
         density = stats["logp"].mean("draw").to_numpy()
         stuck = density < density.max() - NEGLIGIBLE
