@@ -1,13 +1,15 @@
 """The study, with one radius, on roberta-base, on GPT-2, and in French on multilingual BERT.
 
-python analyses/other_models.py [roberta-base] [gpt2] [french]
+python analyses/other_models.py [roberta-base] [gpt2] [french] [gpt2-placebo]
 """
 
 import sys
 
-from inputs import DATA, ROOT, RUNS, ewt, publish
+from inputs import DATA, ROOT, RUNS, VECTORS, ewt, publish
 
 import causalprobe as cp
+from causalprobe.settings import DEFAULT_PROBES
+from causalprobe.subspaces.probes.training import train_probes
 
 FRENCH = {"stimuli": ROOT / "data/french-stimuli.csv", "verbs": ROOT / "data/french-verbs.csv"}
 SEQUOIA = DATA / "ud-french-sequoia" / "fr_sequoia-ud-train.conllu.gz"
@@ -17,9 +19,19 @@ STUDIES = {
     "french": ("bert-base-multilingual-cased", SEQUOIA, FRENCH),
 }
 
-for name in sys.argv[1:] or STUDIES:
-    model, treebank, design = STUDIES[name]
-    run = cp.sample(RUNS / name, cp.Design(radii=1, **design), model=model, treebank=treebank)
-    print(cp.compare(run, run.path))
+
+def study(name, against=None):
+    model, treebank, design = STUDIES[against or name]
+    probes = {"treebank": treebank}
+    if against:
+        seeds, lm = {7: range(DEFAULT_PROBES)}, cp.load_model(model)
+        placebos = train_probes(treebank, seeds=seeds, model=lm, vectors=VECTORS, control=True)
+        probes = {"probe": list(placebos)}
+    run = cp.sample(RUNS / name, cp.Design(radii=1, **design), model=model, **probes)
+    print(cp.compare(run, run.path, against=against and RUNS / against))
     cp.check(run, run.path)
     publish(run.path, name)
+
+
+for name in sys.argv[1:] or [*STUDIES, "gpt2-placebo"]:
+    study(name, against="gpt2" if name == "gpt2-placebo" else None)

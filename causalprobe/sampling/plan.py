@@ -188,7 +188,7 @@ class Plan:
     @property
     def warnings(self) -> list[str]:
         cautions = (*map(caution, self.probes.values()), self.model.caution, *self.changes)
-        return [warning for warning in cautions if warning]
+        return list(dict.fromkeys(filter(None, cautions)))
 
     @property
     def items_per_shard(self) -> int:

@@ -111,7 +111,7 @@ def listed_spaces(spaces: Space | Sequence[Space] | None) -> list[Space]:
 
 def _of_probe(probe: Probe, name: str) -> Given:
     # Named as the results name it, so that the placebos of several layers share one warning.
-    warning = placebo_caution(f"“{name}”") if probe.placebo else caution(probe)
+    warning = placebo_caution(f"The probe “{name}”") if probe.placebo else caution(probe)
     return Given(name, probe.B, probe.write, probe.layer, "residual", probe.fingerprint, warning)
 
 

@@ -7,10 +7,10 @@ from causalprobe.subspaces.probes.scores import MAIN_SCORE, SCORE_NAMES
 ENGLISH_CHAIN = {"uuas": 0.43, "root_accuracy": 0.26}
 
 
-def placebo_caution(name: str) -> str:
+def placebo_caution(subject: str = "The probe") -> str:
     return (
-        f"The probe {name} is a placebo: it learned meaningless trees, so what is found with it "
-        "says nothing about syntax."
+        f"{subject} is a placebo: it learned meaningless trees, so what is found with it says "
+        "nothing about syntax."
     )
 
 
@@ -19,7 +19,7 @@ def caution(probe: Probe) -> str | None:
     if "caution" in probe.training:
         return str(probe.training["caution"])
     if probe.placebo:
-        return placebo_caution(probe.label)
+        return placebo_caution()  # unnamed, since a run's probes are all placebos or none
     main = MAIN_SCORE.get(probe.kind)
     if main not in probe.scores:
         return None
