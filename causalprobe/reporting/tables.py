@@ -187,7 +187,7 @@ def differences(rows: pd.DataFrame) -> Table:
         "Verdict": rows["verdict"],
         "Reason": rows["reason"],
     }
-    shared = f"{rows['shared_items'].iloc[0]:,} shared items are paired"
+    shared = f"{rows['shared_items'].iloc[0]:,} shared items are paired; ratios are at shared radii"
     return with_datasets(f"Against the other run ({shared})", rows, columns)
 
 

@@ -64,15 +64,22 @@ class Union:
         return spread / self.clusters.crossing.weights
 
 
-def _item_values(e: Evidence, parameter: str, arm: str) -> np.ndarray:
+def _shared_radii(e: Evidence, other: Evidence, arm: str) -> list[float]:
+    """A ratio changes with the radius, so runs with other radii would differ for that alone."""
+    return [r for r in e.radii(arm) if np.isclose(r, other.radii(arm)).any()]
+
+
+def _item_values(e: Evidence, other: Evidence, parameter: str, arm: str) -> np.ndarray:
     """Whose mean is the parameter. Raises `Missing` where the run does not measure it."""
     if parameter == "alpha":
         y, problem = contrasts.attraction(e), e.mean(contrasts.attraction(e)).problem
     else:
         if parameter == "gamma":
             parts, ratio = (contrasts.inside(e), contrasts.attraction(e)), contrasts.gamma(e)
+        elif radii := _shared_radii(e, other, arm):
+            parts, ratio = e.paired_gaps(arm, radii), contrasts.alpha_ratio(e, arm, radii)
         else:
-            parts, ratio = e.paired_gaps(arm), contrasts.alpha_ratio(e, arm)
+            raise Missing(Reason(Compared.NO_SHARED_RADIUS))
         if ratio.problem:
             raise Missing(ratio.problem)
         y, problem = e.clusters.linearised(lambda top, bottom: top / bottom, *parts), None
@@ -90,7 +97,7 @@ def _difference(
         for e in pair:
             if e.means.mixed:
                 raise Missing(Reason(Compared.UNCHECKED_MIXTURE, columns=", ".join(e.means.mixed)))
-        ys = [_item_values(e, parameter, arm) for e in pair]
+        ys = [_item_values(e, other, parameter, arm) for e, other in (pair, pair[::-1])]
     except Missing as missing:
         return [np.nan, np.nan], Mean(np.nan, problem=missing.reason)
     values = [e.average(y) for e, y in zip(pair, ys, strict=True)]

@@ -92,6 +92,7 @@ class Compared(Enum):
     UNCHECKED_MIXTURE = auto()
     DOMINATED = auto()
     FRAGILE = auto()
+    NO_SHARED_RADIUS = auto()
     DIFFERENCE = auto()
 
 

@@ -156,6 +156,17 @@ def test_against_finds_the_ratio_that_differs_and_no_other(tmp_path, invoke):
     assert rows["ci_low"].item() < -0.5 < rows["ci_high"].item() and "0 shared items" in said
 
 
+def test_against_does_not_take_other_radii_for_a_difference():
+    table = study()
+    of_arm, radii = table["intervention"] == ARM, table["radius"]
+    near, far = (of_arm & (radii == r) for r in radii[of_arm].agg(["min", "max"]))
+    table.loc[far & ~table["control"] & ~table["swapped"], "prob"] += 0.1
+    row = differences(table[~far], table).loc["alpha_ratio", ARM]
+    assert row["verdict"] == "inconclusive" and row["estimate"] == pytest.approx(0, abs=1e-9)
+    row = differences(table[~of_arm | near], table[~of_arm | far]).loc["alpha_ratio", ARM]
+    assert row["verdict"] == "inconclusive" and "no radius" in row["reason"]
+
+
 def test_against_is_scipys_t_test_paired_or_not():
     ours, theirs = (
         simulated(cp.Truth(alpha=alpha, lemma_sd=0.1), datasets=1, items=200)

@@ -115,6 +115,7 @@ PHRASES: Phrases = {
     Compared.UNCHECKED_MIXTURE: "it averages over {columns}, whose levels were not checked",
     Compared.DOMINATED: dominated,
     Compared.FRAGILE: _fragile,
+    Compared.NO_SHARED_RADIUS: "the two runs have no radius of this arm in common",
     Compared.DIFFERENCE: lambda verdict: _DIFFERENCES[verdict],
     Lacks.TWIN: "the table has no prob_twin column, or the metric is not prob",
     Checked.INTERVAL: _interval,
