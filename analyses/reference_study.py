@@ -5,7 +5,7 @@ python analyses/reference_study.py [reference] [paper_frames] [placebo] [match_h
 
 import sys
 
-from inputs import ROOT, RUNS, probe_file, publish
+from inputs import RUNS, probe_file, publish
 
 import causalprobe as cp
 from causalprobe.settings import DEFAULT_PROBES
@@ -13,14 +13,15 @@ from causalprobe.settings import DEFAULT_PROBES
 
 def reference():
     run = cp.sample(RUNS / "reference", cp.Design(radii=8))
-    print(cp.analyze(run, draws=3000))  # the logistic variant's Δ mixes slowly
+    print(cp.analyze(run))
     publish(RUNS / "reference", "reference", report=True, figures=["alpha-ratios-by-radius"])
 
 
 def beside(name, probe=None, **design):
     """One radius is enough: α, γ and `match-subject` need none."""
     run = cp.sample(RUNS / name, cp.Design(radii=1, **design), probe=probe)
-    print(cp.compare(run, run.path, against=ROOT / "data" / "samples.parquet"))
+    usual = cp.sample(RUNS / "sweep" / "layer-7", cp.Design(radii=1))
+    print(cp.compare(run, run.path, against=usual))
     cp.check(run, run.path)
     publish(run.path, name)
 
