@@ -157,7 +157,7 @@ def test_against_finds_the_ratio_that_differs_and_no_other(tmp_path, invoke):
 
 
 def test_against_does_not_take_other_radii_for_a_difference():
-    table = study()
+    table = simulated(cp.Truth(epsilon=0.2), datasets=2, radii=2)
     of_arm, radii = table["intervention"] == ARM, table["radius"]
     near, far = (of_arm & (radii == r) for r in radii[of_arm].agg(["min", "max"]))
     table.loc[far & ~table["control"] & ~table["swapped"], "prob"] += 0.1

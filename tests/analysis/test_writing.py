@@ -147,6 +147,8 @@ def lines(text):
         lambda text: "".join(lines(text)[: len(lines(text)) // 2]),
         lambda text: text[: len(text) // 2],
         lambda text: text.replace(",", ";"),
+        lambda text: text.replace("verdict", "Verdict", 1),
+        lambda text: text.replace("ci_low", "ci low", 1),
     ],
 )
 def test_a_damaged_table_is_named(damage, checked, released, tmp_path):
@@ -165,24 +167,28 @@ def test_a_record_that_lacks_a_key_is_named(released):
         cp.report(released)
 
 
-@pytest.mark.parametrize(
-    "stage",
-    [
-        "analysis.compare_step",
-        "analysis.check_step",
-        "analysis.fit_step",
-        "analysis.write_document",
-    ],
-)
-def test_ctrl_c_at_any_stage_keeps_the_old_results(stage, released, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+STOPPED = """
+import os, signal, sys
+from causalprobe.cli import main
+from causalprobe.workflows import analysis
+stage, stop = sys.argv.pop(1), getattr(signal, sys.argv.pop(1))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+work = getattr(analysis, stage)
+setattr(analysis, stage, lambda *args: (work(*args), os.kill(os.getpid(), stop))[0])
+main()
+"""
 
+
+@pytest.mark.parametrize(("stop", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
+@pytest.mark.parametrize("stage", ["compare_step", "check_step", "fit_step", "write_document"])
+@pytest.mark.slow
+def test_a_stop_at_any_stage_keeps_the_old_results(stage, stop, status, released):
     before = contents(released)
-    monkeypatch.setattr(f"causalprobe.workflows.{stage}", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        cp.analyze(released, draws=10)
-    assert contents(released) == before
+    arguments = [stage, stop, "analyze", released, "--posterior-draws", "10"]
+    stopped = subprocess.run([sys.executable, "-c", STOPPED, *arguments], capture_output=True)
+    assert stopped.returncode == status and b"Traceback" not in stopped.stderr
+    assert before.items() <= contents(released).items()
+    assert cp.report(released).is_file()
 
 
 KILLED = """
