@@ -27,7 +27,7 @@ from causalprobe.settings import POSTERIOR_DRAWS
 from causalprobe.store.source import item_means
 from causalprobe.study.bayes.damage import curve_table
 from causalprobe.study.bayes.equation import VARIANTS
-from causalprobe.study.bayes.fitting import fit_variant
+from causalprobe.study.bayes.fitting import THIN, fit_variant
 from causalprobe.study.bayes.held_out import compare_variants
 from causalprobe.study.bayes.observations import observe
 from causalprobe.study.bayes.parameters import named_draws, parameter_table
@@ -56,7 +56,8 @@ def coverage_trial(truth, layout, seed):
     simulator, priors = Simulator(truth, layout, seed), cp.Priors()
     evidence = scopes(simulator.means(), "logit" if truth.logistic else "prob")
     observed = observe(evidence, VARIANTS["logistic" if truth.logistic else "relaxed"])
-    raw, _ = sample_posterior(observed, priors, draws=300, seed=seed, chains=2)
+    thin = THIN[observed.variant.name]
+    raw, _ = sample_posterior(observed, priors, draws=300, seed=seed, thin=thin, chains=2)
     posterior = named_draws(observed, raw["link"].to_numpy())
     prior = named_draws(observed, sample_prior(observed, priors, draws=200, seed=seed))
     parameters = parameter_table(evidence, observed, posterior, prior)
@@ -106,7 +107,8 @@ def convergence(study):
         )
         row = {"pymc": version("pymc"), "study": study, "variant": variant}
         row |= {
-            name: fitted.diagnostics[name] for name in ("max_r_hat", "min_ess_bulk", "divergences")
+            name: fitted.diagnostics[name]
+            for name in ("thin", "max_r_hat", "min_ess_bulk", "divergences")
         }
         rows = fitted.parameters.query("identified")
         inside = rows["plain"].between(rows["ci_low"], rows["ci_high"])

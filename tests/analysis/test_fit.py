@@ -13,8 +13,10 @@ from helpers import simulated
 
 import causalprobe as cp
 from causalprobe.cli import main
+from causalprobe.store.source import item_means
 from causalprobe.study.bayes import fitting
 from causalprobe.study.bayes.compat import arviz
+from causalprobe.study.evidence import scopes
 from causalprobe.study.simulation import Simulator
 
 
@@ -221,3 +223,26 @@ def test_ctrl_c_while_sampling_exits_130_and_keeps_the_old_fit(
         main()
     signal.signal(signal.SIGINT, usual)
     assert stop.value.code == 130 and contents() == before
+
+
+@pytest.mark.parametrize(
+    ("draws", "first", "thins"),
+    [
+        (1500, {"converged": False, "divergences": 0}, [2, 8]),
+        (1500, {"converged": True, "divergences": 0}, [2]),
+        (1500, {"converged": False, "divergences": 3}, [2]),
+        (1000, {"converged": False, "divergences": 0}, [2]),
+    ],
+)
+def test_chains_that_mix_slowly_are_drawn_again_longer(draws, first, thins, table, monkeypatch):
+    asked, sample = [], fitting.sample_posterior
+
+    def briefly(observed, priors, *, draws, seed, thin):
+        asked.append(thin)
+        return sample(observed, priors, draws=10, seed=seed, thin=1)
+
+    monkeypatch.setattr(fitting, "sample_posterior", briefly)
+    monkeypatch.setattr(fitting, "_convergence", lambda *_: first | {"draws": draws})
+    evidence = scopes(item_means(table), "prob")
+    fit = fitting.fit_variant(evidence, "relaxed", cp.Priors(), draws=draws, seed=0)
+    assert asked == thins and fit.diagnostics["thin"] == thins[-1]

@@ -42,13 +42,6 @@ def compiling() -> Iterator[None]:
         yield
 
 
-def data_names(compiled: Any) -> set[str]:
-    """What is left of the model's data once it is optimised; nutpie refuses any other."""
-    return {
-        getattr(x, "name", x) for x in getattr(compiled, "shared_var_keys", compiled.shared_data)
-    }
-
-
 def group(trace: Any, name: str) -> xr.Dataset:
     found = trace[name]
     return found if isinstance(found, xr.Dataset) else found.to_dataset()

@@ -43,6 +43,11 @@ def variants_for(means: ItemMeans) -> list[Variant]:
     return [variant for variant in VARIANTS.values() if has_log_odds or not variant.logistic]
 
 
+def times(matrix: Any, x: Any) -> Any:
+    """matrix @ x. In the model it is spelled out, since Numba is slow to compile calls to BLAS."""
+    return matrix @ x if isinstance(x, np.ndarray) else (x[None] * matrix[:, :, None]).sum(1)
+
+
 def a6(
     *, alpha: Any, gamma: Any, epsilon: Any, c: Any, Delta: Any, N: Any, k: Any, logistic: Any
 ) -> Any:
@@ -129,8 +134,8 @@ def parameters(
         return logistic * take(link, name) + (1 - logistic) * probability
 
     pull = LOG_ODDS_PER_UNIT * take(odds, "alpha")
-    hazard = np.tri(rows.knots) @ lib.log1p(take(odds, "Delta"))
-    spared = lib.exp(-lib.exp(reading.weights @ lib.log(hazard) + reading.offset))
+    hazard = times(np.tri(rows.knots), lib.log1p(take(odds, "Delta")))
+    spared = lib.exp(-lib.exp(times(reading.weights, lib.log(hazard)) + reading.offset))
     lost_last = relaxed + (1 - relaxed) * take(share, "Delta")[..., -1:, :]
     return Parameters(
         alpha=logistic * pull + (1 - logistic) * take(share, "alpha"),

@@ -11,6 +11,7 @@ import xarray as xr
 from causalprobe.arms import POOLED
 from causalprobe.inference.reasons import Reason
 from causalprobe.progress import progress
+from causalprobe.settings import POSTERIOR_DRAWS
 from causalprobe.store.schema import BINARY
 from causalprobe.study import contrasts
 from causalprobe.study.bayes import variation
@@ -29,6 +30,9 @@ from causalprobe.study.evidence import Evidence, headline
 POSTERIOR_VERSION = 2  # 2 added `variance_share` and the variant's name
 MAX_R_HAT = 1.01
 MIN_ESS = 400
+# Steps for each draw that is kept. Δ's middle knots mix slowly, and more so in log-odds.
+THIN = {"relaxed": 2, "literal": 2, "logistic": 4}
+THIN_AGAIN = 8
 WIDTHS = {"half as wide": 0.5, "twice as wide": 2.0}
 
 
@@ -91,7 +95,28 @@ def fit_variant(
         state = {"sampled": False, "converged": False, "reason": problems[0]}
         return Posterior(evidence, observed, table, prior, None, None, state)
 
-    raw, stats = sample_posterior(observed, priors, draws=draws, seed=seed)
+    for thin in (THIN[name], THIN_AGAIN):
+        raw, stats = sample_posterior(observed, priors, draws=draws, seed=seed, thin=thin)
+        fitted = _summarised(evidence, observed, prior, raw, stats, seed)
+        fitted.diagnostics["thin"] = thin
+        if not _needs_longer_chains(fitted.diagnostics):
+            break
+    return fitted
+
+
+def _needs_longer_chains(d: dict[str, Any]) -> bool:
+    """Length does not mend divergences, and whoever asks for few draws wants a quick answer."""
+    return not d["converged"] and not d["divergences"] and d["draws"] >= POSTERIOR_DRAWS
+
+
+def _summarised(
+    evidence: dict[str, Evidence],
+    observed: Observations,
+    prior: xr.Dataset,
+    raw: xr.Dataset,
+    stats: xr.Dataset,
+    seed: int,
+) -> Posterior:
     posterior, sigma = named_draws(observed, raw["link"].to_numpy()), raw["sigma"].to_numpy()
     posterior["variance_share"] = variation.shares(observed, sigma)
     table = with_diagnostics(parameter_table(evidence, observed, posterior, prior), posterior)

@@ -6,13 +6,14 @@ The crossed effects are integrated out (strata.py). Priors, variant and observat
 """
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from causalprobe.study.bayes.equation import Parameters, Reading, Rows, a6, parameters
+from causalprobe.study.bayes.equation import Parameters, Reading, Rows, a6, parameters, times
 
 DIMS = {
     **dict.fromkeys(("prior_mean", "prior_sd", "prior_between", "resolution"), ("parameter",)),
@@ -29,6 +30,20 @@ DIMS = {
 }
 FACTOR_SD = 0.5  # of the half-normal prior on a factor's σ, where the items' whole spread is 1
 LEAST_VARIANCE = 1e-6  # of an item's; without it, a stratum with no scatter has no posterior
+
+
+def packed(data: Mapping[str, np.ndarray]) -> np.ndarray:
+    """All the data as one vector: nutpie's cost, to compile and to step, grows with their number."""
+    return np.concatenate([x.ravel() for x in data.values()], dtype=float)
+
+
+def _unpacked(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
+    ends = np.cumsum([prod(shape) for shape in shapes.values()])
+    vector = pm.Data("data", np.ones(ends[-1]), shape=(ends[-1],))
+    return {
+        name: vector[end - prod(shape) : end].reshape(shape)
+        for (name, shape), end in zip(shapes.items(), ends, strict=True)
+    }
 
 
 def _by_dataset(data: dict[str, Any], datasets: int) -> Any:
@@ -54,7 +69,7 @@ def _contrast_means(p: Parameters, data: dict[str, Any]) -> Any:
 def _arm_means(p: Parameters, data: dict[str, Any]) -> Any:
     """A6 itself for `identity`, which comes first, and for the other arms less that."""
     M = a6(
-        alpha=p.alpha * (1 + data["which"] @ (p.alpha_ratio - 1)),
+        alpha=p.alpha * (1 + times(data["which"], p.alpha_ratio - 1)),
         gamma=p.gamma,
         epsilon=p.epsilon,
         c=p.ceiling,
@@ -77,16 +92,14 @@ def _deviates(mu: Any, data: dict[str, Any]) -> Any:
     part = data["share"] * (1 + data["multiplicative"] * (mu - 1))
     departure = (error - total * part / (part.sum(1, keepdims=True) + 1e-30)) / data["scale"]
     pooled = total / ((data["scale"] * data["used"]).sum(1, keepdims=True) + 1e-30)
-    return data["mixing"] @ pt.concatenate([pooled, departure], axis=1)
+    return times(data["mixing"], pt.concatenate([pooled, departure], axis=1))
 
 
 def build(rows: Rows, shapes: Mapping[str, tuple[int, ...]]) -> pm.Model:
     sizes = {dim: n for name in shapes for dim, n in zip(DIMS[name], shapes[name], strict=True)}
-    with pm.Model(coords={dim: range(size) for dim, size in sizes.items()}) as model:
-        data = {
-            name: pm.Data(name, np.ones(shape), dims=DIMS[name], shape=shape)
-            for name, shape in shapes.items()
-        }
+    coords = {dim: range(size) for dim, size in sizes.items()}
+    with pm.Model(coords=coords, check_bounds=False) as model:
+        data = _unpacked(shapes)
         link = _by_dataset(data, sizes["dataset"])
         pm.Deterministic("link", link, dims=("parameter", "dataset"))
         reading = Reading(*(data[name] for name in Reading._fields))

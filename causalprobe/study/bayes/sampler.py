@@ -8,17 +8,16 @@ import nutpie
 import xarray as xr
 
 from causalprobe.progress import note
-from causalprobe.study.bayes.compat import compiling, data_names, group
+from causalprobe.study.bayes.compat import compiling, group
 from causalprobe.study.bayes.equation import Rows
-from causalprobe.study.bayes.model import build
+from causalprobe.study.bayes.model import build, packed
 from causalprobe.study.bayes.observations import Contrast, Observations
 from causalprobe.study.bayes.priors import Priors
 
 CHAINS = 4
-MAX_TUNE = 1000
+TUNE, LONG_TUNE = 500, 1000
+SHARP = 0.005  # a resolution so fine that chains spend a short warm-up just finding the posterior
 TARGET_ACCEPT = 0.95
-# Steps for each draw that is kept. Δ's middle knots mix slowly, and more so in log-odds.
-THIN = {"relaxed": 2, "literal": 2, "logistic": 4}
 VAGUE = 1e3
 ATTEMPTS = 5
 NEGLIGIBLE = 50  # nats of mean log density below the best chain's
@@ -26,7 +25,7 @@ NEGLIGIBLE = 50  # nats of mean log density below the best chain's
 
 @lru_cache(maxsize=8)
 def _compiled(rows: Rows, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> Any:
-    note("Compiling the A6 model (a minute or two the first time).")
+    note("Compiling the A6 model (about a minute the first time).")
     with compiling():
         return nutpie.compile_pymc_model(build(rows, dict(shapes)))
 
@@ -80,14 +79,14 @@ def sample_prior(observed: Observations, priors: Priors, *, draws: int, seed: in
 
 
 def _draw(
-    compiled: Any, draws: int, seed: int, chains: int, thin: int
+    compiled: Any, draws: int, seed: int, chains: int, thin: int, tune: int
 ) -> tuple[xr.Dataset, xr.Dataset]:
     """A draw counts as divergent if any of its steps was."""
     # Were it left to block, nutpie would answer Ctrl-C with the draws so far, padded with NaN.
     sampler = nutpie.sample(
         compiled,
         draws=draws * thin,
-        tune=min(MAX_TUNE, max(draws, 300)),
+        tune=min(tune, max(draws, 300)),
         chains=chains,
         seed=seed,
         target_accept=TARGET_ACCEPT,
@@ -107,7 +106,13 @@ def _draw(
 
 
 def sample_posterior(
-    observed: Observations, priors: Priors, *, draws: int, seed: int, chains: int = CHAINS
+    observed: Observations,
+    priors: Priors,
+    *,
+    draws: int,
+    seed: int,
+    thin: int,
+    chains: int = CHAINS,
 ) -> tuple[xr.Dataset, xr.Dataset]:
     """The model's variables, and the sampler's statistics."""
     data = observed.statistics | observed.design | _prior_data(observed.rows, priors)
@@ -115,13 +120,12 @@ def sample_posterior(
     for switch in ("relaxed", "logistic"):
         data[switch] = np.array(float(getattr(observed.variant, switch)))
     compiled = _compiled(observed.rows, tuple((name, x.shape) for name, x in data.items()))
-    compiled = compiled.with_data(**{name: data[name] for name in data_names(compiled) & {*data}})
+    compiled = compiled.with_data(data=packed(data))
+    tune = TUNE if observed.swaps and data["resolution"].min() > SHARP else LONG_TUNE
     # With the paper's arms alone, some chains stay in a false mode whose density is negligible.
     runs: list[tuple[xr.Dataset, xr.Dataset]] = []
     for attempt in range(1 if observed.swaps else ATTEMPTS):
-        runs.append(
-            _draw(compiled, draws, seed + attempt * 2**32, chains, THIN[observed.variant.name])
-        )
+        runs.append(_draw(compiled, draws, seed + attempt * 2**32, chains, thin, tune))
         posterior, stats = (xr.concat(parts, "chain") for parts in zip(*runs, strict=True))
         density = stats["logp"].mean("draw").to_numpy()
         stuck = density < density.max() - NEGLIGIBLE
