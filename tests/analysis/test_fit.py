@@ -4,7 +4,6 @@ from dataclasses import replace
 from threading import Timer
 
 import numpy as np
-import nutpie
 import pandas as pd
 import pytest
 from calibration import LIKE_BERT
@@ -14,7 +13,7 @@ from helpers import simulated
 import causalprobe as cp
 from causalprobe.cli import main
 from causalprobe.store.source import item_means
-from causalprobe.study.bayes import fitting
+from causalprobe.study.bayes import fitting, sampler
 from causalprobe.study.bayes.compat import arviz
 from causalprobe.study.evidence import scopes
 from causalprobe.study.simulation import Simulator
@@ -206,7 +205,7 @@ def test_a_prior_of_the_wrong_type_is_refused(make):
 def test_ctrl_c_while_sampling_exits_130_and_keeps_the_old_fit(
     table, fitted, folder, tmp_path, monkeypatch
 ):
-    def start_and_interrupt(*arguments, sample=nutpie.sample, **options):
+    def start_and_interrupt(*arguments, sample=sampler.nutpie.sample, **options):
         Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
         return sample(*arguments, **options)
 
@@ -215,7 +214,7 @@ def test_ctrl_c_while_sampling_exits_130_and_keeps_the_old_fit(
 
     before = contents()
     table.to_parquet(source := tmp_path / "samples.parquet")
-    monkeypatch.setattr(nutpie, "sample", start_and_interrupt)
+    monkeypatch.setattr(sampler.nutpie, "sample", start_and_interrupt)
     flags = ["--out", str(folder), "--posterior-draws", "20000"]
     monkeypatch.setattr(sys, "argv", ["causalprobe", "fit", str(source), *flags])
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
