@@ -5,18 +5,17 @@ import pytest
 
 from causalprobe.cli import main
 
-# Two workers share the cores, and torch's idle threads would otherwise spin on them.
+# Two workers share the cores, and torch's and BLAS's idle threads would otherwise spin on them.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-FITTING = ("test_commands", "test_fit", "test_released", "test_report", "test_writing")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A worker for each file, and one for all that fit, so that each model is compiled once."""
+    """A worker for each file, and one for all heavy tests, so that each model is compiled once."""
     for item in items:
-        item.add_marker(
-            pytest.mark.xdist_group("fit" if item.path.stem in FITTING else item.path.stem)
-        )
+        group = "heavy" if item.get_closest_marker("heavy") else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(autouse=True)

@@ -38,6 +38,7 @@ def imported_by(*arguments):
     return set(done.stdout.splitlines()[-1].split())
 
 
+@pytest.mark.heavy
 def test_help_and_compare_import_only_what_they_need(run):
     assert not imported_by("run", "--help") & {"numpy", "pandas", "torch"}
     modules = imported_by("compare", run)
@@ -45,6 +46,7 @@ def test_help_and_compare_import_only_what_they_need(run):
     assert "pandas" in modules and not modules & {"torch", "transformers", "pymc"}
 
 
+@pytest.mark.heavy
 def test_the_steps_one_by_one_make_a_report(run, invoke):
     printed = invoke("compare", run)
     assert "alpha-higher" in printed and len(printed.splitlines()) <= 40

@@ -18,6 +18,8 @@ from causalprobe.study.bayes.compat import arviz
 from causalprobe.study.evidence import scopes
 from causalprobe.study.simulation import Simulator
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture(scope="module")
 def table():

@@ -71,6 +71,7 @@ def test_q1_needs_a_change_beyond_the_margins(ratio, answer):
     assert q1(compared)["answer"] == answer
 
 
+@pytest.mark.heavy
 def test_layers_that_cancel_are_named_and_can_be_split(tmp_path, invoke):
     layers = {4: study(0.55), 10: study(1.45)}
     pd.concat(t.assign(layer=n) for n, t in layers.items()).to_parquet(

@@ -78,6 +78,7 @@ def test_the_checks_that_were_right_are_as_released(analysed_again):
     assert stored[stored["assumption"] != "A3"]["statement"].isin(again["statement"]).all()
 
 
+@pytest.mark.heavy
 def test_the_fit_keeps_its_columns_and_its_plain_estimates(tmp_path):
     cp.fit(LEMMAS_ONLY, tmp_path, draws=50)
     for name in ("predictive", "sensitivity"):
@@ -97,6 +98,7 @@ def test_a_released_simulation_resumes_to_the_same_rows(tmp_path, invoke):
 
 
 @pytest.mark.parametrize("folder", sorted(RELEASED.glob("run-v*")), ids=lambda path: path.name)
+@pytest.mark.heavy
 def test_a_stored_run_opens_whole(folder, tmp_path):
     run = cp.Run(folder)
     assert run.finished and len(run.samples()) == run.manifest["rows"]

@@ -79,6 +79,7 @@ def assert_answer_first(page, width):
 
 
 @pytest.mark.parametrize("width", [1280, 390])
+@pytest.mark.heavy
 def test_the_study_opens_offline_with_its_answer(analysis, visit, width):
     page = visit(analysis.report, width)
     assert "did not converge" in page.inner_text("body")
@@ -108,6 +109,7 @@ def paper(analysis, tmp_path_factory):
     ).parent
 
 
+@pytest.mark.heavy
 def test_latex_keeps_text_as_text(paper):
     latex = (paper / "report.tex").read_text()
     assert r"\input" not in latex and r"{\textbackslash}input\{x\} {*}\$" in latex
@@ -117,6 +119,7 @@ def test_latex_keeps_text_as_text(paper):
     assert len(files) > 10 and all((paper / name).stat().st_size > 1000 for name in files)
 
 
+@pytest.mark.heavy
 def test_a_paper_can_input_each_table_and_the_methods(paper):
     names = sorted(path.stem for path in (paper / "tables").iterdir())
     assert names == ["alpha-ratios", "assumptions", "parameters", "sizes"]
@@ -154,6 +157,7 @@ def test_a_run_of_several_radii_shows_each():
     assert "alpha-ratios-by-radius" in [x.name for x in blocks if isinstance(x, Picture)]
 
 
+@pytest.mark.heavy
 def test_results_print_in_a_terminal_and_a_notebook(analysis, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     assert "Report: " in repr(analysis) and len(repr(analysis).splitlines()) <= 24

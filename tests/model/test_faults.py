@@ -74,6 +74,7 @@ def test_a_stopped_run_resumes_and_keeps_others_out_meanwhile(
     assert not list((tmp_path / "samples").glob(".*"))
 
 
+@pytest.mark.slow
 def test_a_full_disk_and_then_a_truncated_shard(whole, resume, tmp_path, monkeypatch):
     def full(_descriptor):
         if (tmp_path / "samples" / "part-00003.parquet").exists():

@@ -132,6 +132,7 @@ def test_no_word_of_a_treebank_stands_first(folder, tmp_path):
     torch.testing.assert_close(words, states[1:].detach(), atol=1e-2, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_commands_run_from_a_treebank(folder, invoke, tmp_path):
     treebank, model = tiny.save_treebank(tmp_path / "t.conllu"), ("--model", folder)
     file = tmp_path / "p.safetensors"

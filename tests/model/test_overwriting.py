@@ -105,6 +105,7 @@ def test_run_checks_its_clusters_first_and_hands_them_on(
     assert list(record["samples"]["factors"]) == ["subject", "verb"] and answers.read_text() != MINE
 
 
+@pytest.mark.slow
 def test_a_sweep_checks_every_layers_folder_first(model, tmp_path):
     file = mine(tmp_path / "layer-2" / "dropped.csv")
     options = {"model": model, "probes": [tiny.random_probe(layer=n) for n in (1, 2)]}

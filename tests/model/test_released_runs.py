@@ -18,6 +18,7 @@ COMMANDS = {
 
 
 @pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.slow
 def test_a_half_finished_run_resumes_to_the_same_rows(name, invoke, tmp_path):
     whole = RELEASED / "resume-v1" / name
     folder = shutil.copytree(whole, tmp_path / "run", ignore=shutil.ignore_patterns("part-00001*"))
@@ -43,6 +44,7 @@ def test_a_released_run_takes_no_new_frames_or_probes(options, bert, tmp_path):
         cp.sample(folder, **{"design": cp.Design(items=3, radii=2)} | options, model=bert)
 
 
+@pytest.mark.slow
 def test_a_run_in_the_second_format_resumes_to_the_same_rows(bert, tmp_path):
     whole = RELEASED / "resume-v2"
     folder = shutil.copytree(whole, tmp_path / "run", ignore=shutil.ignore_patterns("*.parquet"))
@@ -57,6 +59,7 @@ def test_a_run_in_the_second_format_resumes_to_the_same_rows(bert, tmp_path):
 
 
 @pytest.mark.parametrize("treebank", [None, RELEASED / "cache-v1" / "toy.conllu"])
+@pytest.mark.slow
 def test_a_released_cache_is_found(treebank, bert, tmp_path, capsys):
     cache = shutil.copytree(RELEASED / "cache-v1", tmp_path / "cache")
     (cached,) = cache.glob("*.safetensors")

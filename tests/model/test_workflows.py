@@ -51,6 +51,7 @@ def test_run_trains_a_probe_and_leaves_every_file(tiny_folder, invoke, tmp_path)
     assert len(manifest["probes"]) == 5 and manifest["settings"]["templates"] == "varied"
 
 
+@pytest.mark.slow
 def test_sweep(tiny_folder, invoke, tmp_path):
     treebank = tiny.save_treebank(tmp_path / "t.conllu")
     invoke(
