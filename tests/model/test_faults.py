@@ -19,7 +19,7 @@ from causalprobe.sampling import cluster as cluster_code
 from causalprobe.store.layout import RunWriter
 
 DESIGN = cp.Design(items=25)
-LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+LOCAL = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,11 @@ def stimuli(folder, *templates, names=None):
 def address():
     from distributed import LocalCluster
 
-    local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.CRITICAL,
+    }
     with LocalCluster(n_workers=1, processes=False, protocol="tcp", **local) as cluster:
         yield cluster.scheduler_address
 

@@ -124,7 +124,7 @@ def test_a_cluster_gives_the_same_samples(known, tmp_path):
 
     options = {"subspace": "means", "component": "attention", "layers": [2], "items": 20}
     here = samples(planted.items(), tmp_path / "here", known, **options)
-    local = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    local = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     # The worker is in this process, whose threads it would otherwise limit for good.
     with single_threaded(), Client(processes=False, n_workers=1, **local) as client:
         there = samples(planted.items(), tmp_path / "there", known, scheduler=client, **options)
