@@ -28,6 +28,7 @@ def rates(trials):
 
 
 @pytest.mark.parametrize("name", ["templates and probes", "constant α, logistic link"])
+@pytest.mark.heavy
 def test_false_verdicts_are_rare_where_one_scale_and_the_lemmas_alone_mislead(name):
     found = rates(null_trial(SCENARIOS[name], seed) for seed in range(50)).to_dict()
     assert (
@@ -53,6 +54,7 @@ def test_null_slopes_are_rarely_rejected():
     assert rates(slope_trial(layout, seed) for seed in range(50)).max() <= 0.05 + 3 * 0.031
 
 
+@pytest.mark.heavy
 def test_assumptions_are_violated_when_broken_and_not_when_kept():
     found = rates(assumption_trial(cp.Layout(radii=1), seed) for seed in range(5))
     assert all(

@@ -75,6 +75,7 @@ def test_mcnemar_is_exact():
 
 
 @pytest.mark.parametrize("metric", ["prob", "sd"])
+@pytest.mark.heavy
 def test_shuffling_rows_or_repeating_draws_changes_nothing(metric):
     table = pd.read_parquet(RELEASED / "samples-v1.parquet")
     table = table[table["dataset"].str.startswith("subject")]
@@ -185,6 +186,7 @@ def test_residuals_give_statsmodels_slope():
 
 
 @pytest.mark.parametrize(("slope", "verdict"), [(-0.002, "as-predicted"), (0.002, "opposite")])
+@pytest.mark.heavy
 def test_a_planted_slope_is_found_on_its_own_distance(slope, verdict):
     table = simulated(cp.Truth(alpha_ratio={}, epsilon=0.2, arm_sd=0), radii=3)
     rng, cell = np.random.default_rng(0), table.groupby(KEYS[:5]).ngroup()
@@ -230,6 +232,7 @@ def test_answers(truth, expected):
         ("radius", 0, "no", None),
     ],
 )
+@pytest.mark.heavy
 def test_changes_that_cancel_in_the_pool_are_not_called_absent(column, shift, answer, where):
     table = simulated(
         cp.Truth(alpha_ratio={}, epsilon=0.2, arm_sd=0, spread=0, noise=0.005), datasets=2, radii=2

@@ -58,6 +58,7 @@ def test_it_follows_the_truth(ratios, phrases, tmp_path):
     assert not re.search("BERT|pilot", prose(tmp_path))
 
 
+@pytest.mark.heavy
 def test_an_open_answer_has_its_reason(tmp_path):
     cp.compare(RELEASED / "samples-v1.parquet", tmp_path)
     text = said(tmp_path)
@@ -94,6 +95,7 @@ def test_a_sweep_speaks_of_the_move_that_does_something():
 @pytest.mark.parametrize(
     "record", sorted(REPORTS.glob("*/analysis.json")), ids=lambda x: x.parent.name
 )
+@pytest.mark.heavy
 def test_every_published_run_still_makes_a_report(record):
     assert said(record.parent) and prose(record.parent)
 

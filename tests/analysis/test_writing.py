@@ -128,6 +128,7 @@ def test_every_column_tells_one_table_from_another(table, tmp_path):
     assert list(load_results(tmp_path).steps) == ["check"]
 
 
+@pytest.mark.heavy
 def test_a_report_goes_when_its_results_change(table, tmp_path):
     cp.check(table, tmp_path)
     report = cp.report(tmp_path)

@@ -192,6 +192,7 @@ def test_bad_input_gets_one_sentence_and_loses_nothing(tiny_folder, probe_file, 
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
+@pytest.mark.slow
 def test_an_unreachable_model(tmp_path):
     done = cli(
         "run",

@@ -104,6 +104,7 @@ def test_patching_every_piece_gives_the_donors_output(pair):
     close(logits, theirs(input_ids=torch.tensor([donor])).logits[:, 2, :300])
 
 
+@pytest.mark.slow
 def test_each_tokenizer_yields_a_run(pair, tmp_path):
     design = cp.Design(templates="paper", items=1, radii=1, draws=1)  # it has all of their words
     samples = cp.sample(tmp_path, design, model=pair[0], probe=tiny.random_probe()).samples()

@@ -72,6 +72,7 @@ def test_overwrite_replaces_no_samples_and_no_input(model, probe_file, invoke, t
         assert "own input" in invoke(command, *flags, *given, fails=True)
 
 
+@pytest.mark.slow
 def test_a_start_that_was_cut_short_leaves_nothing_in_the_way(
     model, probe_file, tmp_path, monkeypatch
 ):
@@ -88,6 +89,7 @@ def test_a_start_that_was_cut_short_leaves_nothing_in_the_way(
     assert cp.sample(tmp_path, SMALL, model=model, probe=probe_file).samples().equals(whole)
 
 
+@pytest.mark.slow
 def test_run_checks_its_clusters_first_and_hands_them_on(
     tiny_folder, probe_file, invoke, tmp_path, monkeypatch
 ):

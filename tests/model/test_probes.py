@@ -102,6 +102,7 @@ def test_a_broken_tree_is_named_by_line(sentence, tmp_path):
         read_treebank(tmp_path / "t")
 
 
+@pytest.mark.slow
 def test_the_shipped_probes_read_ewt(bert, tmp_path):
     probes = find_probes(bert, {7: None}, None)[7]
     assert len({probe.label for probe in probes}) == 5 and probes[0].label == "p-35bd3d85"
