@@ -1,5 +1,6 @@
 """What tests of both halves share. Nothing here imports torch."""
 
+import logging
 import os
 import shutil
 import subprocess
@@ -13,6 +14,12 @@ from causalprobe.study.simulation import Simulator
 
 EXAMPLES = ROOT / "data"
 RELEASED = ROOT / "tests" / "released"
+# With no dashboard address dask still serves HTTP on 8787, where two clusters would collide.
+LOCAL_CLUSTER = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "silence_logs": logging.CRITICAL,
+}
 
 
 def public_data(*parts):

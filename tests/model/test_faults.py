@@ -2,7 +2,6 @@
 
 import errno
 import json
-import logging
 import os
 import signal
 import subprocess
@@ -12,14 +11,13 @@ import time
 import pandas as pd
 import pytest
 import tiny
-from helpers import cli, command
+from helpers import LOCAL_CLUSTER, cli, command
 
 import causalprobe as cp
 from causalprobe.sampling import cluster as cluster_code
 from causalprobe.store.layout import RunWriter
 
 DESIGN = cp.Design(items=25)
-LOCAL = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +96,7 @@ def test_a_cluster_gives_the_same_table_though_a_worker_is_killed(whole, resume,
     from distributed import Client, LocalCluster
 
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL_CLUSTER) as cluster,
         Client(cluster) as client,
     ):
         victims, write = [*client.run(os.getpid).values()][:1], RunWriter.write_shard
@@ -126,7 +124,7 @@ def small_run(model, probe_file, tmp_path, monkeypatch):
 def test_a_worker_that_pauses_for_memory_stops_the_run_and_says_why(small_run, capsys):
     from distributed import LocalCluster
 
-    options = LOCAL | {"processes": False, "protocol": "tcp", "memory_limit": "10MB"}
+    options = LOCAL_CLUSTER | {"processes": False, "protocol": "tcp", "memory_limit": "10MB"}
     with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
         while cluster.scheduler.running:
             time.sleep(0.01)

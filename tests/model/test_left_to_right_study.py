@@ -1,6 +1,5 @@
 """The study and its probes on left-to-right models."""
 
-import logging
 import re
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 import pytest
 import tiny
 import torch
+from helpers import LOCAL_CLUSTER
 from oracle import hooked_next_logits, unmodified_decoder
 
 import causalprobe as cp
@@ -38,12 +38,7 @@ def stimuli(folder, *templates, names=None):
 def address():
     from distributed import LocalCluster
 
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "silence_logs": logging.CRITICAL,
-    }
-    with LocalCluster(n_workers=1, processes=False, protocol="tcp", **local) as cluster:
+    with LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOCAL_CLUSTER) as cluster:
         yield cluster.scheduler_address
 
 

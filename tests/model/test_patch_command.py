@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import planted
 import pytest
-from helpers import RELEASED
+from helpers import LOCAL_CLUSTER, RELEASED
 from patched import effects, samples
 
 import causalprobe as cp
@@ -124,9 +124,11 @@ def test_a_cluster_gives_the_same_samples(known, tmp_path):
 
     options = {"subspace": "means", "component": "attention", "layers": [2], "items": 20}
     here = samples(planted.items(), tmp_path / "here", known, **options)
-    local = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     # The worker is in this process, whose threads it would otherwise limit for good.
-    with single_threaded(), Client(processes=False, n_workers=1, **local) as client:
+    with (
+        single_threaded(),
+        Client(processes=False, n_workers=1, protocol="tcp", **LOCAL_CLUSTER) as client,
+    ):
         there = samples(planted.items(), tmp_path / "there", known, scheduler=client, **options)
     pd.testing.assert_frame_equal(here, there, atol=1e-5)
 
