@@ -19,17 +19,17 @@ import nnsight
 import numpy as np
 import pandas as pd
 import torch
+from causalprobe.runs.local import compute_shards
 from inputs import REPORTS
 
+from causalprobe.engine.compute import single_threaded
+from causalprobe.engine.loading import load_model
 from causalprobe.files.results import write_csv
-from causalprobe.models.compute import single_threaded
-from causalprobe.models.loading import load_model
-from causalprobe.sampling.local import compute_shards
-from causalprobe.sampling.plan import Plan, make_grid
-from causalprobe.sampling.sampler import Sampler, clean_pass
+from causalprobe.prompts.agreement.candidates import candidate_stimuli
+from causalprobe.runs.resume import RunWriter
 from causalprobe.settings import Design
-from causalprobe.stimuli.items import candidate_frames
-from causalprobe.store.layout import RunWriter
+from causalprobe.study.sampling.plan import Plan, make_grid
+from causalprobe.study.sampling.sampler import Sampler, clean_pass
 from causalprobe.subspaces.probes.probe import Probe
 
 LAYER = 7
@@ -39,7 +39,7 @@ LAYER = 7
 class Case:
     name: str
     templates: str
-    pieces: int  # that the model reads, with its added tokens
+    tokens: int  # that the model reads, with its added tokens
     items: int
     block: object  # from a model, wrapped or not, to the block that puts out the layer
     options: dict  # of a rival's pass
@@ -71,9 +71,9 @@ def planned(model, case, count):
     """The job, with a random probe of the usual rank, and the first items of the case's length."""
     design = Design(preset="paper", templates=case.templates, items=20 * count).resolved()
     probe = Probe(np.random.default_rng(0).normal(size=(128, model.width)), LAYER)
-    plan = Plan.of(design, make_grid(design, ()), candidate_frames(design), model, [probe])
+    plan = Plan.of(design, make_grid(design, ()), candidate_stimuli(design), model, [probe])
     calibration = plan.calibrate()
-    fitting = (item for item in plan.items if len(item.sentence.ids) == case.pieces)
+    fitting = (item for item in plan.items if len(item.sentence.ids) == case.tokens)
     return plan.job(calibration.weights, calibration.scales), list(islice(fitting, count))
 
 
@@ -108,7 +108,7 @@ def rival(method, batch, sampler, item, vectors):
     """`prob` for each of `vectors`, which are handed over ready."""
     scorer, probs = sampler.job.scorer, []
     ids = torch.tensor([item.sentence.ids], device=vectors.device)
-    readout = -1 if sampler.model.left_to_right else item.sentence.verb
+    readout = -1 if sampler.model.causal else item.sentence.verb
     for part in vectors.split(batch):
         logits = method(ids.expand(len(part), -1), item.sentence.distractor, part)
         chosen = logits[:, readout, scorer.tokens].float()
@@ -160,7 +160,7 @@ def race(case, device):
     for name, rate in rates.items():
         yield {
             "model": case.name,
-            "pieces": case.pieces,
+            "pieces": case.tokens,
             "method": name,
             "batch": best.get(name),
             "samples": samples[name],

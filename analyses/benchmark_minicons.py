@@ -16,8 +16,8 @@ from inputs import DATA, REPORTS
 from minicons import scorer
 
 import causalprobe as cp
+from causalprobe.engine.compute import single_threaded
 from causalprobe.files.results import write_csv
-from causalprobe.models.compute import single_threaded
 
 PAIRS = {"google-bert/bert-base-cased": 30, "distilbert/distilgpt2": 100}  # of each paradigm
 OUT = REPORTS / "evaluate" / "minicons.csv"
@@ -31,7 +31,7 @@ def timed(work, *arguments, **options):
 
 class Minicons:
     def __init__(self, model):
-        if model.left_to_right:
+        if model.causal:
             self.scorer = scorer.IncrementalLMScorer(model.name, "cpu")
             self.options, self.sizes = {"bos_token": True}, (16, 32, 64)
         else:

@@ -16,14 +16,14 @@ from causalprobe import Layout, Margins, Truth
 from causalprobe.files.results import write_csv
 from causalprobe.inference.clusters import Clusters
 from causalprobe.inference.multiplicity import holm
-from causalprobe.study.assumptions.judging import judge
-from causalprobe.study.assumptions.paper import A6_PRIME, ASSUMPTIONS
-from causalprobe.study.comparisons import apply_rule
-from causalprobe.study.evidence import scopes
-from causalprobe.study.hypotheses import DISTANCES, slope
-from causalprobe.study.rules import GAP, RULES
-from causalprobe.study.simulation import Simulator
-from causalprobe.study.verdicts import DIRECTIONS, Change
+from causalprobe.study.analysis.assumptions.judging import judge
+from causalprobe.study.analysis.assumptions.paper import A6_PRIME, ASSUMPTIONS
+from causalprobe.study.analysis.comparisons import apply_rule
+from causalprobe.study.analysis.evidence import scopes
+from causalprobe.study.analysis.hypotheses import DISTANCES, slope
+from causalprobe.study.analysis.rules import GAP, RULES
+from causalprobe.study.analysis.verdicts import DIRECTIONS, Change
+from causalprobe.study.simulation.simulator import Simulator
 
 LEMMAS = ((8, 7), (60, 60))
 SIZES = (15, 30, 45, 60, 90, 120)  # the default run's 360 items, shared out unequally

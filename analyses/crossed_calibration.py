@@ -1,4 +1,4 @@
-"""False positives, bands and power of the clustered test, with one to four crossed factors.
+"""False positives, simultaneous intervals and power of the clustered test, with one to four crossed factors.
 
 The tests import `trials` for a small seeded version.
 """
@@ -63,10 +63,14 @@ def trials(scenario, count, seed=0):
             "false_positive": np.mean([mean.p_two_sided() < 0.05 for mean in means]),
             "false_positive_unwarned": rejected and not warned,
             "warned": warned,
-            "band_covers": all(test.band[0] <= 0 <= test.band[1] for test in family),
+            "band_covers": all(
+                test.simultaneous[0] <= 0 <= test.simultaneous[1] for test in family
+            ),
             # Skew helps one sign and hinders the other, so take both.
             "power": np.mean([first.p_greater(-EFFECT) < 0.025, first.p_less(EFFECT) < 0.025]),
-            "band_power": np.mean([family[0].band[0] > -EFFECT, family[0].band[1] < EFFECT]),
+            "band_power": np.mean(
+                [family[0].simultaneous[0] > -EFFECT, family[0].simultaneous[1] < EFFECT]
+            ),
         }
 
 

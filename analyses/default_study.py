@@ -6,7 +6,7 @@ from inputs import REPORTS, ROOT, RUNS, publish
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
-from causalprobe.store.layout import shard_bytes
+from causalprobe.runs.folder import shard_bytes
 
 folder = RUNS / "default"
 print(cp.run(folder))

@@ -23,18 +23,18 @@ from inputs import REPORTS, RUNS
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
-from causalprobe.settings import POSTERIOR_DRAWS
-from causalprobe.store.source import item_means
-from causalprobe.study.bayes.damage import curve_table
-from causalprobe.study.bayes.equation import VARIANTS
-from causalprobe.study.bayes.fitting import THIN, fit_variant
-from causalprobe.study.bayes.held_out import compare_variants
-from causalprobe.study.bayes.observations import observe
-from causalprobe.study.bayes.parameters import named_draws, parameter_table
-from causalprobe.study.bayes.sampler import sample_posterior, sample_prior
-from causalprobe.study.evidence import headline, scopes
-from causalprobe.study.scenario import LINKS
-from causalprobe.study.simulation import Simulator
+from causalprobe.study.analysis.bayes.damage import curve_table
+from causalprobe.study.analysis.bayes.equation import VARIANTS
+from causalprobe.study.analysis.bayes.fitting import THIN, fit_variant
+from causalprobe.study.analysis.bayes.held_out import compare_variants
+from causalprobe.study.analysis.bayes.observations import observe
+from causalprobe.study.analysis.bayes.parameters import named_draws, parameter_table
+from causalprobe.study.analysis.bayes.sampler import sample_posterior, sample_prior
+from causalprobe.study.analysis.evidence import headline, scopes
+from causalprobe.study.samples.source import item_means
+from causalprobe.study.settings import POSTERIOR_DRAWS
+from causalprobe.study.simulation.scenario import LINKS
+from causalprobe.study.simulation.simulator import Simulator
 
 SIMULATIONS = 100
 DEFAULT = RUNS / "default"

@@ -1,8 +1,8 @@
-"""Choose the varied frames from model-written candidates, by clean mass alone.
+"""Choose the varied templates from model-written candidates, by clean mass alone.
 
 Each candidate meets the same sentences' nouns and links on bert-base-cased. The 36 animate and 24
 inanimate candidates with the highest median mass are chosen. No intervention is run here.
-`--ship` also replaces the package's frames, after which a run on the old ones cannot be resumed.
+`--ship` also replaces the package's templates, after which a run on the old ones cannot be resumed.
 """
 
 import sys
@@ -11,17 +11,22 @@ import numpy as np
 import pandas as pd
 from inputs import REPORTS
 
+from causalprobe.engine.loading import load_model
 from causalprobe.files.results import write_csv
-from causalprobe.models.loading import load_model
-from causalprobe.sampling.mass import clean_masses
-from causalprobe.stimuli.constructions import CONSTRUCTIONS, VARIED, Template, crossed_frames
-from causalprobe.stimuli.items import select_items
-from causalprobe.stimuli.lexicon import read_lexicon
-from causalprobe.stimuli.verbs import verb_list
+from causalprobe.prompts.agreement.constructions import (
+    CONSTRUCTIONS,
+    VARIED,
+    Template,
+    crossed_stimuli,
+)
+from causalprobe.prompts.agreement.lexicon import read_lexicon
+from causalprobe.prompts.agreement.verbs import verb_list
+from causalprobe.study.items import select_items
+from causalprobe.study.sampling.mass import clean_masses
 
 WANTED = {"animate": 36, "inanimate": 24}
 NOUN_PAIRS = 16  # for each candidate; each gives a singular and a plural item
-SEED = 2020  # not a run's default, so the frames are chosen on other sentences than they run on
+SEED = 2020  # not a run's default, so the templates are chosen on other sentences than they run on
 LEAST_MASS = 0.5
 
 # opening | what stands between the distractor and the verb | the verb's forms | ending
@@ -143,7 +148,7 @@ def candidates():
 def masses(model, verbs, kind, template):
     lexicon = read_lexicon("wide")
     constructions = [c for c in CONSTRUCTIONS if c.subjects == kind]
-    frames = [crossed_frames(c, lexicon, [template], SEED) for c in constructions]
+    frames = [crossed_stimuli(c, lexicon, [template], SEED) for c in constructions]
     count = NOUN_PAIRS // len(constructions)
     items, dropped = select_items(frames, count, model)
     if len(dropped):
@@ -152,7 +157,7 @@ def masses(model, verbs, kind, template):
 
 
 def check(chosen):
-    """What the frames promise, beyond the mass that chose them."""
+    """What the templates promise, beyond the mass that chose them."""
     promises = {
         "enough mass": chosen["median_mass"].min() >= LEAST_MASS,
         "distinct before the verb": not chosen.duplicated(["opening", "between"]).any(),
@@ -160,7 +165,7 @@ def check(chosen):
         "no opening on over a fifth": chosen["opening"].value_counts().max() <= len(chosen) / 5,
     }
     if broken := [promise for promise, kept in promises.items() if not kept]:
-        sys.exit(f"The chosen frames fail: {', '.join(broken)}.")
+        sys.exit(f"The chosen templates fail: {', '.join(broken)}.")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from causalprobe.reporting.blocks import Picture, unfolded
 from causalprobe.reporting.render import save_picture
-from causalprobe.reporting.sections import report_blocks
-from causalprobe.store.results import load_results
+from causalprobe.study.report.sections import report_blocks
+from causalprobe.study.stored import load_results
 
 ROOT = Path(__file__).resolve().parent.parent
 REPORTS = ROOT / "reports"

@@ -9,11 +9,11 @@ import causalprobe as cp
 from causalprobe.files.results import write_csv
 from causalprobe.inference.multiplicity import holm
 from causalprobe.settings import DEFAULT_PROBES
-from causalprobe.workflows.sweeping import SWEEP_LAYERS
+from causalprobe.study.api.sweeping import SWEEP_LAYERS
 
 trained = [layer for layer in SWEEP_LAYERS if layer != 7]  # layer 7 has the shipped ones
 probes = [probe_file(layer, seed=seed) for layer in trained for seed in range(DEFAULT_PROBES)]
-print(cp.sweep(RUNS / "sweep", cp.Design(radii=1), layers=SWEEP_LAYERS, probes=probes))
+print(cp.sweep(RUNS / "sweep", cp.Design(radii=1), layers=SWEEP_LAYERS, probe=probes))
 (REPORTS / "sweep").mkdir(parents=True, exist_ok=True)
 for name in ("sweep.csv", "sweep.png", "report.html"):
     shutil.copy(RUNS / "sweep" / name, REPORTS / "sweep")

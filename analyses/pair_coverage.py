@@ -12,9 +12,9 @@ import transformers
 from inputs import DATA, REPORTS
 
 import causalprobe as cp
+from causalprobe.evaluation.items.layouts.reading import read_files
+from causalprobe.evaluation.items.pairs import as_sentences
 from causalprobe.files.results import write_csv
-from causalprobe.stimuli.layouts.reading import read_files
-from causalprobe.stimuli.pairs import as_sentences
 
 FILES = [*sorted((DATA / "clams").glob("*.txt")), *sorted((DATA / "blimp").glob("*.jsonl"))]
 MODELS = {

@@ -24,13 +24,13 @@ import torch
 from inputs import REPORTS
 
 import causalprobe as cp
+from causalprobe.engine.compute import single_threaded
 from causalprobe.files.destination import Destination
 from causalprobe.files.results import write_csv
-from causalprobe.models.compute import single_threaded
-from causalprobe.sampling.patching.design import PatchDesign
-from causalprobe.sampling.patching.runner import sample_patches
-from causalprobe.stimuli.donors import choose_items
-from causalprobe.stimuli.tasks import task_pairs
+from causalprobe.patching.design import PatchDesign
+from causalprobe.patching.sampling import sample_patches
+from causalprobe.prompts.donors import choose_items
+from causalprobe.prompts.tasks import task_pairs
 
 ITEMS, TURNS = 8, ((2,), (6,), (10,))  # the layers that the rivals run in each turn
 REGIONS = ("subject", "distractor", "answer")
@@ -57,7 +57,7 @@ def timed(work, *arguments):
 
 def of_one_length(model):
     """Items of the task's commonest length, so that no rival has to pad."""
-    pairs = task_pairs("subject-number", 0, left_to_right=model.left_to_right)
+    pairs = task_pairs("subject-number", 0, causal=model.causal)
     items, _ = choose_items(pairs, 120, model, REGIONS, "last")
     shapes = [tuple(len(p.ids) for p in (i.exchanges[0].base, i.exchanges[0].donor)) for i in items]
     commonest = Counter(shapes).most_common(1)[0][0]
@@ -123,7 +123,7 @@ def race(case):
     )
     donor_ids = torch.tensor([donor.ids for donor in donors[:: len(REGIONS)]])
     states = plain.base_model(input_ids=donor_ids, output_hidden_states=True).hidden_states
-    readouts = [-1 if model.left_to_right else base.readout for base in bases]
+    readouts = [-1 if model.causal else base.readout for base in bases]
     first, second = zip(*(base.answers for base in bases), strict=True)
     for method in methods.values():  # to warm up
         method(ids[:2], 1, own[:2], states[1][0, :2])

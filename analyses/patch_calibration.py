@@ -20,11 +20,12 @@ from scipy.stats import binomtest
 import causalprobe as cp
 from causalprobe.files.destination import Destination
 from causalprobe.files.results import write_csv
-from causalprobe.patching.effects import effects
-from causalprobe.sampling.patching.design import PatchDesign, open_rows
-from causalprobe.sampling.patching.runner import sample_patches
-from causalprobe.settings import LEARNED, PATCH_MARGIN
-from causalprobe.store.patches import LOG_ODDS, Patches, read_patches
+from causalprobe.patching.analysis import effects
+from causalprobe.patching.design import PatchDesign, open_rows
+from causalprobe.patching.sampling import sample_patches
+from causalprobe.patching.settings import PATCH_MARGIN
+from causalprobe.patching.stored import LOG_ODDS, Patches, read_patches
+from causalprobe.settings import LEARNED
 from causalprobe.subspaces.files import read_subspace
 
 SITE = {"layers": [1], "regions": ["subject"]}

@@ -14,7 +14,7 @@ from role_probes import LAYERS, probes
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
-from causalprobe.stimuli.lexicon import read_lexicon
+from causalprobe.prompts.agreement.lexicon import read_lexicon
 
 PUBLISHED = REPORTS / "patch"
 

@@ -12,9 +12,9 @@ import pandas as pd
 from calibration import false_verdicts, record, summarise
 from inputs import ROOT
 
-from causalprobe.store.source import item_means
-from causalprobe.study.evidence import scopes
-from causalprobe.study.rules import RULES
+from causalprobe.study.analysis.evidence import scopes
+from causalprobe.study.analysis.rules import RULES
+from causalprobe.study.samples.source import item_means
 
 OUTCOMES = ("prob", "logit")
 EXCHANGED_BY = ("item", "subject", "template", "probe")

@@ -7,18 +7,19 @@ from inputs import REPORTS, RUNS
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
-from causalprobe.sampling.sampler import clean_pass
-from causalprobe.stimuli.items import candidate_frames, select_items
-from causalprobe.store.source import item_means
-from causalprobe.study import contrasts
-from causalprobe.study.evidence import scopes
+from causalprobe.prompts.agreement.candidates import candidate_stimuli
+from causalprobe.study.analysis import contrasts
+from causalprobe.study.analysis.evidence import scopes
+from causalprobe.study.items import select_items
+from causalprobe.study.samples.source import item_means
+from causalprobe.study.sampling.sampler import clean_pass
 from causalprobe.subspaces.probes.catalog import SHIPPED
 
 
 def with_number_direction(model, items):
     """The shipped probe with its last row replaced by plural − singular, from other sentences."""
     probe = cp.load_probe(SHIPPED)
-    frames = candidate_frames(cp.Design(seed=1).resolved())
+    frames = candidate_stimuli(cp.Design(seed=1).resolved())
     others, _ = select_items(frames, items, model)
     clean = clean_pass(model, others, probe.layer)
     steps = [

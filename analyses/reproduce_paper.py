@@ -11,12 +11,12 @@ import pandas as pd
 from inputs import DATA, REPORTS, RUNS
 
 import causalprobe as cp
+from causalprobe.evaluation.analysis import error_rates
 from causalprobe.files.results import read_csv, write_csv
-from causalprobe.study.error_rates import error_rates
 
 PAPER = Path(os.environ.get("CAUSALPROBE_PAPER", DATA.parent / "paper" / "synth-tax.txt"))
 OUT = REPORTS / "paper"
-# Ang, Gong and Newman (2020), Table 1: model, whether every word is one piece, SD, PMV, sentences.
+# Ang, Gong and Newman (2020), Table 1: model, whether every word is one token, SD, PMV, sentences.
 TABLE_1 = {
     1: ("cased", True, 0.04, 0.02, 16210),
     2: ("cased", False, 0.12, 0.08, 19440),

@@ -1,7 +1,7 @@
-"""Table 1's line 2, if BERT's logits are read at the verb's index among words, not among pieces.
+"""Table 1's line 2, if BERT's logits are read at the verb's index among words, not among tokens.
 
-The two are the same wherever every word is one piece, so line 1's errors are taken from
-table-1.csv (reproduce_paper.py) and only the other sentences are run. Reading those at the piece
+The two are the same wherever every word is one token, so line 1's errors are taken from
+table-1.csv (reproduce_paper.py) and only the other sentences are run. Reading those at the token
 must give our own line 2 again.
 """
 
@@ -12,23 +12,23 @@ import transformers
 from inputs import DATA, REPORTS
 
 import causalprobe as cp
+from causalprobe.evaluation.items.differences import DifferingWords
+from causalprobe.evaluation.items.layouts.reading import read_files
+from causalprobe.evaluation.items.pairs import as_sentences
+from causalprobe.evaluation.scoring.scores import has_single_tokens
 from causalprobe.files.results import write_csv
-from causalprobe.sampling.metrics import Scorer
-from causalprobe.sampling.scores import has_single_pieces
-from causalprobe.stimuli.differences import Difference
-from causalprobe.stimuli.layouts.reading import read_files
-from causalprobe.stimuli.pairs import as_sentences
-from causalprobe.stimuli.pieces import Unusable, mask, other_form, split
-from causalprobe.stimuli.verbs import english_verbs, verb_list
+from causalprobe.prompts.agreement.metrics import Scorer
+from causalprobe.prompts.agreement.verbs import english_verbs, verb_list
+from causalprobe.prompts.tokens import Unusable, mask, other_form, split
 
 FILES = [DATA / "marvin-linzen" / f"{name}.tsv" for name in ("prep_anim", "prep_inanim")]
 PAIRS = [as_sentences(pair) for pair in read_files(FILES)]
 
 
 def questions(tokenizer):
-    """The pairs whose verb is one piece in both forms."""
+    """The pairs whose verb is one token in both forms."""
     for pair in PAIRS:
-        difference = Difference.of(pair.good, pair.bad)
+        difference = DifferingWords.of(pair.good, pair.bad)
         (right,), (wrong,) = difference.good, difference.bad
         good, bad = split(tokenizer, pair.good), split(tokenizer, pair.bad)
         try:
@@ -42,7 +42,7 @@ def questions(tokenizer):
             "word": 1 + len(pair.good[: right.start()].split()),  # after [CLS]
             "tokens": tokens,
             "forms": (right[0], wrong[0]),
-            "whole": has_single_pieces(good),
+            "whole": has_single_tokens(good),
         }
 
 
@@ -89,5 +89,5 @@ table = pd.DataFrame(rows)
 print(table.to_string(index=False))
 ours = table.query("read_at == 'piece'").set_index("metric")[["error", "scored"]]
 if not np.allclose(ours, table_1.loc[2].loc[ours.index, list(ours)], rtol=0, atol=1e-4):
-    raise SystemExit("Reading at the piece does not give table-1.csv's line 2.")
+    raise SystemExit("Reading at the token does not give table-1.csv's line 2.")
 write_csv(REPORTS / "paper" / "table-1-line-2.csv", table)

@@ -8,11 +8,11 @@ import sys
 
 from inputs import VECTORS, ewt, probe_file
 
-from causalprobe.models.loading import load_model
+from causalprobe.engine.loading import load_model
 from causalprobe.settings import DEFAULT_PROBES
+from causalprobe.study.api.sweeping import SWEEP_LAYERS
 from causalprobe.subspaces.probes.catalog import shipped_path
 from causalprobe.subspaces.probes.training import train_probes
-from causalprobe.workflows.sweeping import SWEEP_LAYERS
 
 model = load_model("bert-base-cased")
 

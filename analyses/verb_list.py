@@ -9,7 +9,7 @@ from lemminflect import getAllInflections
 
 from causalprobe.files.results import write_csv
 from causalprobe.files.text import open_text
-from causalprobe.stimuli.verbs import ENGLISH
+from causalprobe.prompts.agreement.verbs import ENGLISH
 
 with open_text(ewt("train")) as file:
     counts = Counter(

@@ -1,3 +1,3 @@
-from causalprobe.cli import main
+from causalprobe.cli.app import main
 
 main()

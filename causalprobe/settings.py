@@ -12,9 +12,6 @@ RESOURCES = Path(__file__).parent / "resources"
 DEFAULT_MODEL = "google-bert/bert-base-cased"
 DEFAULT_LAYER = 7
 DEFAULT_PROBES = 5
-EQUIVALENCE = (0.8, 1.25)  # α_a/α within these is `equivalent`
-POSTERIOR_DRAWS = 1500  # per chain
-LOW_MASS = 0.3  # a frame whose median `mass` is below this does not call for a verb of the list
 MAX_RADII = 128
 MAX_DRAWS = 256
 MAX_ITEMS = 100_000  # per dataset
@@ -22,15 +19,10 @@ MAX_PROBES = 64
 TEMPLATES = ("varied", "paper")
 
 TASKS = ("subject-number", "distractor-number", "role", "reflexive", "gender")
-TASK_ITEMS = 120
-COMPONENTS = ("residual", "attention", "mlp", "heads", "neurons")
 ANSWER = "answer"  # the region at which the prediction is read
-EVERY_PIECE = "all"  # the region that is the whole sentence
-WHOLE = "whole"  # the subspace that is the whole vector
-STRUCTURAL = "structural"
+EVERY_TOKEN = "all"  # the region that is the whole sentence
 LEARNED = ("means", "leace", "das")
-TESTED_NEURONS = 20
-PATCH_MARGIN = 0.05  # a site is `used` beyond this share of the whole input's effect
+POOLED = "all"  # the `dataset` of pooled result rows
 
 
 @dataclass(frozen=True)
@@ -65,7 +57,7 @@ class Design:
 
     preset: str = "quick"
     lexicon: str | Path | None = None
-    templates: str | None = None  # the built-in frames that a lexicon fills
+    templates: str | None = None  # the built-in templates that a lexicon fills
     stimuli: str | Path | None = None
     verbs: str | Path | None = None
     items: int | None = None  # per dataset; with `stimuli`, None means all of them
@@ -97,10 +89,12 @@ class Design:
             raise InputError("Give stimuli or a lexicon, not both: stimuli hold their own nouns.")
         if parse_feature(self.feature) != NUMBER and self.stimuli is None:
             raise InputError(
-                "The built-in frames are about number; another feature needs --stimuli."
+                "The built-in templates are about number; another feature needs --stimuli."
             )
         if self.stimuli is not None and self.templates is not None:
-            raise InputError("Give stimuli or templates, not both: stimuli hold their own frames.")
+            raise InputError(
+                "Give stimuli or templates, not both: stimuli hold their own templates."
+            )
 
     @property
     def values(self) -> tuple[str, str]:

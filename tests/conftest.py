@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from causalprobe.cli import main
+import causalprobe as cp
+from causalprobe.cli.app import main
 
 # Two workers share the cores, and torch's and BLAS's idle threads would otherwise spin on them.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
@@ -14,7 +15,11 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 def pytest_collection_modifyitems(items):
     """A worker for each file, and one for all heavy tests, so that each model is compiled once."""
     for item in items:
-        group = "heavy" if item.get_closest_marker("heavy") else item.path.stem
+        group = (
+            "heavy"
+            if item.get_closest_marker("heavy")
+            else item.nodeid.partition("::")[0].replace("/", "-")
+        )
         item.add_marker(pytest.mark.xdist_group(group))
 
 
@@ -39,3 +44,29 @@ def invoke(monkeypatch, capsys):
         return capsys.readouterr().out
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    import tiny  # here, since the analysis is also tested without torch
+
+    return tiny.save_model(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture(scope="session")
+def model(tiny_folder):
+    return cp.load_model(tiny_folder, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def bert():
+    return cp.load_model("bert-base-cased", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def probe_file(tmp_path_factory):
+    import tiny
+
+    path = tmp_path_factory.mktemp("probe") / "probe.safetensors"
+    tiny.random_probe().save(path)
+    return path

@@ -1,106 +1,119 @@
-"""Flags that several commands share."""
+"""The options that several tools share, and groups of them."""
 
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 import causalprobe as cp
 from causalprobe.errors import InputError
-from causalprobe.settings import LEARNED
+from causalprobe.settings import DEFAULT_MODEL, LEARNED, Design
 
 if TYPE_CHECKING:
     from causalprobe.subspaces.probes.probe import Probe
 
 
-def _flag(help: str, metavar: str | None = None) -> Any:
+def flag(help: str, metavar: str | None = None) -> Any:
     return Option(help=help, metavar=metavar)
 
 
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass as a parameter, whose fields typer then sees as options."""
+    parameters = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)
+    }
+    options: list[inspect.Parameter] = []
+    for name, parameter in parameters.items():
+        own = inspect.signature(groups[name]).parameters.values() if name in groups else [parameter]
+        options += (option.replace(kind=option.KEYWORD_ONLY) for option in own)
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> None:
+        filled = {
+            name: group(**{field.name: given.pop(field.name) for field in fields(group)})
+            for name, group in groups.items()
+        }
+        command(**given, **filled)
+
+    with_options.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {option.name: option.annotation for option in options}
+    return with_options
+
+
 Out = Annotated[
-    Path | None, _flag("The folder to write to. [default: under runs/, or a run's own]", "DIR")
+    Path | None, flag("The folder to write to. [default: under runs/, or a run's own]", "DIR")
 ]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace files there that causalprobe did not write.")
 ]
-Seed = Annotated[int, _flag("The seed of every random choice.")]
-Model = Annotated[
-    str, _flag("A masked or left-to-right language model, by hub name or folder.", "NAME")
-]
-Revision = Annotated[str | None, _flag("The model's branch, tag or commit on the hub.")]
-Device = Annotated[str, _flag("auto, cpu, cuda or cuda:N.")]
-Precision = Annotated[str, _flag("auto (float16 on a GPU), float32, float16 or bfloat16.")]
-StartToken = Annotated[
-    bool, _flag("Give a left-to-right model a start token where its tokenizer adds none.")
-]
-Scheduler = Annotated[
-    str | None, _flag("A dask scheduler whose workers do the sampling.", "ADDRESS")
-]
-
-Preset = Annotated[str, _flag("quick (60 items, 3 radii, 2 draws) or paper (all, 16, 16).")]
-Items = Annotated[int | None, _flag("Items per dataset.")]
-Radii = Annotated[int | None, _flag("Radii per arm, besides baseline's four far ones.")]
-Draws = Annotated[int | None, _flag("Draws per radius; two make a mirrored pair.")]
-Lexicon = Annotated[str | None, _flag("wide, marvin-linzen, or a table of nouns.", "NAME|FILE")]
-Templates = Annotated[
-    str | None, _flag("The built-in frames: varied or paper. [default: the preset's]", "NAME")
-]
-Stimuli = Annotated[Path | None, _flag("A table of your own templates and words.", "FILE")]
-Verbs = Annotated[Path | None, _flag("A table of singular and plural verb forms.", "FILE")]
-Feature = Annotated[
-    str | None,
-    _flag("What agrees, as in gender:masculine,feminine. [default: number]", "NAME:A,B"),
-]
-Match = Annotated[str, _flag("Where controls match δ: subspace or hidden.")]
-Arms = Annotated[list[str] | None, _flag("The targeted arms to run. [default: all]", "A,B")]
-ConeRate = Annotated[float, _flag("The rate λ of the cones' exponential distribution.")]
-
-ProbeFile = Annotated[
-    Path | None, _flag("Our safetensors, a .npy matrix or predictor.params.", "FILE")
-]
-ProbeFiles = Annotated[
-    list[Path] | None,
-    Option(
-        "--probe",
-        "--subspace",
-        help="A probe, or any vector or matrix in .npy, safetensors or .pt. Repeatable.",
-        metavar="FILE",
-    ),
-]
+Format = Annotated[str, flag("The report's: html, markdown or latex.")]
+Seed = Annotated[int, flag("The seed of every random choice.")]
+Model = Annotated[str, flag("A masked or causal language model, by hub name or folder.", "NAME")]
 Probes = Annotated[
-    int | None, _flag("How many probes the items take in turn. [default: 5, or those cached]", "N")
+    int | None,
+    flag("How many probes the items are shared among. [default: 5, or those cached]", "N"),
 ]
-Layer = Annotated[int | None, _flag("The output of this block. [default: the probe's, or 7 of 12]")]
-HewittLayer = Annotated[int | None, _flag("The layer as structural-probes counts it, from 0.")]
-TreeDistances = Annotated[
-    bool | None,
-    _flag(
-        "Whether the probe's squared distances are tree distances; if not, radii are scaled. "
-        "[default: not for .npy]"
-    ),
+Layer = Annotated[int | None, flag("The output of this block. [default: the probe's, or 7 of 12]")]
+HewittLayer = Annotated[int | None, flag("The layer as structural-probes counts it, from 0.")]
+Treebank = Annotated[Path | None, flag("CoNLL-U on which to train a missing probe.", "FILE")]
+Feature = Annotated[
+    str | None, flag("What agrees, as in gender:masculine,feminine. [default: number]", "NAME:A,B")
 ]
-Treebank = Annotated[Path | None, _flag("CoNLL-U on which to train a missing probe.", "FILE")]
 
-Source = Annotated[
-    list[Path],
-    Argument(help="A run's folder, or samples tables; - is standard input.", metavar="SOURCE..."),
-]
-Clusters = Annotated[
-    list[str] | None,
-    _flag("The factors to generalise over. [default: subject, distractor, template, probe]", "A,B"),
-]
-By = Annotated[
-    list[str] | None, _flag("Analyse each level of these columns, such as layer.", "A,B")
-]
-Metric = Annotated[str | None, _flag("prob, logit, sd, pmv or evv. [default: prob]")]
-TableMatch = Annotated[str | None, _flag("For a table: subspace, or hidden if δ is delta_hidden.")]
-References = Annotated[
-    list[str] | None,
-    _flag("Which of your arms is a reference, as in identity=clean. Repeatable.", "OURS=YOURS"),
-]
-Equivalence = Annotated[tuple[float, float], _flag("The α ratios that count as equal.", "LOW HIGH")]
-Variant = Annotated[str, _flag("relaxed; literal, the paper's ε = 0 and c = 1; or logistic.")]
-Sensitivity = Annotated[bool, Option("--sensitivity", help="Refit with wider and narrower priors.")]
+
+@dataclass(frozen=True)
+class WeightOptions:
+    """These and the next two groups have the names of the public functions' keywords."""
+
+    revision: Annotated[str | None, flag("The model's branch, tag or commit on the hub.")] = None
+    device: Annotated[str, flag("auto, cpu, cuda or cuda:N.")] = "auto"
+    precision: Annotated[
+        str, flag("float32, float16 or bfloat16. auto is float16 for interventions on a GPU.")
+    ] = "auto"
+
+
+@dataclass(frozen=True)
+class LoadingOptions(WeightOptions):
+    start_token: Annotated[
+        bool, flag("Give a causal model a start token where its tokenizer adds none.")
+    ] = True
+
+
+@dataclass(frozen=True)
+class SamplingOptions(LoadingOptions):
+    model: Model = DEFAULT_MODEL
+    scheduler: Annotated[
+        str | None, flag("A dask scheduler whose workers do the sampling.", "ADDRESS")
+    ] = None
+
+
+@dataclass(frozen=True)
+class ItemOptions:
+    """The fields of a `Design` that choose its sentences."""
+
+    preset: Annotated[str, flag("quick (60 items, 3 radii, 2 draws) or paper (all, 16, 16).")] = (
+        "quick"
+    )
+    items: Annotated[int | None, flag("Items per dataset.")] = None
+    lexicon: Annotated[
+        str | None, flag("wide, marvin-linzen, or a table of nouns.", "NAME|FILE")
+    ] = None
+    templates: Annotated[
+        str | None, flag("The built-in templates: varied or paper. [default: the preset's]", "NAME")
+    ] = None
+    stimuli: Annotated[Path | None, flag("A table of your own templates and words.", "FILE")] = None
+    verbs: Annotated[Path | None, flag("A table of singular and plural verb forms.", "FILE")] = None
+    feature: Feature = None
+    seed: Seed = 0
+
+    def design(self) -> Design:
+        return Design(**vars(self))
 
 
 def pairs(given: list[str] | None, flag: str, example: str) -> dict[str, str]:
@@ -131,3 +144,13 @@ def open_probes(
         cp.load_probe(path, layer=layer, hewitt_layer=hewitt_layer, tree_distances=tree_distances)
         for path in paths or ()
     ]
+
+
+def parse_layers(given: str | None) -> list[int]:
+    layers: list[int] = []
+    for part in (given or "").replace(",", " ").split():
+        span = re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", part)
+        if not span or int(span[2] or span[1]) < int(span[1]):
+            raise InputError(f"--layers takes numbers, as in 2,4,7 or 0-6, not {given!r}.")
+        layers += range(int(span[1]), int(span[2] or span[1]) + 1)
+    return layers

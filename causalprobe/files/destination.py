@@ -22,6 +22,8 @@ LEDGER_VERSION = 1
 _STAGE, _READY = ".causalprobe-stage", ".causalprobe-ready"
 _GONE = ".gone"  # an empty file with this ending stands for removing the one that it names
 
+Inputs = Collection[str | os.PathLike[str] | None]
+
 
 def _mark(path: Path) -> str:
     """A table is known by its header, so that one cut short is still ours; all else, whole."""
@@ -73,7 +75,7 @@ def discard(stage: Path, name: str) -> None:
 @dataclass(frozen=True)
 class Destination:
     folder: Path
-    inputs: Collection[str | os.PathLike[str] | None] = ()
+    inputs: Inputs = ()
     overwrite: bool = False
 
     def _is_input(self, path: Path) -> bool:
@@ -135,3 +137,14 @@ class Destination:
         kept = {n: mark for n, mark in _ledger(self.folder).items() if f"{n}{_GONE}" not in names}
         files = kept | {name: _mark(stage / name) for name in written}
         write_json(stage / LEDGER, {"format_version": LEDGER_VERSION, "files": files})
+
+
+def optional_destination(
+    out: str | os.PathLike[str] | None, files: Iterable[str], inputs: Inputs, overwrite: bool
+) -> Destination | None:
+    """The folder `out`, once it is known that `files` may be written there; None without one."""
+    if out is None:
+        return None
+    to = Destination(Path(out), inputs, overwrite)
+    to.check(files)
+    return to

@@ -48,3 +48,9 @@ class Wanted:
         if twice := [name for name in wanted if names.count(name) > 1]:
             raise InputError(f"{source.name} has more than one column named {twice[0]}.")
         return {name: names.index(name) for name in wanted}
+
+
+def column_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    """`a,b` or `["a", "b"]`, as the readers spell them."""
+    names = given.split(",") if isinstance(given, str) else given or ()
+    return tuple(dict.fromkeys(filter(None, map(column_name, names))))

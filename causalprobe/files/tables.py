@@ -12,10 +12,8 @@ from causalprobe.errors import InputError
 from causalprobe.files import columnar, delimited, records, workbook
 from causalprobe.files.cells import Rows, clean
 from causalprobe.files.header import (
-    EVERY_OTHER as EVERY_OTHER,
     HEADER_WITHIN,
     Wanted,
-    column_name as column_name,
 )
 from causalprobe.files.text import MAX_LINE, MAX_TEXT_BYTES, File, as_path, open_file
 

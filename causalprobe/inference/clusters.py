@@ -18,6 +18,7 @@ from causalprobe.inference.estimates import Estimate, Mean, Ratio, Unanimous
 from causalprobe.inference.reasons import Reason, Untestable, is_cause
 
 FLOAT64_ROUNDING = 1e-12  # relative
+FLOAT32_ROUNDING = 1e-7  # relative; a model computes no more finely
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A family of estimates judged together, by a band that covers them all at once."""
+"""A family of estimates judged together, by intervals that hold simultaneously."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ DIRECTED = (Direction.HIGHER, Direction.LOWER)
 
 @dataclass(frozen=True)
 class Judged:
-    band: tuple[float, float]
+    simultaneous: tuple[float, float]
     p_adjusted: float
     verdict: Direction
     within_margin: bool
@@ -37,8 +37,8 @@ class Judged:
 class FarTail(Estimate):
     """A mean whose test also allows, beyond the 95% interval, for skew that its clusters hide.
 
-    A family's band lies far out in the tails. There a few clusters mislead most when they happen
-    to hide their skew, which the guard on the observed skew cannot know. So a quantile q becomes
+    A simultaneous interval lies far out in the tails. There a few clusters mislead most when they
+    hide their skew, which the guard on the observed skew cannot know. So a quantile q becomes
     q + a·(q² − q₉₅²)/3, which is Cornish and Fisher's term with a = skewness/√clusters.
     """
 
@@ -75,7 +75,7 @@ class FarTail(Estimate):
 
 
 def judge_family(estimates: Sequence[Estimate], margin: float | None = None) -> list[Judged]:
-    """Bonferroni's band and p-values, which agree: a direction is a band that excludes 0."""
+    """Bonferroni's simultaneous intervals and p-values, which agree on every direction."""
     tests = max(1, sum(not estimate.problem for estimate in estimates))
     family = []
     for estimate in estimates:

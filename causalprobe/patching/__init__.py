@@ -1,1 +1,1 @@
-"""The analysis of `patch`: effects, shares and verdicts. It needs no torch."""
+"""`patch`: does the model use this layer, head, neuron or subspace?"""

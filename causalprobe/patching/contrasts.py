@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from causalprobe.arms import POOLED
 from causalprobe.inference.clusters import Clusters
-from causalprobe.settings import WHOLE
-from causalprobe.store.factors import PAIR, Factors
-from causalprobe.store.patches import Patches
+from causalprobe.patching.settings import WHOLE
+from causalprobe.patching.stored import Patches
+from causalprobe.prompts.factors import PAIR, Factors
+from causalprobe.settings import POOLED
 
 
 @dataclass(frozen=True)

@@ -1,41 +1,61 @@
-"""Whether a site, or a subspace of it, is used. Every test is at the level of the family's band."""
+"""Whether a site, or a subspace of it, is used. Every test is corrected for the whole family."""
 
 from dataclasses import dataclass
-from enum import Enum, StrEnum, auto
+from enum import StrEnum, member
 
 import numpy as np
 
 from causalprobe.inference.clusters import Clusters, Resolution
 from causalprobe.inference.families import FarTail
-from causalprobe.inference.reasons import Reason, Untestable, is_cause
+from causalprobe.inference.reasons import Cause, Reason, Untestable, is_cause
 from causalprobe.patching.contrasts import Contrasts
+from causalprobe.reporting.phrases import listed
 
 SHARE_MARGIN = 0.1
 ROUNDING = Resolution(1e-5)  # of float32 log-odds
+
+
+def _of_total(margin: float) -> str:
+    return f"{100 * margin:g}% of the whole input's effect"
+
+
+class Why(Cause):
+    """The clauses of effects.csv's `reason` column."""
+
+    NO_TOTAL = "the donor's whole sentence has no clear effect to measure this one against"
+    BEYOND_MARGIN = member(
+        lambda margin: f"the simultaneous interval lies beyond {_of_total(margin)}"
+    )
+    OPPOSES = "it works against that effect"
+    WITHIN_MARGIN = member(
+        lambda margin: f"the simultaneous interval lies within ±{_of_total(margin)}"
+    )
+    CROSSES_MARGIN = member(
+        lambda margin: f"the simultaneous interval crosses ±{_of_total(margin)}"
+    )
+    NO_WHOLE_EFFECT = "the whole vector has no clear effect, so no share is given"
+    NOTHING_LEARNED = "the subspace does not clearly tell its classes apart on held-out items"
+    CARRIES = "the share is above {margin:g} and above a random subspace's, in both orders"
+    CARRIES_NOTHING = "the share is within ±{margin:g} in both orders"
+    LIKE_RANDOM = "the share is not clearly above a random subspace's in both orders"
+    ONE_ORDER = member(
+        lambda margin, alone: (
+            f"the share is clearly above {margin:g} only when the subspace is patched "
+            + ("alone" if alone else "after its complement")
+        )
+    )
+    SHARE_UNSETTLED = "the share is neither clearly above {margin:g} nor within ±{margin:g}"
+    OVERSHOOTS = (
+        "the share is clearly above 1, so the patch has found a route that the model does not take"
+    )
+    SMALL_WHOLE = "the whole vector's own effect is within the margin"
+    NOT_HELD_OUT = member(lambda factors: f"held fixed, and so seen in learning: {listed(factors)}")
 
 
 class Use(StrEnum):
     USED = "used"
     UNUSED = "unused"
     INCONCLUSIVE = "inconclusive"
-
-
-class Why(Enum):
-    NO_TOTAL = auto()
-    BEYOND_MARGIN = auto()
-    OPPOSES = auto()
-    WITHIN_MARGIN = auto()
-    CROSSES_MARGIN = auto()
-    NO_WHOLE_EFFECT = auto()
-    NOTHING_LEARNED = auto()
-    CARRIES = auto()
-    CARRIES_NOTHING = auto()
-    LIKE_RANDOM = auto()
-    ONE_ORDER = auto()
-    SHARE_UNSETTLED = auto()
-    OVERSHOOTS = auto()
-    SMALL_WHOLE = auto()
-    NOT_HELD_OUT = auto()
 
 
 Verdict = tuple[Use, list[Reason]]
@@ -62,12 +82,14 @@ class Judge:
         return self.positive(margin - y) and self.positive(margin + y)
 
 
-def whole_verdict(c: Contrasts, judge: Judge, band: tuple[float, float], margin: float) -> Verdict:
-    """The band is set against `margin` of the total. That is an estimate, so Fieller must agree."""
+def whole_verdict(
+    c: Contrasts, judge: Judge, simultaneous: tuple[float, float], margin: float
+) -> Verdict:
+    """The interval is set against `margin` of the total. That is an estimate, so Fieller must agree."""
     if not (sign := judge.sign(c.total)):
         return Use.INCONCLUSIVE, [Reason(Why.NO_TOTAL)]
     effect, allowed = sign * c.whole, margin * sign * c.total
-    low, high = sorted(sign * end for end in band)
+    low, high = sorted(sign * end for end in simultaneous)
     edge = c.clusters.mean(allowed).value
     if low > edge and judge.positive(effect - allowed):
         return Use.USED, [Reason(Why.BEYOND_MARGIN, margin=margin)]

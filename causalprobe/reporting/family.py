@@ -1,44 +1,42 @@
-"""A family of tests on a user's table, in words and as a table."""
+"""A family of paired tests, in words and as a table."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from causalprobe.files.cells import near_duplicates
 from causalprobe.inference.estimates import Mean
 from causalprobe.inference.families import (
-    DIRECTED,
     FEW_LEVELS,
     Direction,
     Judged,
     at_risk_from_skew,
+    judge_family,
 )
 from causalprobe.inference.paired import Difference
-from causalprobe.inference.reasons import Untestable
+from causalprobe.inference.reasons import Untestable, say
 from causalprobe.reporting.blocks import Block, Table, Text, intervals, number, p_values, verdicts
-from causalprobe.reporting.wording import say
-from causalprobe.reporting.wording.phrases import counted, coverage, listed
-from causalprobe.store.question import SOURCE, Coded, Question
-from causalprobe.store.units import Units
+from causalprobe.reporting.phrases import counted, coverage
 
 SHOWN = 10
-_BANDS = {
-    Direction.HIGHER: "the band lies above 0",
-    Direction.LOWER: "the band lies below 0",
-    Direction.EQUIVALENT: "the band lies within the margin",
-    Direction.INCONCLUSIVE: "the band includes 0",
+_CLAUSES = {
+    Direction.HIGHER: "the simultaneous interval lies above 0",
+    Direction.LOWER: "the simultaneous interval lies below 0",
+    Direction.EQUIVALENT: "the simultaneous interval lies within the margin",
+    Direction.INCONCLUSIVE: "the simultaneous interval includes 0",
 }
 
 
-def reason(question: Question, difference: Difference, judged: Judged, margin: float | None) -> str:
+def _reason(
+    difference: Difference, judged: Judged, strata: str | None, margin: float | None
+) -> str:
     estimate, problem = difference.estimate, difference.estimate.problem
     if problem and problem.cause in (Untestable.ONE_ITEM, Untestable.ONE_LEVEL):
-        where = f"a level of {question.strata} has" if problem.facts["stratified"] else "there is"
+        where = f"a level of {strata} has" if problem.facts["stratified"] else "there is"
         return f"{where} only one {problem.facts.get('factor', 'unit')}"
     if problem:
         return say(problem)
-    clause = _BANDS[judged.verdict]
+    clause = _CLAUSES[judged.verdict]
     if judged.verdict == Direction.INCONCLUSIVE:
         low, high = estimate.interval()
         if low > 0 or high < 0:
@@ -52,20 +50,37 @@ def reason(question: Question, difference: Difference, judged: Judged, margin: f
     return clause
 
 
-def _of_rows(question: Question, table: Coded, units: Units) -> Iterator[str]:
-    if table.own_source and SOURCE in question.labels:
-        yield "The files have a column source of their own; their names are used in its place."
-    for name in question.labels:
-        yield from near_duplicates(table.levels[name].labels, name)[:3]
-    if units.without_outcome:
-        yield f"{units.without_outcome:,} of {units.rows:,} rows have no outcome and are left out."
-    if units.without_partner:
-        yield f"{units.without_partner:,} of {units.rows:,} rows have no partner and are left out."
-    if units.averaged_over:
-        yield (
-            f"{units.averaged:,} rows repeat a unit and are averaged, although they differ in "
-            f"{listed(units.averaged_over)}. If that is not meant, add it to --by or --unit."
+def family_rows(
+    differences: Sequence[Difference],
+    unit: str,
+    clusters: Sequence[str],
+    *,
+    strata: str | None = None,
+    margin: float | None = None,
+) -> pd.DataFrame:
+    """The columns of tests.csv, with the tests judged as one family. `unit` is what an item is."""
+    family = judge_family([test.estimate for test in differences], margin)
+    rows = []
+    for test, judged in zip(differences, family, strict=True):
+        mean, estimate = test.mean, test.estimate
+        levels = (mean.levels or {unit: mean.n}) if mean.df > 0 else {}
+        rows.append(
+            {
+                "estimate": estimate.value,
+                "se": mean.se,
+                "df": mean.df,
+                **dict(zip(("ci_low", "ci_high"), estimate.interval(), strict=True)),
+                **dict(zip(("band_low", "band_high"), judged.simultaneous, strict=True)),
+                "p_value": estimate.p_two_sided(),
+                "p_adjusted": judged.p_adjusted,
+                "verdict": judged.verdict.value,
+                "reason": _reason(test, judged, strata, margin),
+                "units": mean.n,
+                **coverage(levels, clusters),
+                **test.conventional.columns("ignoring_clusters"),
+            }
         )
+    return pd.DataFrame(rows)
 
 
 def factor_warnings(means: Sequence[Mean]) -> Iterator[str]:
@@ -90,20 +105,6 @@ def factor_warnings(means: Sequence[Mean]) -> Iterator[str]:
             )
 
 
-def warnings(question: Question, table: Coded, units: Units, means: Sequence[Mean]) -> list[str]:
-    return [*_of_rows(question, table, units), *factor_warnings(means)]
-
-
-def covers(question: Question, mean: Mean) -> dict[str, str]:
-    unit = " × ".join(question.unit) or "row"
-    return coverage((mean.levels or {unit: mean.n}) if mean.df > 0 else {}, question.clusters)
-
-
-def effect_label(question: Question, reference: str | None) -> str:
-    other = question.minus or (reference and f"that under {reference}")
-    return f"{question.outcome}, less {other}" if other else question.outcome
-
-
 def largest_first(tests: pd.DataFrame) -> pd.DataFrame:
     return tests.sort_values("estimate", key=abs, ascending=False, kind="stable")
 
@@ -122,9 +123,9 @@ def table(
     }
     columns["Estimate [95%]"] = intervals(rows, "estimate")
     if len(tests) > 1:
-        bands = rows[["band_low", "band_high"]].to_numpy(float)
-        columns["Band"] = [f"[{number(low)}, {number(high)}]" for low, high in bands]
-    why = rows["reason"].where(rows["p_value"].isna(), "0 is in band")  # short, for a terminal
+        simultaneous = rows[["band_low", "band_high"]].to_numpy(float)
+        columns["Simultaneous"] = [f"[{number(low)}, {number(high)}]" for low, high in simultaneous]
+    why = rows["reason"].where(rows["p_value"].isna(), "may be 0")  # short, for a terminal
     columns |= {"Adjusted p": p_values(rows["p_adjusted"]), **verdicts(rows.assign(reason=why))}
     for title, name in (
         ("t p*", "t"),
@@ -139,44 +140,6 @@ def table(
         yield Text("* Conventional tests, which ignore clusters and the family and decide nothing.")
 
 
-def _largest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> str:
-    """The largest that is clear, if any is."""
-    clear = tests["verdict"].isin(DIRECTED)
-    rows = largest_first(tests.assign(clear=clear)).sort_values(
-        "clear", ascending=False, kind="stable"
-    )
-    row = rows.iloc[0]
-    where = ", ".join(
-        f"{name} {labels[0]}" if name in by else labels[0]
-        for name, labels in row_labels(rows, by).items()
-        if labels[0]
-    )
-    which = "" if len(tests) == 1 else "largest clear " if clear.any() else "largest "
-    name = f"{which}effect ({effect})"
-    size = f"{number(row['estimate'])} (95% interval {number(row['ci_low'])} to {number(row['ci_high'])})"
-    place = f", for {where}" if where and where != effect else ""
-    is_small = margin and row["clear"] and max(abs(row["band_low"]), abs(row["band_high"])) < margin
-    return f"The {name} is {size}{place}{', which is within the margin' if is_small else ''}."
-
-
-def _tally(tests: pd.DataFrame) -> str:
-    phrases = {
-        Direction.HIGHER: "clearly above 0",
-        Direction.LOWER: "clearly below 0",
-        Direction.EQUIVALENT: "within the margin",
-        Direction.INCONCLUSIVE: "not settled",
-    }
-    counts = tests["verdict"].value_counts()
-    states = {phrase: counts[verdict] for verdict, phrase in phrases.items() if verdict in counts}
-    unsettled = tests.loc[tests["verdict"] == Direction.INCONCLUSIVE, "reason"]
-    mostly = "mostly " * (unsettled.nunique() > 1)
-    why = f", {mostly}because {unsettled.mode()[0]}" if len(unsettled) else ""
-    if len(tests) == 1:
-        return f"It is {next(iter(states))}{why.replace('the band', 'the interval')}."
-    counted_ = listed(f"{n:,} {'is' if n == 1 else 'are'} {state}" for state, n in states.items())
-    return f"Of {len(tests):,} effects, judged by a band that covers all at once, {counted_}{why}."
-
-
 def scope(tests: pd.DataFrame) -> Iterator[str]:
     scopes = tests[tests["covers"] != ""].value_counts(["covers", "held_fixed"])
     if len(scopes):
@@ -186,30 +149,8 @@ def scope(tests: pd.DataFrame) -> Iterator[str]:
         yield f"{which} generalise over {factors}; {held} held fixed."
 
 
-def summary(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> list[str]:
-    """At most five sentences."""
-    if (known := tests.dropna(subset=["estimate", "ci_low"])).empty:
-        return [f"No test could be made, because {tests['reason'].mode()[0]}."]
-    untested = tests.loc[tests["p_value"].isna(), "reason"]
-    some = 0 < len(untested) < len(tests)
-    failed = (
-        [f"{counted(len(untested), 'test')} could not be made: {untested.mode()[0]}."]
-        if some
-        else []
-    )
-    doubt = "If the units share anything else that matters, the intervals are too narrow."
-    covered = list(scope(tests))
-    return [
-        _largest(known, by, effect, margin),
-        _tally(tests),
-        *failed,
-        *covered,
-        *[doubt] * len(covered),
-    ]
-
-
 METHOD = (
     "Each effect is a mean of differences within units. Its variance is a jackknife over the levels "
-    "of each crossed factor, with Hall's correction for skew. The band is Bonferroni's over the "
-    "family, and decides the verdict."
+    "of each crossed factor, with Hall's correction for skew. The simultaneous interval is "
+    "Bonferroni's over the family, and decides the verdict."
 )

@@ -24,7 +24,7 @@ class Mark(NamedTuple):
     label: str
 
 
-_DIRECTED = Mark(DIRECTED, "o", "the band, which covers all cells at once, excludes 0")
+_DIRECTED = Mark(DIRECTED, "o", "the simultaneous interval excludes 0")
 
 
 def forest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> Figure:
@@ -41,7 +41,10 @@ def forest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | 
     style.bars(ax, y, rows[["estimate", "ci_low", "ci_high"]], BLUE, 2.2, upright=False)
     named(ax.plot(rows["estimate"], y, "o", color=BLUE, markersize=5)[0], "estimate, 95% interval")
     if len(tests) > 1:
-        named(ax.plot([], color=GREY, linewidth=0.8)[0], "band that covers all at once")
+        named(
+            ax.plot([], color=GREY, linewidth=0.8)[0],
+            "simultaneous interval",
+        )
     if margin is not None:
         named(ax.axvspan(-margin, margin, color=GREY, alpha=0.1, linewidth=0), "margin")
     ax.axvline(0, color="black", linewidth=0.6)
@@ -49,26 +52,6 @@ def forest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | 
     ax.set(ylim=(len(rows) - 0.4, -0.6), xlabel=wrap(effect, 60))
     if len(rows) < len(tests):
         ax.set_title(f"The {len(rows)} largest of {len(tests):,}")
-    legend(figure, axes)
-    return figure
-
-
-def error_rates(errors: pd.DataFrame) -> Figure:
-    """A row for each of the hardest conditions, and a mark for each model."""
-    conditions = errors.groupby("condition")["error"].max().nlargest(MAX_ROWS).index
-    looks = style.series(list(errors["model"].unique()))
-    height = style.row_height(conditions, 30, 0.12 + 0.12 * len(looks)) * len(conditions)
-    figure, axes = panels(6, 1.4 + height)
-    ax = axes[0, 0]
-    for index, (model, look) in enumerate(looks.items()):
-        rows = errors[errors["model"] == model].set_index("condition").reindex(conditions)
-        y = np.arange(len(rows)) + 0.7 / len(looks) * (index - (len(looks) - 1) / 2)
-        style.bars(ax, y, rows[["error", "ci_low", "ci_high"]], look["color"], 1.4, upright=False)
-        named(ax.plot(rows["error"], y, linestyle="", markersize=5, **look)[0], model)
-    ax.set_yticks(range(len(conditions)), [wrap(name, 30) for name in conditions])
-    ax.set(ylim=(len(conditions) - 0.4, -0.6), xlabel="error, with its 95% interval")
-    if (count := errors["condition"].nunique()) > len(conditions):
-        ax.set_title(f"The {len(conditions)} highest of {count:,}")
     legend(figure, axes)
     return figure
 
@@ -107,10 +90,3 @@ def heat_map(
     figure.colorbar(image, ax=axes, label=wrap(effect, 36))
     legend(figure, axes)
     return figure
-
-
-def family(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> Figure:
-    on_grid = tests.dropna(subset=[*by, "estimate"])
-    if len(by) == 2 and 0 < on_grid["condition"].nunique() <= MAX_PANELS:
-        return heat_map(on_grid, by, effect)
-    return forest(tests, by, effect, margin)

@@ -155,7 +155,7 @@ def _headline(table: Table) -> str:
     return "\n".join([*start, r"\toprule", head, r"\midrule", *rows, *end])
 
 
-def pieces(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
+def input_files(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
     """The files for a paper to \\input, each with its content."""
     for block in unfolded(blocks):
         if isinstance(block, Table) and block.name:

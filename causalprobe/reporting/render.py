@@ -15,12 +15,14 @@ import rich.text
 from rich import box
 from rich.console import Console
 
+from causalprobe.files.destination import Destination
 from causalprobe.files.writing import atomic, write_text
 from causalprobe.reporting.blocks import SUBSCRIPT, Block, Heading, Picture, Table, Text, unfolded
-from causalprobe.reporting.latex import latex, pieces
+from causalprobe.reporting.latex import input_files, latex
 from causalprobe.spelling import printable
 
 FORMATS = {"html": "html", "markdown": "md", "latex": "tex"}
+REPORTS = ("report.html", "report.md", "report.tex", "methods.tex")
 
 
 def picture_bytes(picture: Picture, kind: str) -> bytes:
@@ -117,14 +119,18 @@ def write_page(blocks: Sequence[Block], title: str, path: Path) -> None:
     write_text(path, html(blocks, title))
 
 
+def report_name(format: str) -> str:
+    return f"report.{FORMATS[format]}"
+
+
 def write_document(blocks: Sequence[Block], title: str, folder: Path, format: str = "html") -> Path:
     """`report.html` alone, or `report.md` or `report.tex` with its other files beside it."""
-    path = folder / f"report.{FORMATS[format]}"
+    path = folder / report_name(format)
     if format == "html":
         write_page(blocks, title, path)
         return path
     if format == "latex":
-        for name, content in pieces(blocks):
+        for name, content in input_files(blocks):
             write_text(folder / name, content)
     for block in unfolded(blocks):
         if isinstance(block, Picture):
@@ -135,14 +141,6 @@ def write_document(blocks: Sequence[Block], title: str, folder: Path, format: st
     return path
 
 
-class Printable:
-    """A result that reads well in a terminal and in a notebook."""
-
-    def _blocks(self) -> Sequence[Block]:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return text(self._blocks())
-
-    def _repr_html_(self) -> str:
-        return html(self._blocks())
+def our_reports(to: Destination) -> Iterator[str]:
+    parts = (*to.folder.glob("figures/*"), *to.folder.glob("tables/*"))
+    return filter(to.is_ours, (*REPORTS, *(f"{path.parent.name}/{path.name}" for path in parts)))

@@ -1,1 +1,1 @@
-"""The Synth-tax analysis: rules, assumption checks and the A6 fit, all on item means. No torch."""
+"""The Synth-tax study: move a distractor inside a probe's subspace, and test what that does."""

@@ -1,7 +1,7 @@
 """Splitting items so that those scored share no word or template with those learned from.
 
 Factors cross, so folds cannot be dealt out one factor at a time without leaving little to learn
-from. Instead a fold grows by the items that cost it the fewest teachers.
+from. Instead a fold grows by the items that cost it the fewest training items.
 """
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-ENOUGH = 100  # teachers; more would sharpen a subspace less than further folds would cost
+ENOUGH = 100  # training items; more would sharpen a subspace less than further folds would cost
 
 
 @dataclass(frozen=True)
 class Fold:
     scored: np.ndarray  # indices of items
-    teachers: np.ndarray
+    training: np.ndarray
 
 
 def _incidence(keys: Sequence[Collection[Hashable]]) -> sparse.csr_array:
@@ -30,31 +30,31 @@ def _incidence(keys: Sequence[Collection[Hashable]]) -> sparse.csr_array:
 def _growing(has: sparse.csr_array, waiting: np.ndarray, pool: np.ndarray) -> Iterator[Fold]:
     """Ever larger folds of the `waiting` items, each with the part of `pool` that it leaves."""
     taken, scored = np.zeros(has.shape[1]), np.zeros_like(waiting)
-    teachers = pool
+    training = pool
     while (rest := waiting & ~scored).any():
-        cost = has @ ((1 - taken) * (has.T @ teachers))
+        cost = has @ ((1 - taken) * (has.T @ training))
         cheapest = np.where(rest, cost, np.inf).argmin()
         scored = scored | (rest & (cost <= 0))
         scored[cheapest] = True
         taken = (has.T @ scored > 0).astype(float)
         scored |= waiting & (has @ (1 - taken) == 0)
-        teachers = pool & (has @ taken == 0)
-        yield Fold(np.flatnonzero(scored), np.flatnonzero(teachers))
+        training = pool & (has @ taken == 0)
+        yield Fold(np.flatnonzero(scored), np.flatnonzero(training))
 
 
 def cross_folds(keys: Sequence[Collection[Hashable]], pool: np.ndarray) -> list[Fold]:
-    """Each item in one fold, whose teachers, from `pool`, have none of the fold's `keys`.
+    """Each item in one fold, whose training items, from `pool`, have none of the fold's `keys`.
 
-    A fold keeps a third of the pool as teachers, or half of what its first item leaves if that is
+    A fold keeps a third of the pool as training items, or half of what its first item leaves if that is
     less. Every item needs at least one key.
     """
     has, waiting, folds = _incidence(keys), np.ones(len(keys), bool), []
     while waiting.any():
         stages = _growing(has, waiting, pool)
         fold = next(stages)
-        least = min(ENOUGH, pool.sum() / 3, len(fold.teachers) / 2)
+        least = min(ENOUGH, pool.sum() / 3, len(fold.training) / 2)
         for larger in stages:
-            if len(larger.teachers) < least or not len(fold.teachers):
+            if len(larger.training) < least or not len(fold.training):
                 break
             fold = larger
         folds.append(fold)
@@ -68,7 +68,7 @@ def halves(keys: Sequence[Collection[Hashable]]) -> Fold:
     stages = _growing(_incidence(keys), everything, everything)
     best = next(stages)
     for fold in stages:
-        if len(fold.teachers) <= min(len(best.scored), len(best.teachers)):
+        if len(fold.training) <= min(len(best.scored), len(best.training)):
             break
         best = fold
     return best

@@ -8,10 +8,10 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from causalprobe.engine.language_model import LanguageModel
 from causalprobe.errors import InputError
 from causalprobe.files.text import existing_file
 from causalprobe.files.writing import sha256
-from causalprobe.models.language_model import LanguageModel
 from causalprobe.progress import note
 from causalprobe.settings import DEFAULT_PROBES, RESOURCES
 from causalprobe.subspaces.probes.probe import Probe, load_probe

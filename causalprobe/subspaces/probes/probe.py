@@ -10,11 +10,11 @@ import numpy as np
 import safetensors.numpy
 
 from causalprobe.arguments import checks_types
+from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.loading import full_name
 from causalprobe.errors import InputError, first_line
 from causalprobe.files.text import existing_file
 from causalprobe.files.writing import atomic
-from causalprobe.models.language_model import LanguageModel
-from causalprobe.models.loading import full_name
 from causalprobe.progress import note
 from causalprobe.subspaces.files import read_subspace, read_tensors
 from causalprobe.subspaces.probes import hewitt

@@ -13,11 +13,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from causalprobe.arguments import checks_types
+from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.loading import as_model
 from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination
 from causalprobe.files.writing import sha256
-from causalprobe.models.language_model import LanguageModel
-from causalprobe.models.loading import as_model
 from causalprobe.progress import note, progress
 from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL
 from causalprobe.subspaces.probes.cautions import caution

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from causalprobe.engine.language_model import LanguageModel
 from causalprobe.errors import InputError
 from causalprobe.files.writing import atomic
-from causalprobe.models.language_model import LanguageModel
 from causalprobe.progress import note, progress
 from causalprobe.subspaces.probes.treebank import Tree
 
@@ -25,7 +25,7 @@ class WordVectors:
     """
 
     trees: list[Tree]
-    skipped: int  # sentences too long for the model, or with a word that has no piece
+    skipped: int  # sentences too long for the model, or with a word that has no token
     files: dict[int, Path]
 
     def layer(self, layer: int) -> list[Tensor]:
@@ -46,11 +46,11 @@ class WordVectors:
 
 
 def _align(tree: Tree, model: LanguageModel, special: set[int]) -> tuple[list[int], np.ndarray]:
-    """The sentence's pieces, and the word that each belongs to (-1 for added tokens)."""
+    """The sentence's tokens, and the word that each belongs to (-1 for added tokens)."""
     ids, offsets = model.encode(" ".join(tree.words))
     ends = np.cumsum([len(word) + 1 for word in tree.words]) - 1
     owner = np.searchsorted(ends, [end for _, end in offsets])
-    added = [end == 0 and piece in special for piece, (_, end) in zip(ids, offsets, strict=True)]
+    added = [end == 0 and token in special for token, (_, end) in zip(ids, offsets, strict=True)]
     return ids, np.where(added, -1, owner)
 
 
@@ -62,24 +62,24 @@ def _file(stem: Path) -> Path:
 def word_vectors(
     model: LanguageModel, trees: Sequence[Tree], layers: Sequence[int], folder: Path
 ) -> WordVectors:
-    """A word's vector is the mean of its pieces'. Layers already in `folder` are reused."""
+    """A word's vector is the mean of its tokens'. Layers already in `folder` are reused."""
     if not all(0 <= layer <= model.layers for layer in layers):
         raise InputError(f"{model.name} has layers 0 to {model.layers}, not {list(layers)}.")
-    # Whatever stands first gets a huge vector from a left-to-right model, so no word may.
+    # Whatever stands first gets a huge vector from a causal model, so no word may.
     if not model.start_token:
         model = replace(model, start_token=True)
     special = {*model.tokenizer.all_special_ids, *model.start}
-    kept, pieces, owners = [], [], []
+    kept, tokens, owners = [], [], []
     for tree in trees:
         ids, owner = _align(tree, model, special)
-        if len(ids) <= model.max_pieces and len(set(owner) - {-1}) == len(tree):
+        if len(ids) <= model.max_tokens and len(set(owner) - {-1}) == len(tree):
             kept.append(tree)
-            pieces.append(ids)
+            tokens.append(ids)
             owners.append(owner)
     if not kept:
-        raise InputError(f"No sentence of the treebank fits in {model.max_pieces} pieces.")
+        raise InputError(f"No sentence of the treebank fits in {model.max_tokens} tokens.")
     if skipped := len(trees) - len(kept):
-        note(f"Left out {skipped:,} sentences that are too long or have a word with no piece.")
+        note(f"Left out {skipped:,} sentences that are too long or have a word with no token.")
 
     key = hashlib.sha256(repr((model.fingerprint, [t.words for t in kept])).encode()).hexdigest()
     stem = key[:16] if model.precision == "float32" else f"{key[:16]}-{model.precision}"
@@ -89,14 +89,14 @@ def word_vectors(
         starts = np.cumsum([0, *map(len, kept)])
         mantissas = np.empty((len(missing), starts[-1], model.width), np.float16)
         exponents = np.empty((len(missing), starts[-1]), np.int16)
-        with progress("Reading the treebank (pieces)", sum(map(len, pieces))) as advance:
-            for index, states in model.hidden_states(pieces, missing):
+        with progress("Reading the treebank (tokens)", sum(map(len, tokens))) as advance:
+            for index, states in model.hidden_states(tokens, missing):
                 share = torch.from_numpy(owners[index] == np.arange(len(kept[index]))[:, None])
                 mean = (share / share.sum(1, keepdim=True)) @ torch.stack(states).cpu()
                 words = slice(starts[index], starts[index + 1])
                 _, exponents[:, words] = np.frexp(mean.abs().amax(2).numpy())
                 mantissas[:, words] = np.ldexp(mean.numpy(), -exponents[:, words, None])
-                advance(len(pieces[index]))
+                advance(len(tokens[index]))
         for row, layer in enumerate(missing):
             with atomic(files[layer]) as scratch, scratch.open("wb") as file:
                 np.savez(file, mantissas=mantissas[row], exponents=exponents[row])

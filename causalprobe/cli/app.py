@@ -1,0 +1,90 @@
+"""Every command. Each parses, calls one public function and prints."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import causalprobe as cp
+from causalprobe.cli import options as o
+from causalprobe.errors import InputError
+from causalprobe.evaluation.command import evaluate
+from causalprobe.paired.command import test
+from causalprobe.patching.command import patch
+from causalprobe.spelling import SPELL_OUT
+from causalprobe.study.command.analysis import analyze, check, compare, fit
+from causalprobe.study.command.planning import power, simulate
+from causalprobe.study.command.sampling import run, sample, sweep
+from causalprobe.subspaces.probes import command as probe
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(help="A folder of results.", metavar="DIR")],
+    out: o.Out = None,
+    format: o.Format = "html",
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Render stored results again, without refitting."""
+    print(f"Report: {cp.report(folder, out, format=format, overwrite=overwrite)}")
+
+
+STUDY = (run, sample, sweep, analyze, compare, check, fit, simulate, power)
+COMMANDS = (*STUDY, patch, evaluate, test, report)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in COMMANDS:
+    app.command()(o.with_groups(command))
+probe_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+probe_app.command("train")(o.with_groups(probe.train))
+probe_app.command("eval")(o.with_groups(probe.evaluate))
+app.add_typer(probe_app, name="probe", help="Train and score structural probes.")
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"causalprobe {version('causalprobe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Test causal claims about what a language model's representations do.
+
+    Start with `causalprobe run`.
+    """
+
+
+def main() -> None:
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=SPELL_OUT)
+    try:
+        app(prog_name="causalprobe")
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.strerror or error}{f' ({error.filename})' if error.filename else ''}."
+        )
+    except SystemExit as stop:
+        if stop.code == 130:
+            print(
+                "Interrupted. What was written is kept, and the same command resumes.",
+                file=sys.stderr,
+            )
+        raise

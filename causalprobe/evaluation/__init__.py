@@ -1,0 +1,1 @@
+"""`evaluate`: errors on minimal pairs, with no intervention."""

@@ -1,0 +1,1 @@
+"""Minimal pairs, before any model sees them."""

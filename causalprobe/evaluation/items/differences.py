@@ -1,0 +1,68 @@
+"""Words in any script, and where two sentences differ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import regex
+
+Span = tuple[int, int]
+# These scripts mark no word's end, so each character stands alone and the tokenizer decides.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+_UNSPACED = regex.compile(UNSPACED)
+_WORD = regex.compile(rf"(?={UNSPACED})\X|(?:(?!{UNSPACED})\w)+")  # this \w has combining marks
+
+
+def words(text: str) -> list[regex.Match]:
+    return list(_WORD.finditer(text))
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether it begins in a script that is written without spaces."""
+    return bool(_UNSPACED.match(text))
+
+
+def shared_start(*sequences: Sequence[Any]) -> int:
+    differing = (at for at, own in enumerate(zip(*sequences, strict=False)) if len(set(own)) > 1)
+    return next(differing, min(map(len, sequences)))
+
+
+def differing_parts(one: Sequence[Any], other: Sequence[Any]) -> tuple[slice, slice]:
+    """What is left of each without the start and the end that they share."""
+    start = shared_start(one, other)
+    end = shared_start(one[start:][::-1], other[start:][::-1])
+    return slice(start, len(one) - end), slice(start, len(other) - end)
+
+
+@dataclass(frozen=True)
+class DifferingWords:
+    """From the first word that differs to the last, in each sentence."""
+
+    good: list[regex.Match]
+    bad: list[regex.Match]
+
+    @classmethod
+    def of(cls, good: str, bad: str) -> "DifferingWords":
+        one, other = words(good), words(bad)
+        own, others = differing_parts([w[0] for w in one], [w[0] for w in other])
+        return cls(one[own], other[others])
+
+    @property
+    def is_unspaced(self) -> bool:
+        both = self.good + self.bad
+        return bool(both) and all(is_unspaced(word[0]) for word in both)
+
+    @property
+    def is_one_word(self) -> bool:
+        return len(self.good) == len(self.bad) == 1
+
+    @property
+    def label(self) -> str:
+        """The same for a pair and its mirror: `are|is`."""
+        sides = (" ".join(word[0] for word in side).lower() for side in (self.good, self.bad))
+        return "|".join(sorted(sides))
+
+
+def opening(text: str) -> str:
+    """The first two words: in a set made from templates, the subject."""
+    return " ".join(word[0] for word in words(text)[:2]).lower()

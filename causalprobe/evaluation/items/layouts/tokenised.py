@@ -1,0 +1,124 @@
+"""Gulordava's and Linzen's sets: sentences of spaced tokens, with the place and forms of a verb."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from causalprobe.errors import InputError
+from causalprobe.evaluation.items.layouts.tables import other_columns
+from causalprobe.evaluation.items.pairs import MinimalPair
+from causalprobe.files.cells import clean
+from causalprobe.files.header import EVERY_OTHER
+from causalprobe.files.tables import read_table
+from causalprobe.files.text import PADDING, File, open_file
+
+END = "<eos>"
+_GULORDAVA = ("form", "class", "len_prefix", "sent")
+_GOLD = re.compile(r"([0-9]{1,6}) (\S+) (\S+) ([0-9]{1,6})")
+
+
+def _tokens(sentence: str) -> list[str]:
+    return sentence.removesuffix(END).split()
+
+
+def _with(tokens: list[str], index: int, form: str) -> str:
+    return " ".join([*tokens[:index], form, *tokens[index + 1 :]])
+
+
+def fits_gulordava(file: File) -> bool:
+    return bool(re.search(r"\blen[ _-]prefix\b", file.start, re.IGNORECASE))
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    line: int
+    is_correct: bool
+    text: str
+    columns: dict[str, str]
+
+
+def _candidates(file: File) -> Iterator[tuple[tuple[str, ...], _Candidate]]:
+    """Each row, after what it shares with its partner."""
+    for rows in read_table(file, _GULORDAVA, EVERY_OTHER):
+        forms, classes, places, sentences = map(rows.texts, _GULORDAVA)
+        pattern, number, version, kind, attractors, distance = (
+            rows.texts(name, required=False) if name in rows.columns else [""] * len(rows)
+            for name in ("pattern", "constr_id", "sent_id", "type", "n_attr", "len_context")
+        )
+        for row, columns in enumerate(other_columns(rows, ("class", "sent"))):
+            tokens, label = _tokens(sentences[row]), classes[row].lower()
+            if label not in ("correct", "wrong"):
+                raise rows.fault(row, "class", f"{label[:60]!r} is neither correct nor wrong")
+            place = re.fullmatch(r"([0-9]{1,6})(\.0+)?", places[row])
+            if not place or int(place[1]) >= len(tokens):
+                raise rows.fault(row, "len_prefix", f"the sentence has no word {places[row]!r}")
+            # A nonce sentence is made from an original, whose structure it keeps.
+            original = f"{pattern[row]} {number[row]}".strip() or sentences[row]
+            ours = {"original": original, "attractors": attractors[row], "distance": distance[row]}
+            text = _with(tokens, int(place[1]), forms[row])
+            yield (
+                (kind[row], original, version[row], place[1], sentences[row]),
+                _Candidate(rows.lines[row], label == "correct", text, columns | ours),
+            )
+
+
+def read_gulordava(file: File, name: str) -> Iterator[MinimalPair]:
+    """A row for each form. `sent` may hold another verb at `len_prefix`, so both are put in."""
+    waiting: dict[tuple[str, ...], _Candidate] = {}
+    for key, candidate in _candidates(file):
+        if key not in waiting:
+            waiting[key] = candidate
+            continue
+        if waiting[key].is_correct == candidate.is_correct:
+            break
+        bad, good = sorted((waiting.pop(key), candidate), key=lambda own: own.is_correct)
+        condition = f"{name}: {key[0]}" if key[0] else name
+        factors = ("original", "contrast")
+        yield MinimalPair(condition, good.text, bad.text, columns=good.columns, factors=factors)
+    for alone in waiting.values():
+        lacking = "wrong" if alone.is_correct else "correct"
+        raise InputError(f"{file.name}, line {alone.line:,}: the sentence has no {lacking} form.")
+
+
+def fits_linzen(file: File) -> bool:
+    suffixes = {suffix.lower() for suffix in file.path.suffixes}
+    return bool({".text", ".gold"} & suffixes) or f" {END}\n" in file.start
+
+
+def _lines(file: File) -> list[tuple[int, str]]:
+    with file.text() as text:
+        numbered = enumerate((clean(line.strip(PADDING)) for line in text), start=1)
+        return [(number, line) for number, line in numbered if line]
+
+
+def read_linzen(file: File, name: str) -> Iterator[MinimalPair]:
+    """NAME.text has the sentences; NAME.gold, for each, the index, both forms and the attractors."""
+    if not (parts := re.fullmatch(r"(.*)\.text(\..*|)", file.path.name, re.IGNORECASE)):
+        raise InputError(
+            f"{file.name} looks like a part of Linzen's set; give the .text file, with its .gold "
+            "file beside it."
+        )
+    stem, packing = parts.groups()
+    names = (f"{stem}.{gold}{end}" for gold in ("gold", "GOLD") for end in (packing, ""))
+    if not (path := next(filter(Path.exists, map(file.path.with_name, names)), None)):
+        raise InputError(f"{file.name} needs {stem}.gold beside it, with each sentence's verb.")
+    with open_file(path) as gold:
+        sentences, answers = _lines(file), _lines(gold)
+    if len(sentences) != len(answers):
+        raise InputError(f"{file.name} has {len(sentences):,} lines and {path} {len(answers):,}.")
+    for (_, sentence), (number, answer) in zip(sentences, answers, strict=True):
+        if not (cells := _GOLD.fullmatch(answer)):
+            raise InputError(
+                f"{path}, line {number:,}, is not an index, the right form, the wrong form and a "
+                "number of attractors."
+            )
+        tokens, index, right, wrong = _tokens(sentence), int(cells[1]), cells[2], cells[3]
+        if index >= len(tokens) or tokens[index].lower() not in (right.lower(), "<unk>"):
+            raise InputError(
+                f"{path}, line {number:,}: word {index} of the sentence, counting from 0, is not "
+                f"{right[:60]!r}."
+            )
+        good, bad = (_with(tokens, index, form) for form in (right, wrong))
+        columns = {"attractors": cells[4]}
+        yield MinimalPair(name, good, bad, columns=columns, factors=("contrast",), is_verb=True)

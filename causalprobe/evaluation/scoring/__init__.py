@@ -1,0 +1,1 @@
+"""A model's preference between the two sentences of a pair."""

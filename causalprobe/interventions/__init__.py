@@ -1,1 +1,0 @@
-"""Interventions: where the distractor is moved to, and the hidden vector that results."""

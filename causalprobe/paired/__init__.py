@@ -1,0 +1,1 @@
+"""`test`: the clustered paired test on any table. No torch."""

@@ -1,0 +1,42 @@
+"""Each test of a family, as a row of tests.csv."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from causalprobe.files.header import column_name
+from causalprobe.inference.clusters import Clusters
+from causalprobe.inference.paired import Difference, paired_difference
+from causalprobe.paired.arms import Units
+from causalprobe.paired.items import Question
+from causalprobe.progress import progress
+
+
+def paired_differences(question: Question, units: Units) -> Iterator[Difference]:
+    codes = {name: units.codes[name].to_numpy() for name in question.of_unit}
+    strata = codes[question.strata] if question.strata else np.zeros(len(units.codes), int)
+    everything = Clusters(strata, {name: codes[name] for name in question.clusters})
+    step, bounds = 0.0, None
+    if units.two_valued:
+        step = units.extremes[1] - units.extremes[0]
+        bounds = (-step, step) if question.condition or question.minus else units.extremes
+    taken, clusters = np.arange(len(strata)), everything
+    with progress("Testing", len(units.family)) as advance:
+        for pairs in units.family:
+            if not np.array_equal(pairs.units, taken):  # most tests share their units
+                taken, clusters = pairs.units, everything.take(pairs.units)
+            yield paired_difference(
+                clusters, pairs.values, pairs.references, step=step, bounds=bounds
+            )
+            advance(1)
+
+
+def by_columns(by: str | Sequence[str], units: Units, taken: pd.Index) -> pd.DataFrame:
+    """Under the names as the user spelt them, unless a column of ours has one."""
+    spelt = {column_name(x): str(x).strip() for x in (by.split(",") if isinstance(by, str) else by)}
+    columns = {}
+    for name in units.family[0].by:
+        title = f"by_{name}" if name in taken else spelt[name]
+        columns[title] = pd.array([pairs.by[name] for pairs in units.family])
+    return pd.DataFrame(columns, index=range(len(units.family)))

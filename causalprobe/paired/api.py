@@ -1,0 +1,93 @@
+"""`test`: the clustered paired test on any table. No torch."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from causalprobe.arguments import checks_types
+from causalprobe.errors import InputError
+from causalprobe.files.cells import clean
+from causalprobe.files.destination import optional_destination
+from causalprobe.files.header import column_name, column_names
+from causalprobe.paired import wording
+from causalprobe.paired.analysis import by_columns, paired_differences
+from causalprobe.paired.arms import pair_units
+from causalprobe.paired.items import Question, read_coded
+from causalprobe.paired.report import PICTURE, REPORT, TABLE, write_results
+from causalprobe.reporting import family
+from causalprobe.reporting.blocks import Block, opening
+from causalprobe.reporting.result import Result
+from causalprobe.runs.tables import Tables, named_tables, paths_of
+
+Columns = str | Sequence[str]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PairedTests(Result):
+    tests: pd.DataFrame  # as in tests.csv
+    _by: list[str]
+    _effect: str
+    _margin: float | None
+
+    def _blocks(self) -> list[Block]:
+        tests = self.tests, self._by, self._effect
+        return [*opening(wording.summary(*tests, self._margin), self.notes), *family.table(*tests)]
+
+
+@checks_types
+def paired_test(
+    table: Tables,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    outcome: str,
+    condition: str | None = None,
+    reference: str | float | bool | None = None,
+    minus: str | None = None,
+    unit: Columns = (),
+    clusters: Columns = (),
+    strata: str | None = None,
+    by: Columns = (),
+    margin: float | None = None,
+    overwrite: bool = False,
+) -> PairedTests:
+    """Test a mean difference within units, allowing for the crossed factors in `clusters`.
+
+    In a long table, each other level of `condition` is compared with `reference`; in a wide one,
+    `outcome` with the column `minus`; with neither, `outcome` with 0. Rows of one `unit` are
+    averaged. The levels of `strata` count equally. Each combination of `by` is one test, and they
+    are corrected as a family. `margin` allows the verdict `equivalent`.
+
+    Several tables, in a list or a dict, are stacked with their names as the column `source`.
+    With `out`, writes tests.csv, tests.png and the report, tests.html, there.
+    """
+    if margin is not None and not 0 < margin < math.inf:
+        raise InputError(f"The margin must be a number above 0, not {margin}.")
+    question = Question(
+        outcome=column_name(outcome) or "outcome",
+        minus=column_name(minus) or None,
+        condition=column_name(condition) or None,
+        reference=None if reference is None else clean(reference),
+        unit=column_names(unit),
+        clusters=column_names(clusters),
+        strata=column_name(strata) or None,
+        by=column_names(by),
+    )
+    to = optional_destination(out, [TABLE, PICTURE, REPORT], paths_of(table), overwrite)
+    coded = read_coded(named_tables(table), question)
+    units = pair_units(coded, question)
+    differences = list(paired_differences(question, units))
+    unit_name = " × ".join(question.unit) or "row"
+    results = family.family_rows(
+        differences, unit_name, question.clusters, strata=question.strata, margin=margin
+    )
+    results.insert(0, "condition", [pairs.condition for pairs in units.family])
+    settings = by_columns(by, units, results.columns)
+    tests = pd.concat([settings, results], axis=1)
+    effect = wording.effect_label(question, units.reference)
+    notes = wording.warnings(question, coded, units, [test.mean for test in differences])
+    if to:
+        write_results(to, tests, list(settings), effect, margin, notes)
+    return PairedTests(tests, list(settings), effect, margin, notes=notes)

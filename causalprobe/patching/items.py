@@ -1,0 +1,217 @@
+"""From a design and a model to the items, the sites and the record that identifies the run."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.patcher import layers_of
+from causalprobe.errors import InputError
+from causalprobe.hashing import digest
+from causalprobe.patching.arms import Cell
+from causalprobe.patching.design import PatchDesign
+from causalprobe.patching.given import GivenSpaces, given_spaces
+from causalprobe.patching.settings import STRUCTURAL, TESTED_NEURONS, WHOLE
+from causalprobe.patching.stored import MAX_PATCHES
+from causalprobe.patching.swaps import Swapping
+from causalprobe.prompts.donors import PatchItem, choose_items
+from causalprobe.prompts.factors import PAIR, dataset_factors
+from causalprobe.prompts.pairs import PromptPair
+from causalprobe.settings import ANSWER, EVERY_TOKEN, LEARNED
+
+BATCH_PASSES = 320  # on a CPU; more would not make the products faster
+
+
+def _layers(design: PatchDesign, model: LanguageModel) -> list[int]:
+    possible = layers_of(model, design.component)
+    if outside := [layer for layer in design.layers if layer not in possible]:
+        raise InputError(
+            f"For the component {design.component}, {model.name} has layers {possible[0]} to "
+            f"{possible[-1]}, not {outside[0]}."
+        )
+    return sorted(set(design.layers or possible))
+
+
+def _named_regions(pairs: Sequence[PromptPair]) -> list[str]:
+    """In the order of the texts, with the answer last."""
+    names = dict.fromkeys(name for pair in pairs for name in pair.regions)
+    return sorted(names, key=lambda name: name == ANSWER)
+
+
+def _regions(design: PatchDesign, causal: bool) -> tuple[list[str], list[str]]:
+    """Those that the texts name, and those to patch."""
+    named = _named_regions(design.rows or [next(iter(design.pairs(causal)))])
+    if unknown := [name for name in design.regions if name not in (*named, EVERY_TOKEN)]:
+        raise InputError(
+            f"No item has the region {unknown[0]} (there are: {', '.join(named)}, {EVERY_TOKEN})."
+        )
+    return named, list(dict.fromkeys(design.regions or named))
+
+
+def _sentences(item: PatchItem) -> tuple:
+    """In plain values, so that no class's `repr` enters a stored identity."""
+    prompts = [prompt for e in item.exchanges for prompt in (e.base, e.donor)]
+    return item.pair.dataset, item.pair.text, [(p.ids, p.readout, p.answers) for p in prompts]
+
+
+@dataclass(frozen=True, eq=False)
+class PatchPlan:
+    design: PatchDesign
+    model: LanguageModel
+    swapping: Swapping
+    named_regions: list[str]
+    given: GivenSpaces
+    items: list[PatchItem]  # by dataset and length, since sentences of one length run together
+    dropped: pd.DataFrame
+
+    @classmethod
+    def of(cls, design: PatchDesign, model: LanguageModel) -> "PatchPlan":
+        layers = _layers(design, model)
+        if (design.rank or 1) >= model.width:
+            raise InputError(f"The rank must be below the model's width, {model.width}.")
+        named, regions = _regions(design, model.causal)
+        pairs = design.pairs(model.causal)
+        items, dropped = choose_items(pairs, design.count, model, regions, design.pieces)
+        items.sort(key=lambda item: (item.pair.dataset, len(item.exchanges[0].base.ids)))
+        swapping = Swapping(design.component, layers, regions, design.pieces)
+        plan = cls(
+            design, model, swapping, named, given_spaces(design, model, layers), items, dropped
+        )
+        if not any(
+            e.positions(r, design.pieces) for i in items for e in i.exchanges for r in regions
+        ):
+            raise InputError(f"No usable item has {regions[0]} in both its base and its donor.")
+        if (rows := len(items) * plan.rows_per_item) > MAX_PATCHES:
+            raise InputError(
+                f"Items × sites come to {rows:,}, over the limit of {MAX_PATCHES:,}; use fewer "
+                "items, layers or regions."
+            )
+        dataset_factors(plan.table, named, design.clusters)  # a slip is named before any work
+        return plan
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """items.csv."""
+        rows = []
+        for item in self.items:
+            pair = item.pair
+            both = sorted(pair.write(donor=x, donor_answer=x).text for x in (False, True))
+            row = pair.levels(causal=self.model.causal) | {PAIR: " | ".join(both)}
+            if STRUCTURAL in self.design.methods:
+                row["probe"] = f"seed-{item.order % self.given.probes}"
+            rows.append(row)
+        table = pd.DataFrame(rows).fillna("")
+        return table.assign(**{name: "" for name in self.named_regions if name not in table})
+
+    def keys(self) -> list[set[Hashable]]:
+        """What each item must not share with its training items: a word in any region, or a level."""
+        factors = dataset_factors(self.table, self.named_regions, self.design.clusters)
+        keys = []
+        for item, levels in zip(self.items, self.table.to_dict("records"), strict=True):
+            own: set[Hashable] = {(PAIR, levels[PAIR])}
+            for name in factors[item.pair.dataset].varying:
+                if name in item.pair.regions:
+                    own |= {word.casefold() for word in (*item.pair.regions[name], levels[name])}
+                elif name != "probe" and levels[name]:
+                    own.add((name, levels[name]))
+            keys.append(own - {""})
+        return keys
+
+    def datasets(self) -> dict[str, np.ndarray]:
+        """The indices of each one's items."""
+        return dict(self.table.groupby("dataset", sort=False).indices)
+
+    def without(self, reasons: dict[int, str]) -> "PatchPlan":
+        """The plan less some items, by index."""
+        rows = [
+            (self.items[i].pair.dataset, self.items[i].pair.text, x) for i, x in reasons.items()
+        ]
+        dropped = pd.DataFrame([*self.dropped.to_numpy(), *rows], columns=self.dropped.columns)
+        items = [item for index, item in enumerate(self.items) if index not in reasons]
+        return replace(self, items=items, dropped=dropped)
+
+    @property
+    def methods(self) -> list[str]:
+        return [name for name in self.design.methods if name in LEARNED]
+
+    def cells(self) -> list[Cell]:
+        """With the whole vector first at each site. Neurons' cells come from screening instead."""
+        heads = self.swapping.component == "heads"
+        units = range(self.model.config.num_attention_heads) if heads else [None]
+        return [
+            Cell(layer, region, unit, name)
+            for layer, region, unit in product(self.swapping.layers, self.swapping.regions, units)
+            for name in (WHOLE, *self.methods, *(n for n, at in self.given.spaces if at == layer))
+        ]
+
+    @property
+    def neurons(self) -> int | None:
+        screened = self.swapping.component == "neurons"
+        return (self.design.neurons or TESTED_NEURONS) if screened else None
+
+    @property
+    def passes(self) -> int:
+        return len(self.items[0].exchanges)
+
+    @property
+    def rows_per_item(self) -> int:
+        return self.passes * (self.neurons or len(self.cells()))
+
+    def batches(self, items: Sequence[PatchItem]) -> list[Sequence[PatchItem]]:
+        size = self.batch_size
+        return [items[start : start + size] for start in range(0, len(items), size)]
+
+    @cached_property
+    def batch_size(self) -> int:
+        """How many items run together."""
+        longest = max(len(item.exchanges[0].base.ids) for item in self.items)
+        clean = self.model.batch_tokens // (4 * self.passes * longest)
+        patched = (
+            BATCH_PASSES * (1 if self.model.device.type == "cpu" else 16) // self.rows_per_item
+        )
+        return max(1, min(clean, patched))
+
+    def _settings(self) -> dict[str, Any]:
+        design, swapping = self.design, self.swapping
+        return {
+            "component": swapping.component,
+            "mode": design.mode,
+            "pieces": swapping.pieces,
+            "layers": list(swapping.layers),
+            "patched_regions": list(swapping.regions),
+            "subspaces": list(dict.fromkeys(cell.subspace for cell in self.cells())),
+            "rank": (design.rank or 1) if "das" in design.methods else None,
+            "neurons": self.neurons,
+            "seed": design.seed,
+        }
+
+    def identity(self) -> dict[str, Any]:
+        """What must be equal for two commands to be the same run."""
+        labels = [(item.pair.labels, item.fold) for item in self.items] if self.methods else None
+        return {
+            "command": "patch",
+            "model": self.model.fingerprint,
+            "precision": self.model.precision,
+            **self._settings(),
+            "items": len(self.items),
+            "start_token": bool(self.model.start),
+            "sentences": digest([_sentences(item) for item in self.items]),
+            "labels": digest(labels),
+            "matrices": self.given.hashes,
+        }
+
+    def description(self, cells: Sequence[Cell]) -> dict[str, Any]:
+        record = {"task": self.design.task, "regions": self.named_regions, "passes": self.passes}
+        return {
+            "patch": self._settings() | record | {"cells": cells if self.neurons else None},
+            "warnings": list(
+                dict.fromkeys(filter(None, [*self.given.warnings, self.model.caution]))
+            ),
+            "items": len(self.items),
+            "dropped": len(self.dropped),
+        }

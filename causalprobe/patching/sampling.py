@@ -1,0 +1,95 @@
+"""Planning a `patch` run, and writing the shards that its folder lacks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import pandas as pd
+
+from causalprobe.engine.patcher import Patcher
+from causalprobe.files.destination import Destination
+from causalprobe.files.results import write_csv
+from causalprobe.patching.arms import Cell, PatchJob
+from causalprobe.patching.design import PatchDesign
+from causalprobe.patching.items import PatchPlan
+from causalprobe.patching.learning import Learner, TrainingItems, with_folds
+from causalprobe.patching.screen import mean_activations, screen_neurons, split_for_screening
+from causalprobe.patching.swaps import Swapping
+from causalprobe.progress import note
+from causalprobe.runs.folder import versions
+from causalprobe.runs.resume import (
+    SHARDS,
+    Compute,
+    RunWriter,
+    resuming,
+)
+from causalprobe.runs.workers import Workers
+
+RUN_FILES = ("items.csv", "dropped.csv")
+
+
+def _patcher(plan: PatchPlan) -> Patcher:
+    """Tried on two sentences, if it needs hooks, so that a model fails before any long work."""
+    swapping = plan.swapping
+    patcher = Patcher(plan.model, swapping.component, swapping.layers)
+    if swapping.component != "residual" or "das" in plan.methods:
+        prompts = [plan.items[end].exchanges[0].base for end in (0, -1)]
+        patcher.taps.check(patcher.trace(prompts))
+    return patcher
+
+
+def _start(plan: PatchPlan, writer: RunWriter, cells: Sequence[Cell], workers: Workers) -> None:
+    per_item, batches = plan.passes * len(cells), len(plan.batches(plan.items))
+    libraries = versions("torch", "transformers")
+    writer.start(
+        plan.description(cells) | {"model": workers.record(), "versions": libraries},
+        rows=len(plan.items) * per_item,
+        shard_rows=plan.batch_size * -(-batches // SHARDS) * per_item,
+    )
+
+
+def sample_patches(to: Destination, design: PatchDesign, workers: Workers) -> pd.DataFrame:
+    """Finish the run in `to`, and return its items.csv.
+
+    With a cluster, subspaces are still learned and neurons screened here, on the client.
+    """
+    plan = every = PatchPlan.of(design, workers.model)
+    training: TrainingItems = {}
+    if plan.neurons:
+        screened, plan = split_for_screening(plan)
+    if plan.methods:
+        plan, training = with_folds(plan)
+    patcher = _patcher(plan)
+
+    @cache
+    def swapping() -> Swapping:
+        means = mean_activations(every, patcher) if design.mode == "mean" else None
+        return replace(plan.swapping, means=means)
+
+    learner = Learner(plan, training, patcher, to)
+    with resuming(to, plan.identity()) as writer:
+        to.check(learner.files())
+        note(f"{len(plan.items):,} items × {plan.rows_per_item:,} patches of {plan.model.name}.")
+        if len(plan.dropped):
+            note(f"Left out {len(plan.dropped):,} items; dropped.csv gives the reasons.")
+        if not plan.neurons:
+            cells = plan.cells()
+        elif writer.started:
+            cells = [Cell(*cell) for cell in writer.run.manifest["patch"]["cells"]]
+        else:
+            cells = screen_neurons(plan, swapping(), patcher, screened)
+        if not writer.started:
+            _start(plan, writer, cells, workers)
+        with to.staging() as stage:
+            write_csv(stage / "items.csv", plan.table)
+            write_csv(stage / "dropped.csv", plan.dropped)
+
+        def prepare(rows: int) -> Compute:
+            learned = {key: fits for name in training for key, fits in learner.learn(name).items()}
+            job = PatchJob(swapping(), cells, design.seed, plan.given.spaces, learned)
+            return lambda shards, advance: workers.compute(
+                job, {index: plan.batches(items) for index, items in shards.items()}, advance
+            )
+
+        writer.fill(plan.items, prepare)
+    return plan.table

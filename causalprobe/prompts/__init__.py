@@ -1,0 +1,1 @@
+"""Prompts with their regions and answers, and their tokens."""

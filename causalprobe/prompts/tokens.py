@@ -1,0 +1,80 @@
+"""Finding words among a tokenizer's tokens, in context, so that any spacing convention works."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from causalprobe.engine.language_model import LanguageModel
+
+
+class Unusable(Exception):
+    """A sentence that this model cannot be asked about. The message is the reason."""
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    text: str
+    ids: list[int]
+    offsets: list[tuple[int, int]]
+    unknown: int | None
+
+    def position(self, span: tuple[int, int], role: str) -> int:
+        """Where the word at `span` stands, if it is exactly one known token."""
+        start, end = span
+        word = self.text[start:end]
+        hits = [i for i, (a, b) in enumerate(self.offsets) if a < end and b > start and b > a]
+        if len(hits) != 1 or self.text[slice(*self.offsets[hits[0]])].strip() != word:
+            raise Unusable(f"the {role} {word!r} is not a single token")
+        if self.ids[hits[0]] == self.unknown:
+            raise Unusable(f"the {role} {word!r} is not in the vocabulary")
+        return hits[0]
+
+
+def split(tokenizer: Any, text: str) -> Tokenized:
+    encoded = tokenizer(text, return_offsets_mapping=True, verbose=False)
+    return Tokenized(text, encoded["input_ids"], encoded["offset_mapping"], tokenizer.unk_token_id)
+
+
+def tokenize(model: LanguageModel, text: str) -> Tokenized:
+    """`split` as the model reads the text, with any start token."""
+    return Tokenized(text, *model.encode(text), model.tokenizer.unk_token_id)
+
+
+def question(model: LanguageModel, tokenized: Tokenized, position: int) -> tuple[int, ...]:
+    """The ids from which the model predicts one token: masked there, or ending before it."""
+    if not model.causal:
+        return mask(model.tokenizer, tokenized, position, model.max_tokens)
+    if position > model.max_tokens:
+        raise Unusable(f"the sentence is longer than the limit of {model.max_tokens} tokens")
+    if position == 0:
+        raise Unusable("nothing comes before the word to predict")
+    return tuple(tokenized.ids[:position])
+
+
+def mask(tokenizer: Any, tokenized: Tokenized, position: int, max_tokens: int) -> tuple[int, ...]:
+    """The sentence's ids with the mask in place of one token."""
+    if len(tokenized.ids) > max_tokens:
+        raise Unusable(f"the sentence is longer than the limit of {max_tokens} tokens")
+    if tokenizer.mask_token_id in tokenized.ids:
+        raise Unusable("the sentence already holds the mask token")
+    return (*tokenized.ids[:position], tokenizer.mask_token_id, *tokenized.ids[position + 1 :])
+
+
+def other_form(tokenized: Tokenized, other: Tokenized, span: tuple[int, int], position: int) -> int:
+    """The id of the verb's other form, which must be all that tells the two sentences apart."""
+    at = other.position(span, "verb")
+    if other.ids != [*tokenized.ids[:position], other.ids[at], *tokenized.ids[position + 1 :]]:
+        raise Unusable("the verb's two forms split the sentence differently")
+    if other.ids[at] == tokenized.ids[position]:
+        raise Unusable("the verb's two forms are the same token")
+    return other.ids[at]
+
+
+def word_id(tokenizer: Any, word: str) -> int | None:
+    """The id of a word that follows a space, if it is one token."""
+    tokenized = split(tokenizer, f"a {word}")
+    if len(tokenized.ids) != len(split(tokenizer, "a").ids) + 1:
+        return None
+    try:
+        return tokenized.ids[tokenized.position((2, 2 + len(word)), "word")]
+    except Unusable:
+        return None

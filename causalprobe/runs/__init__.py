@@ -1,0 +1,1 @@
+"""A run's folder, and filling it here or on a dask cluster."""

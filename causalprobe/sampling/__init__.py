@@ -1,1 +1,0 @@
-"""Running interventions on a model and writing the samples table."""

@@ -1,1 +1,0 @@
-"""The passes of `patch`: what is run, what is learned first, and the rows that result."""

@@ -1,1 +1,0 @@
-"""A run's folder, the only thing that passes from sampling to analysis. No torch."""

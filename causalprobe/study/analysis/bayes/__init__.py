@@ -1,0 +1,1 @@
+"""A6 as a Bayesian hierarchical regression."""

@@ -1,0 +1,100 @@
+"""`analyze`: everything after sampling, in one go. No torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from causalprobe.arguments import checks_types
+from causalprobe.files.destination import Destination
+from causalprobe.progress import note
+from causalprobe.reporting.blocks import Block, Text, opening
+from causalprobe.reporting.render import text
+from causalprobe.reporting.result import Result
+from causalprobe.study.analysis.assumptions.judging import Assumption
+from causalprobe.study.analysis.bayes.priors import Priors
+from causalprobe.study.analysis.rules import Margins
+from causalprobe.study.api.fitting import Fit, FitOptions, fit_step
+from causalprobe.study.api.opening import (
+    Folder,
+    default_folder,
+    open_samples,
+    source_paths,
+)
+from causalprobe.study.api.verdicts import check_step, compare_step
+from causalprobe.study.report import write_report
+from causalprobe.study.samples.source import Source
+from causalprobe.study.settings import POSTERIOR_DRAWS
+from causalprobe.study.stored import (
+    TABLES,
+    Stored,
+    check_samples,
+    describe,
+    load_results,
+    save_steps,
+    step_files,
+)
+from causalprobe.study.wording.summary import findings, summary
+
+ANALYSIS_FILES = (*step_files(*TABLES), "report.html")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Analysis(Result):
+    comparisons: pd.DataFrame
+    hypotheses: pd.DataFrame
+    answers: pd.DataFrame
+    assumptions: pd.DataFrame
+    parameters: pd.DataFrame
+    fit: Fit
+    report: Path
+    _summary: list[Block] = field(default_factory=list)
+
+    def _blocks(self) -> list[Block]:
+        return self._summary
+
+
+@checks_types
+def analyze(
+    source: Source,
+    out: Folder | None = None,
+    *,
+    margins: Margins | None = None,
+    assumptions: Sequence[Assumption] = (),
+    variant: str = "relaxed",
+    priors: Priors | None = None,
+    sensitivity: bool = False,
+    draws: int = POSTERIOR_DRAWS,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Analysis:
+    """`compare`, `check`, `fit` and `report`, into `out`: by default the run's own folder.
+
+    The folder's old results stay until all the new ones are ready.
+    """
+    options = FitOptions(variant, priors, sensitivity, draws, seed)
+    to = Destination(Path(out or default_folder(source)), source_paths(source), overwrite)
+    to.check(ANALYSIS_FILES)
+    means = open_samples(source)
+    options.check(means)
+    check_samples(to, means)
+    compared, checked = compare_step(means, margins or Margins()), check_step(means, assumptions)
+    samples = describe([means])
+    note(text(opening(findings(Stored.of(samples, [compared, checked])), ())))
+    note("That is from the paired tests. Fitting the regression.")
+    fitted, fit_done = fit_step(means, options)
+    steps = [compared, checked, fit_done]
+    save_steps(to, samples, steps, lambda stage: write_report(load_results(stage), stage))
+    stored, path = load_results(to.folder), to.folder / "report.html"
+    return Analysis(
+        compared.tables["comparisons"],
+        compared.tables["hypotheses"],
+        compared.tables["answers"],
+        checked.tables["assumptions"],
+        fitted.parameters,
+        fitted,
+        path,
+        [*opening(summary(stored), stored.warnings), Text(f"Report: {path}")],
+        notes=stored.warnings,
+    )

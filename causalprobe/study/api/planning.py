@@ -1,0 +1,186 @@
+"""`simulate` and `power`: trying a design before paying for it. No torch."""
+
+from collections.abc import Generator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from causalprobe.arguments import checks_types
+from causalprobe.errors import InputError
+from causalprobe.files.destination import Destination, optional_destination
+from causalprobe.files.results import write_csv
+from causalprobe.inference.reasons import say
+from causalprobe.progress import progress
+from causalprobe.reporting.blocks import Block, Picture, Table, Text, warnings
+from causalprobe.reporting.render import save_picture
+from causalprobe.reporting.result import Result
+from causalprobe.runs.folder import (
+    Run,
+    format_version,
+    shard_bytes,
+    versions,
+)
+from causalprobe.runs.resume import Advance, Shards, resuming, run_to_resume
+from causalprobe.settings import in_range, one_of
+from causalprobe.study.analysis.evidence import headline, scopes
+from causalprobe.study.analysis.power import power_rows
+from causalprobe.study.analysis.verdicts import Missing
+from causalprobe.study.api.opening import Folder, open_samples, source_paths
+from causalprobe.study.samples.source import Source
+from causalprobe.study.simulation.scenario import Layout, Truth
+from causalprobe.study.simulation.simulator import Simulator
+
+SHARD_ROWS = 250_000
+TARGET = 0.8
+SINCE_FORMAT_2 = (
+    *("template_sd", "probe_sd", "link", "ratio_spread", "subject_weight", "templates", "probes"),
+)
+
+
+def _as_in_format_1(truth: Truth) -> Truth:
+    """That format broke A3 by moving no α, and A6′ by weakening the subject."""
+    if "A3" in truth.violate:
+        truth = replace(truth, alpha_ratio={})
+    if "A6'" in truth.violate:
+        truth = replace(truth, subject_weight=0.3)
+    return replace(truth, violate=[name for name in truth.violate if name not in ("A3", "A6'")])
+
+
+def _simulated_shards(
+    simulator: Simulator, shards: Shards, advance: Advance
+) -> Generator[tuple[int, bytes]]:
+    for index, items in shards.items():
+        table = simulator.table(slice(items[0], items[-1] + 1), index)
+        yield index, shard_bytes(pa.Table.from_pandas(table, preserve_index=False))
+        advance(len(table))
+
+
+@checks_types
+def simulate(
+    out: Folder,
+    truth: Truth | None = None,
+    layout: Layout | None = None,
+    *,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Run:
+    """Write a run's folder of samples drawn from A6, with the true values in truth.csv."""
+    asked, layout, to = truth or Truth(), layout or Layout(), Destination(Path(out), (), overwrite)
+    to.check(["truth.csv"])
+    is_first_format = format_version(run_to_resume(to)) == 1
+    simulator = Simulator(_as_in_format_1(asked) if is_first_format else asked, layout, seed)
+    parameters = simulator.parameters()
+    settings = asdict(asked.effective()) | asdict(layout) | {"seed": seed}
+    if callable(asked.Delta):
+        settings["Delta"] = (
+            parameters.loc[parameters["parameter"] == "Delta", "value"].unique().tolist()
+        )
+    if is_first_format:
+        usual = asdict(Truth()) | asdict(Layout())
+        settings = {k: x for k, x in settings.items() if k not in SINCE_FORMAT_2 or x != usual[k]}
+        settings["alpha_ratio"] = simulator.truth.alpha_ratio
+    per_item = 2 * sum(draws for *_, draws in layout.cells())
+    size = max(1, SHARD_ROWS // per_item)
+    items = range(sum(layout.sizes))
+    with resuming(to, settings) as writer:
+        with to.staging() as stage:
+            write_csv(stage / "truth.csv", parameters)
+        if not writer.started:
+            description = {"simulation": settings, "versions": versions()}
+            writer.start(description, rows=len(items) * per_item, shard_rows=size * per_item)
+        writer.fill(items, lambda rows: partial(_simulated_shards, simulator))
+    return writer.run
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Power(Result):
+    table: pd.DataFrame  # every size tried
+
+    @property
+    def needed(self) -> pd.DataFrame:
+        """For each arm and number of levels, the size with the fewest samples that reaches 80%."""
+        enough = self.table[self.table["power"] >= TARGET]
+        order = (enough["items"] * enough["draws"]).sort_values(kind="stable").index
+        return enough.loc[order].drop_duplicates(["intervention", *self._levels]).sort_index()
+
+    @property
+    def _levels(self) -> list[str]:
+        """The columns that count a factor's levels."""
+        columns = self.table.columns
+        return list(columns[columns.get_loc("ratio") + 1 : columns.get_loc("items")])
+
+    def _blocks(self) -> list[Block]:
+        def shown(rows: pd.DataFrame, caption: str) -> Table:
+            cells = rows[["intervention", *self._levels, "items", "draws"]]
+            power = [
+                f"{p:.2f} ± {e:.2f}" for p, e in zip(rows["power"], rows["mc_error"], strict=True)
+            ]
+            return Table(caption, cells.assign(power=power).rename(columns=str.capitalize))
+
+        table, needed = self.table, self.needed
+        blocks = warnings(self.notes)
+        blocks.append(
+            shown(
+                table[table["pilot"]],
+                f"Power for an α ratio of {table['ratio'].iloc[0]:g} at the pilot's size",
+            )
+        )
+        if len(needed):
+            blocks.append(
+                shown(needed, "The smallest sizes tried that reach 80% (items are per dataset)")
+            )
+        if short := sorted(set(table["intervention"]) - set(needed["intervention"])):
+            blocks.append(Text(f"No size tried reaches 80% for {', '.join(short)}."))
+        return blocks
+
+
+@checks_types
+def power(
+    pilot: Source,
+    out: Folder | None = None,
+    *,
+    ratio: float = 0.75,
+    intervention: str | None = None,
+    simulations: int = 400,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Power:
+    """The power of the primary gap test to find an α `ratio`, at sizes around the pilot's.
+
+    With `out`, writes power.csv and power.png there.
+    """
+    in_range("ratio", ratio, 0.01, 100)
+    in_range("simulations", simulations, 10, 100_000)
+    in_range("seed", seed, 0, 2**32 - 1)
+    if ratio == 1:
+        raise InputError("A ratio of 1 is no effect, so there is nothing to detect.")
+    to = optional_destination(out, ["power.csv", "power.png"], source_paths(pilot), overwrite)
+    means = open_samples(pilot)
+    e = headline(scopes(means, means.probability))
+    if intervention is not None:
+        one_of("intervention", intervention, tuple(e.targeted))
+    names, failures = [intervention] if intervention else e.targeted, []
+    rows: list[dict] = []
+    with progress("Simulating power (arms)", len(names)) as advance:
+        for name in names:
+            try:
+                rows += power_rows(e, name, ratio, simulations, seed)
+            except Missing as missing:
+                failures.append(
+                    f"The pilot cannot give the power for {name}: {say(missing.reason)}."
+                )
+            advance(1)
+    if not rows:
+        raise InputError(failures[0] if failures else "The pilot has no targeted arm.")
+    table = pd.DataFrame(rows)
+    if to:
+        from causalprobe.study.report import power_figure
+
+        with to.staging() as stage:
+            write_csv(stage / "power.csv", table)
+            draw = partial(power_figure.power, table, TARGET)
+            save_picture(Picture("power", "Power", draw), stage / "power.png")
+    return Power(table, notes=[*means.notes, *failures])

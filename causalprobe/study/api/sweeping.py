@@ -1,0 +1,171 @@
+"""`sweep`: the study at several layers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalprobe.arguments import checks_types
+from causalprobe.engine.language_model import LanguageModel
+from causalprobe.files.destination import Destination
+from causalprobe.files.results import write_csv
+from causalprobe.inference.estimates import Estimate
+from causalprobe.inference.reasons import say
+from causalprobe.prompts.agreement.candidates import candidate_stimuli
+from causalprobe.reporting.blocks import Block, Text, opening
+from causalprobe.reporting.phrases import short_name
+from causalprobe.reporting.render import save_picture, write_document
+from causalprobe.reporting.result import Result
+from causalprobe.runs.resume import run_to_resume
+from causalprobe.runs.workers import open_workers
+from causalprobe.settings import DEFAULT_MODEL, Design
+from causalprobe.study.analysis import contrasts
+from causalprobe.study.analysis.evidence import Evidence, headline, scopes
+from causalprobe.study.api.opening import open_samples
+from causalprobe.study.api.sampling import (
+    Probes,
+    check_clusters,
+    check_probe_count,
+    open_probes,
+    sample,
+)
+from causalprobe.study.items import check_templates
+from causalprobe.study.report import sweep as reporting
+from causalprobe.study.samples.means import ItemMeans
+from causalprobe.study.samples.source import Samples
+from causalprobe.study.sampling.folder import RUN_FILES, inputs_of, probe_count
+from causalprobe.study.sampling.plan import Custom, check_layer
+from causalprobe.subspaces.probes.catalog import find_probes
+from causalprobe.subspaces.probes.cautions import caution
+from causalprobe.subspaces.probes.probe import Probe
+
+SWEEP_LAYERS = (2, 4, 6, 7, 8, 10)
+TABLE, PICTURE, REPORT = "sweep.csv", "sweep.png", "report.html"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sweep(Result):
+    table: pd.DataFrame
+    report: Path
+    _factors: tuple[str, ...] = ()
+
+    def _blocks(self) -> list[Block]:
+        first = opening(reporting.summary(self.table, self._factors), self.notes)
+        return [*first, reporting.by_layer(self.table), Text(f"Report: {self.report}")]
+
+
+def _estimates(e: Evidence) -> Iterator[tuple[str, str, Estimate]]:
+    yield "subject_effect", "", e.mean(contrasts.subject_effect(e))
+    yield "alpha", "", e.mean(contrasts.attraction(e))
+    yield "gamma", "", contrasts.gamma(e)
+    for arm in e.targeted:
+        yield "gap_change", arm, e.mean(np.subtract(*e.paired_gaps(arm)))
+        yield "alpha_ratio", arm, contrasts.alpha_ratio(e, arm)
+
+
+def _by_layers(warnings: Mapping[int, Sequence[str]]) -> list[str]:
+    """Each warning once, with the layers that it is about."""
+    layers: dict[str, list[str]] = {}
+    for layer, own in warnings.items():
+        for warning in dict.fromkeys(own):
+            layers.setdefault(warning, []).append(str(layer))
+    return [
+        f"{'Layers' if len(names) > 1 else 'Layer'} {', '.join(names)}: {warning}"
+        for warning, names in layers.items()
+    ]
+
+
+def _rows(layer: int, probes: Sequence[Probe], means: ItemMeans) -> Iterator[tuple[Any, ...]]:
+    uuas = np.mean([probe.scores.get("uuas", np.nan) for probe in probes])
+    yield layer, "uuas", "", uuas, np.nan, np.nan, ""
+    for quantity, arm, estimate in _estimates(headline(scopes(means, means.probability))):
+        yield layer, quantity, arm, estimate.value, *estimate.interval(), say(estimate.problem)
+
+
+def _default_layers(model: LanguageModel) -> Sequence[int]:
+    if model.layers > max(SWEEP_LAYERS):
+        return SWEEP_LAYERS
+    return [layer * model.layers // 12 for layer in SWEEP_LAYERS]
+
+
+@checks_types
+def sweep(
+    out: str | Path,
+    design: Design | None = None,
+    *,
+    layers: Sequence[int] | None = None,
+    model: str | Path | LanguageModel = DEFAULT_MODEL,
+    revision: str | None = None,
+    probe: Probes | None = None,
+    probes: int | None = None,
+    treebank: str | Path | None = None,
+    interventions: Sequence[Custom] = (),
+    device: str = "auto",
+    precision: str = "auto",
+    start_token: bool = True,
+    scheduler: Any = None,
+    metric: str = "prob",
+    clusters: str | Sequence[str] | None = None,
+    overwrite: bool = False,
+) -> Sweep:
+    """Sample at each layer into `out`/layer-N, and write sweep.csv, sweep.png and report.html.
+
+    A layer uses those of the probes in `probe` that are for it, or else a number of `probes`
+    (five), cached or trained on `treebank`. `layers` defaults to those of `probe`, or else to
+    2, 4, 6, 7, 8 and 10; a model with too few gets those depths in twelfths.
+    """
+    out, design, arms = Path(out), design or Design(), tuple(interventions or ())
+    reading = Samples(out, metric, clusters=clusters)
+    check_clusters(clusters, None)
+    candidate_stimuli(design)  # a faulty file is named before any training
+    opened = open_probes(probe)
+    check_probe_count(probes, opened)
+    to = Destination(out, inputs_of(design, opened, treebank), overwrite)
+    to.check([TABLE, PICTURE, REPORT])
+    given: dict[int, list[Probe]] = {}
+    for each in opened:
+        given.setdefault(each.layer, []).append(each)
+    rows: list[tuple[Any, ...]] = []
+    warnings: dict[int, list[str]] = {}
+    with open_workers(model, revision, device, precision, start_token, scheduler) as workers:
+        lm = workers.model
+        check_templates(design, lm)
+        asked = () if layers is None else map(int, layers)
+        layers = sorted(set(asked) or set(given or _default_layers(lm)))
+        folders, counts = {layer: out / f"layer-{layer}" for layer in layers}, {}
+        for layer, folder in folders.items():
+            check_layer(lm, layer)
+            stored = run_to_resume(replace(to, folder=folder), RUN_FILES)
+            check_clusters(clusters, stored)
+            if layer not in given:
+                counts[layer] = probes or probe_count(stored)
+        given |= find_probes(lm, counts, treebank)
+        for layer, folder in folders.items():
+            sample(
+                folder,
+                design,
+                model=lm,
+                probe=given[layer],
+                interventions=arms,
+                device=device,
+                scheduler=workers.client,
+                overwrite=overwrite,
+            )
+            means = open_samples(replace(reading, source=folder))
+            rows += _rows(layer, given[layer], means)
+            warnings[layer] = [*filter(None, map(caution, given[layer])), *means.notes]
+    table = pd.DataFrame(
+        rows,
+        columns=["layer", "quantity", "intervention", "estimate", "ci_low", "ci_high", "reason"],
+    )
+    factors = tuple(headline(scopes(means, means.probability)).coverage.levels)
+    result = Sweep(table, out / REPORT, factors, notes=_by_layers(warnings))
+    blocks = reporting.document(table, factors, result.notes)
+    with to.staging() as stage:
+        write_csv(stage / TABLE, table)
+        save_picture(reporting.picture(table), stage / PICTURE)
+        write_document(blocks, f"The study across the layers of {short_name(lm.name)}", stage)
+    return result

@@ -1,0 +1,30 @@
+"""The names that the `intervention` column gives a meaning. Any other name is a targeted arm."""
+
+IDENTITY = "identity"
+BASELINE = "baseline"
+MATCH_SUBJECT = "match-subject"
+SWAP_SUBSPACE = "swap-subspace"
+SWAP_SUBJECT = "swap-subject"
+SWAP_RANDOM = "swap-random"
+MATCH_RANDOM = "match-random"
+
+UNTARGETED = (IDENTITY, BASELINE, SWAP_SUBSPACE, SWAP_SUBJECT, SWAP_RANDOM, MATCH_RANDOM)
+REFERENCES = (*UNTARGETED, MATCH_SUBJECT)
+
+# The lowest and highest radius of each arm that has one (§4.3).
+PAPER_RADII = {
+    BASELINE: (0.5, 9.0),
+    "verb-spherical": (0.5, 5.0),
+    "subject-spherical": (0.5, 5.0),
+    "subject-verb-conical": (-2.0, 4.0),
+    "distractor-verb-conical": (-2.0, 4.0),
+}
+# Δ(δ) is flat over the paper's radii; the last two of these show whether it has levelled off.
+FAR_RADII = (36.0, 144.0, 2304.0, 9216.0)
+
+
+def spaced_radii(bounds: tuple[float, float], count: int) -> list[float]:
+    """`count` radii from low to high inclusive, or the midpoint if there is one."""
+    low, high = bounds
+    steps = [0.5] if count == 1 else [i / (count - 1) for i in range(count)]
+    return [round(low + step * (high - low), 8) + 0.0 for step in steps]

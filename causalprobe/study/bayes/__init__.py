@@ -1,1 +1,0 @@
-"""The hierarchical fit of A6."""

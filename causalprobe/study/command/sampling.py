@@ -1,0 +1,102 @@
+"""The commands that run a model."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import causalprobe as cp
+from causalprobe.cli import options as o
+from causalprobe.study.command.options import (
+    Clusters,
+    DesignOptions,
+    Equivalence,
+    Metric,
+    ProbeFiles,
+    ProbeOptions,
+    VariantOptions,
+)
+from causalprobe.study.settings import EQUIVALENCE
+
+
+def run(
+    *,
+    out: o.Out = None,
+    grid: DesignOptions,
+    sampling: o.SamplingOptions,
+    probing: ProbeOptions,
+    regression: VariantOptions,
+    metric: Metric = None,
+    equivalence: Equivalence = EQUIVALENCE,
+    clusters: Clusters = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Run the whole study: sample, analyse and write a report."""
+    result = cp.run(
+        out or Path("runs", grid.preset),
+        grid.design(),
+        **vars(sampling),
+        probe=probing.opened(),
+        probes=probing.probes,
+        layer=probing.layer,
+        treebank=probing.treebank,
+        **vars(regression),
+        metric=metric or "prob",
+        margins=cp.Margins(equivalence),
+        clusters=",".join(clusters) if clusters else None,
+        overwrite=overwrite,
+    )
+    print(result)
+
+
+def sample(
+    *,
+    out: o.Out = None,
+    grid: DesignOptions,
+    sampling: o.SamplingOptions,
+    probing: ProbeOptions,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Run the interventions and write the samples. The same command resumes."""
+    done = cp.sample(
+        out or Path("runs", grid.preset),
+        grid.design(),
+        **vars(sampling),
+        probe=probing.opened(),
+        probes=probing.probes,
+        layer=probing.layer,
+        treebank=probing.treebank,
+        overwrite=overwrite,
+    )
+    print(f"{done.manifest['rows']:,} samples are in {done.path}.")
+
+
+def sweep(
+    *,
+    out: o.Out = None,
+    layers: Annotated[
+        str | None, Option(help="As in 2,4,7 or 0-6. [default: the probes', or 2,4,6,7,8,10]")
+    ] = None,
+    grid: DesignOptions,
+    sampling: o.SamplingOptions,
+    probe: ProbeFiles = None,
+    probes: o.Probes = None,
+    treebank: o.Treebank = None,
+    metric: Metric = None,
+    clusters: Clusters = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Run the study at several layers, and plot it by layer."""
+    result = cp.sweep(
+        out or Path("runs", "sweep"),
+        grid.design(),
+        layers=o.parse_layers(layers),
+        **vars(sampling),
+        probe=probe,
+        probes=probes,
+        treebank=treebank,
+        metric=metric or "prob",
+        clusters=",".join(clusters) if clusters else None,
+        overwrite=overwrite,
+    )
+    print(result)

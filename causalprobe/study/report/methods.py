@@ -1,0 +1,116 @@
+"""The methods paragraph and the settings, written from what a run recorded."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from causalprobe.prompts.agreement import LEMMAS
+from causalprobe.reporting.blocks import Block, Table, Text
+from causalprobe.reporting.phrases import counted, listed
+from causalprobe.study.report import fit_sections
+from causalprobe.study.stored import Stored
+from causalprobe.study.wording.plain import about
+
+METRIC_MEANINGS = {
+    "prob": "the wrong number's share of the probability on a list of verbs",
+    "logit": "the log-odds of the wrong number over a list of verbs "
+    "(A6 and the assumptions use the probability)",
+    "sd": "1 if the sentence's own verb is likelier in the wrong number, else 0",
+    "pmv": "1 if a list of verbs gets more probability in the wrong number, else 0",
+    "evv": "1 if most verbs on a list are likelier in the wrong number, else 0",
+}
+
+
+def _sampling(manifest: dict[str, Any]) -> str:
+    model, probe, settings = manifest["model"], manifest["probe"], manifest["settings"]
+    revision = f" (revision {model['revision'][:8]})" if model["revision"] else ""
+    origin = ""
+    if treebank := probe["training"].get("treebank"):
+        uuas = probe["scores"].get("uuas")
+        score = (
+            f", with a held-out UUAS (share of tree edges recovered) of {uuas:.3f}" if uuas else ""
+        )
+        origin = f" trained on {treebank}{score}"
+    words = (
+        f"the stimuli in {settings['stimuli']}"
+        if settings["stimuli"]
+        else f"the {settings['lexicon']} lexicon"
+    )
+    if not settings["stimuli"] and settings.get("templates"):
+        words += f" in the {settings['templates']} templates"
+    several = len(manifest.get("probes", ()))
+    turns = f" Items took turns among {several} such probes." if several > 1 else ""
+    placebo = (
+        " The probe was a placebo, trained on meaningless trees." if manifest.get("placebo") else ""
+    )
+    scale = (
+        ""
+        if probe["tree_distances"]
+        else f" Radii were scaled by the median ‖s − d‖², {manifest['radius_scale']:.3g}."
+    )
+    return (
+        f"We intervened on the distractor's vector after block {settings['layer']} of {model['name']}"
+        f"{revision}, in {model['precision']}, within the rank-{probe['rank']} subspace of a probe"
+        f"{origin}.{placebo}{turns} Sentences came from {words}; "
+        f"{manifest['dropped']:,} that could not be served were dropped. "
+        f"Each random arm had {settings['radii']} radii and "
+        f"{settings['draws']} draws in mirrored pairs (seed {settings['seed']}; cone rate λ = "
+        f"{settings['cone_rate']:g}).{scale} The verb list had {manifest['verbs']['count']} verbs."
+    )
+
+
+def _tests(stored: Stored) -> str:
+    samples, (low, high) = stored.samples, stored.steps["compare"]["margins"]["ratio"]
+    factors = samples.get("factors", {name: samples[f"{name}s"] for name in LEMMAS})
+    crossed = [f"{name} ({levels} levels)" for name, levels in factors.items() if levels > 1]
+    both = " A direction needed one sign in probability and in log-odds."
+    return (
+        f"Paired differences were tested with a variance clustered by {listed(crossed or ['item'])} "
+        "and Hall's correction for skew, at the 5% level, with Holm's correction for each rule's "
+        "primary tests and Benjamini–Hochberg's for the rest."
+        f"{both if samples.get('second_scale') else ''} "
+        f"Equivalence meant an α ratio within {low:g} to {high:g}."
+    )
+
+
+def paragraph(stored: Stored) -> str:
+    samples = stored.samples
+    manifest, meaning = stored.manifest, about(stored.feature, METRIC_MEANINGS[samples["metric"]])
+    sentences = (
+        _sampling(manifest) if "model" in manifest else "",
+        "The samples were simulated." if "simulation" in manifest else "",
+        f"The analysis used {samples['rows']:,} forward passes on "
+        f"{sum(samples['datasets'].values()):,} items in {counted(len(samples['datasets']), 'dataset')}, "
+        f"with {samples['subjects']} subject and {samples['distractors']} distractor lemmas. The outcome "
+        f"was {samples['metric']}, {meaning}. Distances moved were measured "
+        f"in {'hidden space' if samples['match'] == 'hidden' else 'the subspace'}. Draws were averaged "
+        "within items and datasets weighted equally.",
+        _tests(stored) if "compare" in stored.steps else "",
+        fit_sections.method(stored) if "fit" in stored.steps else "",
+        "The design follows Ang, Gong and Newman (2020); the software was causalprobe "
+        f"{stored.versions['causalprobe']}.",
+    )
+    return " ".join(filter(None, sentences))
+
+
+def _flatten(content: Any, prefix: str) -> Iterator[tuple[str, str]]:
+    if isinstance(content, dict):
+        for key, value in content.items():
+            yield from _flatten(value, f"{prefix} {key}".strip())
+    elif content is not None:
+        yield prefix, str(content)
+
+
+def methods(stored: Stored) -> Iterator[Block]:
+    yield Text(paragraph(stored), name="methods")
+    recorded = {
+        "": {key: value for key, value in stored.manifest.items() if key != "identity"},
+        "items in": stored.samples["datasets"],
+        "margin of": stored.steps.get("compare", {}).get("margins"),
+        "prior on": stored.steps.get("fit", {}).get("priors"),
+        "analysed with": stored.versions,
+    }
+    yield Table(
+        "Settings", pd.DataFrame(_flatten(recorded, ""), columns=["Setting", "Value"]), folded=True
+    )

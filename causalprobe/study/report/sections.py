@@ -1,0 +1,330 @@
+"""A run's report: the answer, one figure, and the evidence folded."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from causalprobe.reporting.blocks import Block, Heading, Picture, Text, page, section, warnings
+from causalprobe.reporting.phrases import listed, short_name
+from causalprobe.settings import POOLED
+from causalprobe.study.analysis.curves import AXES
+from causalprobe.study.analysis.hypotheses import HYPOTHESES
+from causalprobe.study.report import figures, fit_sections, tables
+from causalprobe.study.report.methods import METRIC_MEANINGS, methods
+from causalprobe.study.stored import TABLES, Stored
+from causalprobe.study.wording import plain
+from causalprobe.study.wording.summary import primary_gaps, summary
+
+RULES = {
+    "gap": "The arm's gap less its control's. The ratio of the two gaps estimates the ratio of the "
+    "two αs; equivalent means that it is shown to lie within the margins.",
+    "baseline": "The paper's rule for a higher α: the error is higher than under a random move "
+    "(M₀ < M₁) that goes at least as far (δ₀ ≥ δ₁) and keeps at least as much of the number (A7).",
+    "match-subject": "The paper's rule for a lower α: the error is lower than with the distractor "
+    "on the subject (M₀ > M₁), although the arm moves as far and keeps as much of the number.",
+    "naive": "The change in the error from no intervention. It says nothing about α.",
+}
+# The distances of the paper's Figures 1, 2 and 3.
+PAPER_FIGURES = {"relative_dp_v": 1, "dist_dp_s": 2, "delta": 3}
+MIN_ERRORS = 3  # where errors are rare, a single one lifts every rare word of its sentence
+
+
+def title(stored: Stored) -> str:
+    manifest = stored.manifest
+    if "model" not in manifest:
+        simulated = " (simulated samples)" if "simulation" in manifest else ""
+        return f"Does the model use the subspace?{simulated}"
+    name, layer = short_name(manifest["model"]["name"]), manifest["settings"]["layer"]
+    question = f"Does {name} use the probe's subspace at layer {layer}?"
+    return f"{question} (placebo probe)" if manifest.get("placebo") else question
+
+
+def _prose(stored: Stored, text: str) -> Text:
+    return Text(plain.about(stored.feature, text))
+
+
+def _margins(stored: Stored) -> tuple[float, float]:
+    return tuple(stored.steps["compare"]["margins"]["ratio"])
+
+
+def _figure(stored: Stored) -> Iterator[Block]:
+    if "compare" in stored.steps and (rows := primary_gaps(stored))["ratio"].notna().any():
+        yield Picture(
+            "alpha-ratios",
+            "How hard the distracting noun pulls after each targeted move, against a random move of "
+            "the same length. Right of 1, it pulls harder.",
+            partial(figures.ratios, rows, _margins(stored), stored.samples["metric"]),
+        )
+
+
+def _not_computed(stored: Stored) -> Iterator[Block]:
+    steps = {
+        "compare": "the comparisons",
+        "check": "the assumptions' tests",
+        "fit": "the regression",
+    }
+    if missing := [f"{steps[step]} ({step})" for step in TABLES if step not in stored.steps]:
+        yield Text(f"Not computed: {listed(missing)}. “causalprobe analyze” runs every step.")
+
+
+def _terms(stored: Stored) -> Iterator[Block]:
+    example = stored.samples.get("example")
+    if example:
+        yield Text(f"One of the sentences is “{example}”.".replace(".”.", ".”"))
+    yield _prose(
+        stored,
+        "Each sentence has a subject, a word that agrees with it (the verb), and a noun of the other "
+        "number (the distractor), which pulls the verb toward the wrong number. α is the size of that "
+        "pull, through the distractor's vector at one layer, and γ is the share of it that lies inside "
+        "the subspace. A structural probe finds a subspace in which distances mirror the parse tree. "
+        "The study moves the distractor there, and asks whether the model uses the subspace (Q1) and "
+        "whether it holds number as well (Q2).",
+    )
+    yield _prose(
+        stored,
+        f"The error M is {METRIC_MEANINGS[stored.samples['metric']]}. An arm is one way of moving the "
+        "distractor, by a distance δ; a targeted arm aims at the subject or the verb, and its control "
+        "moves as far in a random direction. Every arm is also run swapped, with the part of the "
+        "distractor's vector outside the subspace taken from the same noun in the other number. The "
+        "gap, M less M swapped, is how much the distractor's number matters there.",
+    )
+    yield Text(
+        "A dataset is one kind of sentence, and “all” pools them. "
+        "A template is a sentence with slots for its nouns. "
+        "Ranges are 95% intervals. Section numbers (§) and the assumptions A1–A7 are those of the "
+        "Synth-tax paper (Ang, Gong and Newman, 2020)."
+    )
+
+
+def _gap_caveat(stored: Stored) -> Text:
+    rows = primary_gaps(stored)
+    text = (
+        "The gap measures α only if an arm and its control suffer the same damage, have the same γ, "
+        "and the parts of the vector inside and outside the subspace do not interact (A4). "
+        "A6's checks test how far from δ = 0 that holds."
+    )
+    if rows["delta"].notna().any():
+        text += (
+            f" The targeted arms' mean δ is {rows['delta'].min():.2g} to {rows['delta'].max():.2g}."
+        )
+    if (hidden := rows["control_hidden_ratio"]).notna().any():
+        if stored.samples["match"] == "hidden":
+            text += " Controls were matched in hidden space, where δ is measured too."
+        else:
+            text += (
+                f" Controls move {hidden.min():.2f} to {hidden.max():.2f} times as far in the model's "
+                "full hidden space; a run with --match hidden removes that difference."
+            )
+    return Text(text, "caveat")
+
+
+def _spread(rows: pd.DataFrame) -> Iterator[Block]:
+    if len(templates := rows[rows["factor"] == "template"].dropna(subset="effect")):
+        yield Picture(
+            "effect-by-template",
+            "Each arm's effect in each template: its gap less its control's, as a share of the "
+            "controls' mean gap in all templates. Right of 0, the distractor matters more.",
+            partial(figures.by_template, templates),
+        )
+    yield tables.spread(rows)
+
+
+def _ratios(stored: Stored) -> Iterator[Block]:
+    gaps = stored.of_headline("comparisons").query("rule == 'gap'")
+    if (primary := primary_gaps(stored))["ratio"].isna().all():
+        return
+    yield tables.alpha_ratios(primary, stored)
+    single = gaps.dropna(subset=["radius", "ratio"])
+    if len(single := single[single["intervention"].duplicated(keep=False)]):
+        yield Picture(
+            "alpha-ratios-by-radius",
+            "The α ratios at each radius. The paper's spheres grow with the radius; its cones run from "
+            "the verb toward their noun, or away from it where the radius is negative.",
+            partial(figures.ratios_by_radius, single, _margins(stored)),
+        )
+    if "spread" in stored.tables:
+        yield from _spread(stored.tables["spread"])
+    yield _gap_caveat(stored)
+
+
+def _answers(stored: Stored) -> Iterator[Block]:
+    violated = stored.violated()
+    if "sizes" in stored.tables:
+        yield tables.sizes(stored.of_headline("sizes"))
+    for row in stored.tables["answers"].itertuples():
+        yield Heading(f"{row.part[:2].upper()}. {row.question} {row.answer.capitalize()}.", 3)
+        yield Text(row.sentence)
+        if violated and (names := violated.get((row.dataset, row.part))):
+            why = stored.overall_checks().set_index("assumption")["reason"]
+            rejected = listed(f"{name} ({why[name]})" for name in names)
+            yield Text(f"This rests on violated assumptions: {rejected}.", "caveat")
+        if row.part == "q1-changes":
+            yield from _ratios(stored)
+    yield from tables.coverage(stored.tables["answers"])
+
+
+def _comparisons(stored: Stored) -> Iterator[Block]:
+    table, violated = stored.tables["comparisons"], stored.violated()
+    yield Text(
+        "Each rule of the paper's §3.3 compares a targeted arm (subscript 1) with a reference (0) on "
+        "the same sentences; a difference is targeted less reference. The arms put the distractor on "
+        "the subject (match-subject), on a sphere around the subject or the verb, or on a cone from the "
+        "verb toward the subject or the distractor; the radius is a squared distance from that centre. "
+        "Sentences that share a noun, a template or a probe are not independent, and the tests count "
+        "those factors' levels. A direction must hold in probability and in log-odds. "
+        "The primary tests, shown here, pool radii and datasets and are corrected by Holm's method."
+    )
+    for rule, meaning in RULES.items():
+        if len(rows := table[table["rule"] == rule]):
+            yield Heading(f"The {rule} rule", 3)
+            yield _prose(stored, meaning)
+            if rows["primary"].any():
+                yield tables.comparisons(rows[rows["primary"]], "Primary tests", violated)
+            yield tables.comparisons(rows[~rows["primary"]], "By radius and dataset", violated)
+    if table["primary"].any():
+        yield tables.conventional(table[table["primary"]])
+
+
+def _hypotheses(stored: Stored) -> Iterator[Block]:
+    claims = "; ".join(f"{h.name}, {h.claim}" for h in HYPOTHESES)
+    yield Text(
+        f"The paper's §3.5 proposes: {claims}. Each predicts the sign of α's slope on some distances "
+        "between the moved distractor d′, the subject s, the verb v, and the projections p′s and p′d "
+        "of d′ on the lines from v to s and to the unmoved distractor d. Slopes are taken within items, "
+        "over the targeted arms, adjusted for δ but not for each other. The gap's slopes decide Q1."
+    )
+    main = stored.of_headline("hypotheses")
+    if main["p_value"].isna().all():
+        yield Text(f"They cannot be tested: {main['reason'].iloc[0]}.")
+        return
+    yield tables.hypotheses(main, f"Slopes for {tables.scope(stored.headline)}", folded=False)
+    yield tables.hypotheses(stored.tables["hypotheses"], "Slopes by dataset", folded=True)
+
+
+def _assumptions(stored: Stored) -> Iterator[Block]:
+    table = stored.tables["assumptions"]
+    verdicts = table[table["check"] == "overall"]
+    yield tables.assumptions(verdicts[verdicts["dataset"] == stored.headline])
+    if len(stored.samples["datasets"]) > 1:
+        yield tables.checks(verdicts, "The assumptions, by dataset")
+    yield _prose(
+        stored,
+        "Each assumption restricts some quantities to a range, margin included. It is supported when "
+        "every interval lies inside its range, violated when one lies wholly outside after Holm's "
+        "correction, untestable when the samples lack what it needs, and otherwise inconclusive. "
+        "N_h is number decoded from a whole vector, N from the subspace and N⊥ from the rest, with 0 "
+        "for the subject's number and 1 for the distractor's. β_s and β_d are the rises in error when "
+        "the subject's or the distractor's vector takes the wrong number.",
+    )
+    for index, a in enumerate(stored.tables["statements"].itertuples(), start=1):
+        rows = table[table["assumption"] == a.assumption]
+        overall = rows[(rows["check"] == "overall") & (rows["dataset"] == stored.headline)].iloc[0]
+        yield Heading(f"{a.assumption}: {overall['verdict']}", 3)
+        yield Text(f"{a.statement} Result: {overall['reason']}.")
+        yield Text(a.model, "formula")
+        checks = rows[rows["check"] != "overall"]
+        if checks["ci_low"].notna().any():
+            caption = f"The checks of {a.assumption}, with 95% intervals."
+            if checks["check"].str.contains(": ").any():
+                caption += (
+                    " Several marks in a row are the arms or radii, in the order of the table."
+                )
+            yield Picture(f"assumption-{index}", caption, partial(figures.assumption, checks))
+        yield tables.checks(rows, f"The checks of {a.assumption}")
+
+
+def _curves(stored: Stored) -> Iterator[Block]:
+    points = stored.tables["curves"]
+    if len(stored.samples["datasets"]) == 1:
+        points = points[points["dataset"] != POOLED]
+    present = "; ".join(f"{m}, {METRIC_MEANINGS[m]}" for m in points["metric"].unique())
+    yield _prose(
+        stored,
+        "Each point is one arm at one radius, with a 95% interval clustered as above. The intervals "
+        "include the differences between sentences, which the paired tests remove, so they overlap "
+        f"far more than those tests suggest. Identity is no intervention. The metrics are: {present}.",
+    )
+    for distance, label in AXES.items():
+        if distance in points and points[distance].notna().any():
+            like = (
+                f", as in the paper's Figure {PAPER_FIGURES[distance]}"
+                if distance in PAPER_FIGURES
+                else ""
+            )
+            rows = points if like else points[points["dataset"] == stored.headline]
+            draw = partial(figures.curves, rows, distance, label)
+            yield Picture(
+                f"error-{distance}".replace("_", "-"),
+                f"Error against {label}{like}.",
+                draw,
+                folded=distance != "delta",
+                raster=True,
+            )
+
+
+def _words(stored: Stored) -> Iterator[Block]:
+    words = stored.tables["words"]
+    if words.empty:
+        yield Text(
+            "There are none to show: the samples have no text, no sd or pmv, or no error under identity."
+        )
+        return
+    yield Text(
+        "PMI (pointwise mutual information) is the log of how many times likelier an error is when a "
+        "sentence has the word, with no intervention and with Laplace's smoothing. Smoothing lifts "
+        "rare words even when they never go with an error, so words are ranked by the lower end of "
+        "the interval. Intervals treat sentences as independent and are not corrected for the number "
+        "of words: read them as leads."
+    )
+    top = words[words["errors"] >= MIN_ERRORS].sort_values("ci_low", ascending=False, kind="stable")
+    caption = f"The words most clearly tied to errors, of those with at least {MIN_ERRORS}"
+    yield tables.words(top.head(10), caption, folded=False)
+    yield tables.words(words, "Every word", folded=True)
+
+
+def _of_fit(stored: Stored, blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        yield (
+            replace(block, text=plain.about(stored.feature, block.text))
+            if isinstance(block, Text)
+            else block
+        )
+
+
+def _sizes(stored: Stored) -> Iterator[Block]:
+    yield from warnings(stored.steps["fit"]["warnings"])
+    yield from _of_fit(stored, fit_sections.sizes(stored))
+
+
+def _first_warnings(stored: Stored) -> list[str]:
+    """The regression's own stand beside its results, since the opening does not rest on it."""
+    notes, fit = list(stored.samples["notes"]), stored.steps.get("fit")
+    if fit and fit["sampled"] and not fit["converged"]:
+        notes.append(
+            "The regression did not converge. Nothing above rests on it, but do not quote its sizes."
+        )
+    return notes
+
+
+def report_blocks(stored: Stored) -> list[Block]:
+    parts = (
+        ("compare", "The answers, with their evidence", _answers(stored)),
+        ("fit", "Sizes, by regression", _sizes(stored)),
+        ("compare", "Every comparison", _comparisons(stored)),
+        ("compare", "The paper's hypotheses", _hypotheses(stored)),
+        ("check", "The paper's assumptions", _assumptions(stored)),
+        ("fit", "Checks of the regression", _of_fit(stored, fit_sections.criticism(stored))),
+        ("compare", "Error against distance", _curves(stored)),
+        ("compare", "Problem words", _words(stored)),
+    )
+    return page(
+        summary(stored),
+        _first_warnings(stored),
+        _figure(stored),
+        *_not_computed(stored),
+        section("The terms used below", _terms(stored)),
+        *(section(name, blocks) for step, name, blocks in parts if step in stored.steps),
+        section("Methods and settings", methods(stored)),
+    )

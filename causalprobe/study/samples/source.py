@@ -1,0 +1,219 @@
+"""Opening whatever an analysis is pointed at: a run's folder, a table on disk or a DataFrame."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from causalprobe.arguments import checks_types
+from causalprobe.errors import InputError
+from causalprobe.feature import parse_feature
+from causalprobe.files.cells import Rows
+from causalprobe.files.header import EVERY_OTHER, column_names
+from causalprobe.files.levels import as_settings
+from causalprobe.files.tables import read_table
+from causalprobe.files.text import File, open_file
+from causalprobe.progress import progress
+from causalprobe.runs.tables import MAX_TABLE_BYTES, SOURCE, NamedTable, Tables, named_tables
+from causalprobe.settings import one_of
+from causalprobe.study import arms
+from causalprobe.study.samples import schema
+from causalprobe.study.samples.means import METRICS, ItemMeans
+from causalprobe.study.samples.mixing import MAX_LEVELS
+from causalprobe.study.samples.pairing import pairing_notes
+from causalprobe.study.samples.reduce import Reducer
+from causalprobe.study.samples.schema import MAX_CELLS
+
+Level: TypeAlias = tuple[Any, ...]  # a value of each of some columns
+
+
+@checks_types
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """A source of samples, with how to read it. Any analysis also takes the bare source."""
+
+    source: Tables
+    metric: str | None = None  # prob, or the first of sd, pmv and evv that the table has
+    match: str | None = None  # the space that δ is measured in; a run's folder knows its own
+    references: Mapping[str, str] = field(default_factory=dict)  # our name -> the table's
+    clusters: str | Sequence[str] | None = None  # by default, every factor that the table has
+    feature: str | None = (
+        None  # for the prose, as in gender:masculine,feminine; a run knows its own
+    )
+
+    def __post_init__(self) -> None:
+        one_of("metric", self.metric or "prob", METRICS)
+        one_of("space to match in", self.match or "subspace", ("subspace", "hidden"))
+        parse_feature(self.feature)
+        for role in self.references:
+            one_of("reference", role, arms.REFERENCES)
+        if len(set(self.references.values())) < len(self.references):
+            raise InputError("One intervention is named as two different references.")
+
+
+Source: TypeAlias = Tables | Samples | ItemMeans
+
+
+class TooManyLevels(InputError):
+    """A table cannot be analysed at each level of some columns."""
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Reads the samples as often as is needed."""
+
+    samples: Samples
+    tables: Sequence[NamedTable]
+    parts: list[tuple[str, Path | File | pd.DataFrame]]  # each with its table's name
+
+    @property
+    def clusters(self) -> tuple[str, ...] | None:
+        return None if self.samples.clusters is None else column_names(self.samples.clusters)
+
+    @property
+    def manifest(self) -> dict[str, Any] | None:
+        return self.tables[0].manifest if len(self.tables) == 1 else None
+
+    def reducer(self) -> Reducer:
+        return Reducer(self.samples.metric, self.samples.references, self.clusters)
+
+    def chunks(self, by: Sequence[str] = ()) -> Iterator[Rows]:
+        own = (name for name in self.clusters or () if name not in schema.FACTORS)
+        stacked = len(self.tables) > 1
+        wanted = dict.fromkeys((*schema.REQUIRED, *own, *by))
+        required = [name for name in wanted if not (stacked and name == SOURCE)]
+        with progress(
+            "Reading samples", (self.manifest and self.manifest["rows"]) or None
+        ) as advance:
+            for name, part in self.parts:
+                for rows in read_table(part, required, EVERY_OTHER, max_bytes=MAX_TABLE_BYTES):
+                    if stacked:
+                        rows.columns[SOURCE] = pa.repeat(name, len(rows))
+                    yield rows
+                    advance(len(rows))
+
+    def match(self) -> str:
+        manifests = (table.manifest or {} for table in self.tables)
+        recorded = {manifest.get("settings", {}).get("match") for manifest in manifests} - {None}
+        if len(recorded) > 1:
+            raise InputError("These runs' controls were matched in different spaces.")
+        if recorded and self.samples.match not in (None, *recorded):
+            raise InputError(
+                f"This run's controls were matched in {min(recorded)}, not {self.samples.match}."
+            )
+        return self.samples.match or min(recorded, default="subspace")
+
+    def notes(self, reducer: Reducer) -> Iterator[str]:
+        for table in self.tables:
+            manifest = table.manifest or {}
+            yield from manifest.get("warnings", ())
+            if manifest and table.rows < manifest["rows"]:
+                yield (
+                    f"This run is unfinished: it has {table.rows:,} of {manifest['rows']:,} "
+                    "samples. The command that started it resumes it."
+                )
+        if self.samples.metric is None and reducer.metric != "prob":
+            yield f"The table has no prob column, so the outcome is {reducer.metric}."
+        if reducer.metric == "logit":
+            yield "A6 defines α on probability, so ratios of gaps in log-odds are not α ratios."
+
+    def finish(self, reducer: Reducer) -> ItemMeans:
+        means = reducer.finish(self.match(), self.manifest)
+        recorded = (self.manifest or {}).get("settings", {}).get("feature")
+        feature = parse_feature(self.samples.feature or recorded).name
+        means = replace(means, mixed=tuple(reducer.mixing.columns), feature=feature)
+        notes = [*dict.fromkeys(self.notes(reducer)), *means.notes, *pairing_notes(means)]
+        return replace(means, notes=notes)
+
+    def levels(self, by: Sequence[str]) -> dict[Level, ItemMeans]:
+        """A row that leaves a column of `by` empty serves each of its levels."""
+        cells = pd.concat(_cells(rows, by).drop_duplicates() for rows in self.chunks(by))
+        settings = {name: _settings(cells[name].unique().tolist()) for name in by}
+        named = pd.DataFrame(
+            {name: [settings[name][x] for x in cells[name]] for name in by}, dtype=object
+        )
+        levels = sorted(set(named.dropna().itertuples(index=False, name=None)))
+        if not 0 < len(levels) <= MAX_LEVELS:
+            raise TooManyLevels(
+                f"{' × '.join(by)} has {len(levels):,} levels; 1 to {MAX_LEVELS} can be analysed."
+            )
+        reducers = {level: self.reducer() for level in levels}
+        for rows in self.chunks(by):
+            values = {name: column.map(settings[name]) for name, column in _cells(rows, by).items()}
+            for level, reducer in reducers.items():
+                serves = (
+                    x.isna() | (x == own) for x, own in zip(values.values(), level, strict=True)
+                )
+                if (kept := np.all(list(serves), axis=0)).any():
+                    reducer.add(rows.where(kept))
+            if sum(len(r.items) * len(r.arms) for r in reducers.values()) > MAX_CELLS:
+                raise TooManyLevels(f"Items × arms × levels exceed the limit of {MAX_CELLS:,}.")
+        return {level: self.finish(reducer) for level, reducer in reducers.items()}
+
+    def with_parts(self, means: ItemMeans, by: Sequence[str] = ()) -> ItemMeans:
+        """With the table at each level of the columns across which it was averaged."""
+        if not means.mixed:
+            return means
+        names = ", ".join(means.mixed)
+        try:
+            levels = {} if by else self.levels(means.mixed)
+        except TooManyLevels:
+            levels = {}
+        withheld = "that one of them contradicts is given" if levels else "is given"
+        note = (
+            f"Rows that differ in {names} are averaged as if they were draws, and no verdict "
+            f"{withheld}. compare --by {','.join((*by, *means.mixed))} analyses each alone."
+        )
+        parts = {level_name(means.mixed, level): part for level, part in levels.items()}
+        return replace(means, parts=parts, notes=[note, *means.notes])
+
+
+def _cells(rows: Rows, columns: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame({name: rows.texts(name, required=False) for name in columns})
+
+
+def _settings(labels: list[str]) -> dict[str, Any]:
+    return {
+        x: None if own == "" else own for x, own in zip(labels, as_settings(labels), strict=True)
+    }
+
+
+def level_name(columns: Sequence[str], level: Level) -> str:
+    return ", ".join(f"{name} {value}" for name, value in zip(columns, level, strict=True))
+
+
+@contextmanager
+def _reading(source: Tables | Samples) -> Iterator[_Reader]:
+    samples = source if isinstance(source, Samples) else Samples(source)
+    tables = named_tables(samples.source)
+    with ExitStack() as stack:
+
+        def kept(part: Path | pd.DataFrame) -> Path | File | pd.DataFrame:
+            """Opened here, since a pipe can be read only once."""
+            if isinstance(part, pd.DataFrame) or part.is_dir():
+                return part
+            return stack.enter_context(open_file(part, MAX_TABLE_BYTES))
+
+        yield _Reader(samples, tables, [(t.name, kept(part)) for t in tables for part in t.parts])
+
+
+def item_means(source: Source) -> ItemMeans:
+    if isinstance(source, ItemMeans):
+        return source
+    with _reading(source) as reader:
+        reducer = reader.reducer()
+        for rows in reader.chunks():
+            reducer.add(rows)
+        return reader.with_parts(reader.finish(reducer))
+
+
+def item_means_by(source: Tables | Samples, by: Sequence[str]) -> dict[Level, ItemMeans]:
+    if arm := [name for name in by if name in (*schema.ARM, "item")]:
+        raise InputError(f"Comparisons are made across {arm[0]}, so --by cannot split it.")
+    with _reading(source) as reader:
+        return {level: reader.with_parts(means, by) for level, means in reader.levels(by).items()}

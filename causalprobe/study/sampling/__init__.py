@@ -1,0 +1,1 @@
+"""Running the arms on a model, and writing the samples table."""

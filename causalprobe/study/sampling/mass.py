@@ -1,0 +1,51 @@
+"""Mass: the probability that a model puts on the whole verb list, with no intervention.
+
+`prob` is a share of this mass, so where it is low, `prob` is a ratio of leftovers.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from causalprobe.engine.language_model import LanguageModel
+from causalprobe.progress import progress
+from causalprobe.prompts.agreement.verbs import Verbs
+from causalprobe.study.items import Item
+from causalprobe.study.settings import LOW_MASS
+
+NAMED_TEMPLATES = 20
+
+
+def mass(logits: Tensor, verbs: Verbs) -> Tensor:
+    """logits (n, vocabulary) -> (n,)."""
+    return logits.softmax(1)[:, verbs.tokens].sum(1).clamp(max=1)
+
+
+def clean_masses(model: LanguageModel, items: Sequence[Item], verbs: Verbs) -> np.ndarray:
+    masses = np.empty(len(items))
+    sentences, positions = [i.sentence.ids for i in items], [i.sentence.verb for i in items]
+    with progress("Checking the templates (items)", len(items)) as advance:
+        for batch, logits in model.predict(sentences, positions, model.vocabulary):
+            masses[batch] = mass(logits, verbs).cpu().numpy()
+            advance(len(batch))
+    return masses
+
+
+def low_mass_warning(items: Sequence[Item], masses: np.ndarray) -> str | None:
+    medians = pd.Series(masses).groupby([item.template for item in items]).median()
+    low = medians[medians < LOW_MASS].sort_values(kind="stable")
+    if low.empty:
+        return None
+    lines = [
+        f"  {median:.2f}  {template}" for template, median in low.head(NAMED_TEMPLATES).items()
+    ]
+    if len(low) > NAMED_TEMPLATES:
+        lines.append(f"  and {len(low) - NAMED_TEMPLATES:,} more; see the samples' mass column")
+    heading = (
+        f"Warning: in {len(low):,} of {len(medians):,} templates the model mostly wants some other "
+        f"word than a verb of the list (median mass under {LOW_MASS}), so errors there are ratios "
+        "of leftovers:"
+    )
+    return "\n".join([heading, *lines])

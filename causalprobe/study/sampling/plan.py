@@ -1,0 +1,276 @@
+"""From a user's settings to the items, the grid and the record that identifies a run."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from causalprobe.engine.language_model import LanguageModel
+from causalprobe.errors import InputError
+from causalprobe.hashing import digest
+from causalprobe.progress import progress
+from causalprobe.prompts.agreement.metrics import Scorer
+from causalprobe.prompts.agreement.stimuli import Stimulus
+from causalprobe.prompts.agreement.verbs import Verbs, verb_list
+from causalprobe.runs.folder import RUN_VERSION
+from causalprobe.runs.resume import SHARDS
+from causalprobe.settings import Design
+from causalprobe.study import arms
+from causalprobe.study.arms.definitions import (
+    CONES,
+    TARGETED,
+    Intervention,
+    Points,
+    as_intervention,
+)
+from causalprobe.study.arms.moves import Grid
+from causalprobe.study.items import Item, select_items
+from causalprobe.study.samples.schema import MAX_CELLS, shard_schema
+from causalprobe.study.sampling.assignment import assign_probes
+from causalprobe.study.sampling.decoders import (
+    Decoders,
+    assign_folds,
+    fit_decoders,
+    held_out_accuracy,
+)
+from causalprobe.study.sampling.sampler import Calibrated, Job, clean_pass
+from causalprobe.subspaces.probes.cautions import caution
+from causalprobe.subspaces.probes.probe import Probe
+from causalprobe.subspaces.subspace import Subspace
+
+Custom = Intervention | Callable[[Points], Tensor]
+CALIBRATION_ITEMS = 1200  # more would not sharpen a decoder of one bit, or a median
+SHARD_ROWS = (1000, 100_000)  # small enough that a kill loses little, large enough for a GPU
+
+
+def _describe(arm: Intervention) -> dict[str, Any]:
+    try:
+        source = inspect.getsource(arm.move)
+    except (OSError, TypeError):  # typed at a prompt, or not a plain function
+        source = None
+    radii = None if arm.radii is None else list(arm.radii)
+    return {"name": arm.name, "radii": radii, "source": source and digest(source)}
+
+
+def make_grid(design: Design, interventions: Sequence[Custom]) -> Grid:
+    """`design` must be resolved."""
+    targeted = [*TARGETED, *map(as_intervention, interventions)]
+    names = [*arms.UNTARGETED, *(arm.name for arm in targeted)]
+    if taken := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two interventions are named {taken[0]}.")
+    for name in design.arms or ():
+        if name not in names:
+            raise InputError(
+                f"There is no arm {name!r}; --arms takes {', '.join(arm.name for arm in targeted)}."
+            )
+    targeted = [arm for arm in targeted if not design.arms or arm.name in design.arms]
+    radii, draws = design.radii or 1, design.draws or 1
+    return Grid(targeted, radii, draws, design.seed, design.match, design.cone_rate)
+
+
+def _on_a_line(grid: Grid) -> tuple[Grid, list[str]]:
+    """The grid for a subspace of rank 1, and a sentence for each change."""
+    kept = [arm for arm in grid.targeted if arm not in CONES]
+    changes = [
+        "The subspace has rank 1, where a mirrored control would be the targeted move itself, so "
+        "each control is a random move outside it, of the same length in hidden space."
+    ]
+    if cones := [arm.name for arm in grid.targeted if arm in CONES]:
+        reason = f"Left out {' and '.join(cones)}: a cone needs a subspace of rank 2 or more."
+        if not kept:
+            raise InputError(f"{reason} No targeted arm remains; name another with --arms.")
+        changes.append(reason)
+    return replace(grid, targeted=kept, match="hidden"), changes
+
+
+def check_layer(model: LanguageModel, layer: int) -> None:
+    if not 0 <= layer < model.layers:
+        raise InputError(
+            "An intervention needs a block after it, so the layer must be 0 to "
+            f"{model.layers - 1} for {model.name}, not {layer}."
+        )
+
+
+def _checked(probes: Sequence[Probe], model: LanguageModel) -> dict[str, Probe]:
+    """By label, once each fits the model and all can stand in one run."""
+    probes = [probe.checked(model) for probe in probes]
+    for probe in probes:
+        check_layer(model, probe.layer)
+    if len(layers := sorted({probe.layer for probe in probes})) > 1:
+        raise InputError(f"The probes are for layers {layers}; a run has one, and `sweep` several.")
+    if len({probe.placebo for probe in probes}) > 1:
+        raise InputError("Some of the probes are placebos and some are not; give each kind a run.")
+    if len({(probe.kind, probe.tree_distances) for probe in probes}) > 1:
+        raise InputError(
+            "The probes differ in kind, or in whether they give tree distances, so their radii "
+            "would not mean the same; give each kind a run."
+        )
+    by_label = {probe.label: probe for probe in probes}
+    if len(by_label) < len(probes):
+        raise InputError("The same probe is given twice.")
+    return by_label
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What the run's clean nouns give, by probe."""
+
+    weights: np.ndarray  # the decoders', with a first axis for the probes
+    scales: dict[str, float]
+    accuracy: dict[str, float]  # held out, by the space that is decoded
+
+
+@dataclass(frozen=True)
+class Plan:
+    design: Design
+    model: LanguageModel
+    probes: dict[str, Probe]  # by label, as are the spaces
+    spaces: dict[str, Subspace]
+    grid: Grid
+    items: list[Item]
+    dropped: pd.DataFrame
+    verbs: Verbs
+    changes: Sequence[str] = ()  # what the subspace made us do otherwise than asked
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        grid: Grid,
+        stimuli: list[Iterable[Stimulus]],
+        model: LanguageModel,
+        probes: Sequence[Probe],
+    ) -> "Plan":
+        by_label = _checked(probes, model)
+        spaces = {label: probe.subspace() for label, probe in by_label.items()}
+        changes: list[str] = []
+        if any(space.rank == 1 for space in spaces.values()):
+            grid, changes = _on_a_line(grid)
+            design = replace(design, match=grid.match)
+        items, dropped = select_items(stimuli, design.items, model)
+        if (cells := len(items) * replace(grid, draws=1).rows_per_item) > MAX_CELLS:
+            raise InputError(
+                f"Items × arms come to {cells:,}, over the limit of {MAX_CELLS:,}; "
+                "use fewer items or radii."
+            )
+        items = assign_probes(items, list(by_label), design.seed)
+        verbs = verb_list(
+            model.tokenizer, design.verbs, [item.verb for item in items], design.values
+        )
+        return cls(design, model, by_label, spaces, grid, items, dropped, verbs, changes)
+
+    @property
+    def first_probe(self) -> Probe:
+        """It shares its layer, its kind and whether it is a placebo with the others."""
+        return next(iter(self.probes.values()))
+
+    @property
+    def layer(self) -> int:
+        return self.first_probe.layer
+
+    @property
+    def warnings(self) -> list[str]:
+        cautions = (*map(caution, self.probes.values()), self.model.caution, *self.changes)
+        return list(dict.fromkeys(filter(None, cautions)))
+
+    @property
+    def items_per_shard(self) -> int:
+        rows = np.clip(len(self.items) * self.grid.rows_per_item // SHARDS, *SHARD_ROWS)
+        return max(1, int(rows) // self.grid.rows_per_item)
+
+    def identity(self, version: int) -> dict[str, Any]:
+        """What must be equal for two commands to be the same run. Files count by their content."""
+        design = asdict(self.design)
+        hashes = [probe.sha256 for probe in self.probes.values()]
+        targeted = self.grid.targeted
+        papers = [arm.name for arm in targeted if arm in TARGETED]
+        identity = {
+            "model": self.model.fingerprint,
+            "layer": self.layer,
+            "probe": self.first_probe.sha256,
+            "tree_distances": self.first_probe.tree_distances,
+            "precision": self.model.precision,
+            **({"start_token": bool(self.model.start)} if self.model.causal else {}),
+            **{key: design[key] for key in ("radii", "draws", "seed", "match", "cone_rate")},
+            "interventions": [_describe(arm) for arm in targeted if arm not in TARGETED],
+            **({"arms": papers} if len(papers) < len(TARGETED) else {}),
+            "items": len(self.items),
+            "sentences": digest([(i.dataset, i.name, i.twin.ids, i.verb_ids) for i in self.items]),
+            "verbs": digest(self.verbs.ids),
+        }
+        if version == 1 and len(hashes) == 1:  # that format had one probe and no template column
+            return identity
+        labels = digest([(item.template, item.probe) for item in self.items])
+        return identity | {"probes": hashes, "labels": labels}
+
+    def _probe_record(self, probe: Probe) -> dict[str, Any]:
+        return {
+            "sha256": probe.sha256,
+            "kind": probe.kind,
+            "rank": self.spaces[probe.label].rank,
+            "tree_distances": probe.tree_distances,
+            "training": probe.training,
+            "scores": {name: x for name, x in probe.scores.items() if np.isfinite(x)},
+        }
+
+    def description(self, calibration: Calibration) -> dict[str, Any]:
+        """The manifest's account of the run, for people and for the report."""
+        settings = asdict(self.design)
+        for key in ("lexicon", "stimuli", "verbs"):
+            settings[key] = settings[key] and Path(settings[key]).name
+        return {
+            "settings": settings | {"layer": self.layer},
+            "probe": self._probe_record(self.first_probe),
+            "probes": [
+                {"label": label} | self._probe_record(probe) for label, probe in self.probes.items()
+            ],
+            "placebo": self.first_probe.placebo,
+            "warnings": self.warnings,
+            "verbs": {"source": self.verbs.source, "count": len(self.verbs.ids)},
+            "items": len(self.items),
+            "dropped": len(self.dropped),
+            "radius_scale": calibration.scales[self.first_probe.label],
+            "radius_scales": calibration.scales,
+            "decoder_accuracy": calibration.accuracy,
+        }
+
+    def _clean_nouns(self, items: Sequence[Item]) -> Tensor:
+        """(items, 4, W): the subject, its twin, the distractor and its twin."""
+        vectors = []
+        with progress("Reading clean nouns (items)", len(items)) as advance:
+            for start in range(0, len(items), 200):
+                part = clean_pass(self.model, items[start : start + 200], self.layer)
+                vectors += [torch.stack([c.s, c.subject_twin, c.d, c.twin]).cpu() for _, c in part]
+                advance(len(part))
+        return torch.stack(vectors)
+
+    def calibrate(self) -> Calibration:
+        """Every probe is calibrated on all the nouns, not only on those of its own items."""
+        items, seed = self.items[:CALIBRATION_ITEMS], self.design.seed
+        nouns = self._clean_nouns(items)
+        folds = assign_folds(self.items, seed)
+        decoders = fit_decoders(items, nouns, folds, list(self.spaces.values()), seed)
+        s, _, d, _ = nouns.unbind(1)
+        scales = dict.fromkeys(self.spaces, 1.0)
+        if not self.first_probe.tree_distances:
+            for label, space in self.spaces.items():
+                scales[label] = float(np.median(space.project(s - d).square().sum(1).numpy()))
+        accuracy = held_out_accuracy(dict(zip(self.spaces, decoders, strict=True)), items, nouns)
+        return Calibration(np.stack([each.weights for each in decoders]), scales, accuracy)
+
+    def job(
+        self, weights: np.ndarray, scales: Mapping[str, float], version: int = RUN_VERSION
+    ) -> Job:
+        folds = assign_folds(self.items, self.design.seed)
+        probes = {
+            label: Calibrated(space, scales[label], Decoders(of_probe, folds))
+            for (label, space), of_probe in zip(self.spaces.items(), weights, strict=True)
+        }
+        scorer = Scorer(self.verbs, (item.verb_ids for item in self.items))
+        return Job(self.layer, self.grid, probes, scorer, shard_schema(version))

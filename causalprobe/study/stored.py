@@ -1,0 +1,255 @@
+"""An analysis's tables on disk, with the record that says which samples each step read."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from causalprobe.errors import InputError
+from causalprobe.files.destination import Destination, discard, settle
+from causalprobe.files.results import REMEDY, read_csv, write_csv
+from causalprobe.files.writing import atomic, write_json
+from causalprobe.progress import note
+from causalprobe.reporting.render import our_reports
+from causalprobe.runs.folder import Run, read_versioned, require_keys, versions
+from causalprobe.settings import POOLED
+from causalprobe.study.samples.means import ItemMeans
+
+RESULTS_VERSION = 2  # 2 added each table's shape, and the factors
+RECORD, POSTERIOR = "analysis.json", "posterior.nc"
+TABLES = {
+    "compare": ("comparisons", "hypotheses", "answers", "spread", "sizes", "curves", "words"),
+    "check": ("assumptions", "statements"),
+    "fit": (
+        *("parameters", "damage", "variance", "models", "predictions", "predictive", "sensitivity"),
+    ),
+}
+TEXT_COLUMNS = (
+    *("dataset", "intervention", "reason", "word", "assumption", "check", "statement", "model"),
+    *("supports", "sentence", "covers", "held_fixed", "factor", "level", "item", "why_undecided"),
+)
+_OF_SAMPLES = (
+    "metric",
+    "match",
+    "rows",
+    "datasets",
+    "subjects",
+    "distractors",
+    "notes",
+    "manifest",
+)
+_OF_STEP = {
+    "compare": ("tables", "margins.ratio"),
+    "check": ("tables",),
+    "fit": ("tables", "warnings", "sampled", "converged", "variant", "priors"),
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    tables: Mapping[str, pd.DataFrame]
+    details: dict[str, Any] = field(default_factory=dict)
+    posterior: Any = None
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        shapes = {name: list(table.shape) for name, table in self.tables.items()}
+        return self.details | {"tables": list(self.tables), "shapes": shapes}
+
+
+def _example(means: ItemMeans) -> str | None:
+    """The shortest sentence. In a model's run, an item's name is its whole sentence."""
+    column = "item" if "model" in (means.manifest or {}) else "text"
+    return min(filter(None, means.items.get(column, pd.Series()).dropna()), key=len, default=None)
+
+
+def describe(levels: Sequence[ItemMeans], by: Sequence[str] = ()) -> dict[str, Any]:
+    """What the steps read: one table, or the same table at each level of `by`."""
+    digest = hashlib.sha256()
+    for means in levels:
+        digest.update(repr((list(means.arms), means.items.to_csv())).encode())
+        for name, values in sorted(means.values.items()):
+            digest.update(name.encode() + values.tobytes())
+    means = levels[0]
+    items = means.items
+    return {
+        "digest": digest.hexdigest()[:16],
+        "metric": means.metric,
+        "second_scale": means.second_scale,
+        "match": means.match,
+        "by": list(by),
+        "rows": int(means.counts.sum()),
+        "datasets": {str(name): int(n) for name, n in items.groupby("dataset").size().items()},
+        "subjects": int(items["subject"].nunique()),
+        "distractors": int(items["distractor"].nunique()),
+        "factors": {name: int(items[name].nunique()) for name in means.factors},
+        "example": _example(means),
+        "feature": means.feature,
+        "mixed": list(means.mixed),
+        "notes": means.notes,
+        "manifest": means.manifest,
+    }
+
+
+def _files(name: str, tables: Sequence[str]) -> list[str]:
+    return [*(f"{table}.csv" for table in tables), *([POSTERIOR] if name == "fit" else [])]
+
+
+def step_files(*steps: str) -> list[str]:
+    return [RECORD, *(file for name in steps for file in _files(name, TABLES[name]))]
+
+
+def check_samples(to: Destination, means: ItemMeans) -> None:
+    holds_a_run = (to.folder / "manifest.json").exists()
+    if holds_a_run and not to.overwrite and Run(to.folder).manifest != means.manifest:
+        raise InputError(
+            f"{to.folder} holds another run, whose results would be lost; give another --out, "
+            "or --overwrite."
+        )
+
+
+def _read_record(folder: Path) -> dict[str, Any]:
+    path = folder / RECORD
+    record = read_versioned(path, RESULTS_VERSION)
+    require_keys(path, record, ["steps", "versions", *(f"samples.{key}" for key in _OF_SAMPLES)])
+    for name in _OF_STEP.keys() & set(record["steps"] or ()):
+        require_keys(path, record, [f"steps.{name}.{key}" for key in _OF_STEP[name]])
+    return record
+
+
+def _old_record(to: Destination) -> dict[str, Any]:
+    try:
+        return _read_record(to.folder)
+    except InputError:  # none yet; or a damaged one, which the rule for writing has let go
+        return {"samples": None, "steps": {}}
+
+
+def _set_aside(to: Destination, stage: Path, files: Sequence[str]) -> None:
+    name = next(x for n in count(1) if not (to.folder / (x := f"superseded-{n}")).exists())
+    for file in (RECORD, *files):
+        (stage / name / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(to.folder / file, stage / name / file)
+    note(f"The results in {to.folder} were of other samples or settings, and move to {name}.")
+
+
+def save_steps(
+    to: Destination,
+    samples: dict[str, Any],
+    steps: Sequence[Step],
+    add: Callable[[Path], object] = lambda stage: None,
+) -> None:
+    """All at once, with what `add` writes. Other steps stay only if they read the same samples."""
+    with to.staging() as stage:
+        old, new = _old_record(to), {step.name: step.entry for step in steps}
+        kept = {name: entry for name, entry in old["steps"].items() if name not in new}
+        files = {name: _files(name, entry["tables"]) for name, entry in old["steps"].items()}
+        outdated = [file for name in files for file in files[name] if to.is_ours(file)]
+        if old["samples"] != samples or any(old["steps"].get(n) != new[n] for n in new):
+            outdated += our_reports(to)
+        if old["samples"] != samples and kept:
+            _set_aside(to, stage, outdated)
+            kept = {}
+        for step in steps:
+            for name, table in step.tables.items():
+                write_csv(stage / f"{name}.csv", table)
+            if step.posterior is not None:
+                with atomic(stage / POSTERIOR) as scratch:
+                    step.posterior.to_netcdf(scratch, engine="h5netcdf")
+        libraries = versions("statsmodels", "pingouin", "pymc", "nutpie", "arviz")
+        record = {"format_version": RESULTS_VERSION, "samples": samples, "versions": libraries}
+        write_json(stage / RECORD, record | {"steps": kept | new})
+        add(stage)
+        for file in set(outdated).difference(*(files[name] for name in kept)):
+            if not (stage / file).exists():
+                discard(stage, file)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """All that a report is made from. A step that was not run has no entry and no tables."""
+
+    samples: dict[str, Any]
+    steps: dict[str, dict[str, Any]]
+    versions: dict[str, str]
+    tables: dict[str, pd.DataFrame]
+
+    @classmethod
+    def of(cls, samples: dict[str, Any], steps: Sequence[Step]) -> "Stored":
+        tables = {name: table for step in steps for name, table in step.tables.items()}
+        return cls(samples, {step.name: step.entry for step in steps}, {}, tables)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return self.samples["manifest"] or {}
+
+    @property
+    def outdated(self) -> bool:
+        """In the first format, whose tests held templates fixed and saw one scale."""
+        return "factors" not in self.samples
+
+    @property
+    def feature(self) -> str:
+        return self.samples.get("feature", "number")
+
+    @property
+    def headline(self) -> str:
+        first, *others = self.samples["datasets"]
+        return POOLED if others else first
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.steps.get("fit", {}).get("warnings", ()), *self.samples["notes"]]
+
+    def of_headline(self, name: str) -> pd.DataFrame:
+        table = self.tables[name]
+        return table[table["dataset"] == self.headline]
+
+    def overall_checks(self) -> pd.DataFrame:
+        """A row for each assumption."""
+        return self.of_headline("assumptions").query("check == 'overall'")
+
+    def violated(self) -> dict[tuple[str, str], list[str]] | None:
+        """(dataset, rule or part of an answer) -> the violated assumptions that it rests on."""
+        if "check" not in self.steps:
+            return None
+        checks = self.tables["assumptions"].query("check == 'overall' and verdict == 'violated'")
+        supports = self.tables["statements"].set_index("assumption")["supports"]
+        resting: dict[tuple[str, str], list[str]] = {}
+        for row in checks.itertuples():
+            for what in supports[row.assumption].split():
+                resting.setdefault((row.dataset, what), []).append(row.assumption)
+        return resting
+
+
+def _is_whole(name: str, table: pd.DataFrame, entry: dict[str, Any], datasets: list[str]) -> bool:
+    if "shapes" in entry:
+        return list(table.shape) == entry["shapes"].get(name)
+    # The first format recorded no shapes, but wrote these tables in a known order.
+    if name in ("comparisons", "hypotheses", "assumptions", "parameters"):
+        return list(table["dataset"][-1:]) == datasets[-1:]
+    return name != "answers" or list(table["part"][-1:]) == ["q2-used"]
+
+
+def load_results(folder: Path) -> Stored:
+    settle(folder)
+    record = _read_record(folder) if (folder / RECORD).is_file() else {}
+    if not record.get("steps"):
+        raise InputError(f"{folder} holds no results; `causalprobe analyze` makes them.")
+    samples, tables = record["samples"], {}
+    if by := samples.get("by"):
+        raise InputError(
+            f"{folder} holds results by {', '.join(by)}, but a report is of one level; "
+            "`causalprobe analyze` the rows of that level."
+        )
+    for entry in record["steps"].values():
+        for name in entry["tables"]:
+            tables[name] = read_csv(path := folder / f"{name}.csv", TEXT_COLUMNS)
+            if not _is_whole(name, tables[name], entry, list(samples["datasets"])):
+                raise InputError(f"{path} has lost or gained rows or columns; {REMEDY}")
+    return Stored(samples, record["steps"], record["versions"], tables)

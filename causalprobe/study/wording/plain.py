@@ -1,0 +1,88 @@
+"""The study's terms without its symbols, for the sentences that open a result."""
+
+import re
+
+from causalprobe.inference.reasons import Reason, Untestable, say
+from causalprobe.reporting.phrases import counted
+from causalprobe.study import arms
+from causalprobe.study.analysis.verdicts import Reasons
+from causalprobe.study.wording.answers import Found
+from causalprobe.study.wording.reasons import Compared, Lacks
+
+MOVES = {
+    arms.MATCH_SUBJECT: "onto the subject",
+    "subject-spherical": "near the subject",
+    "verb-spherical": "near the verb",
+    "subject-verb-conical": "along the line from verb to subject",
+    "distractor-verb-conical": "along its own line to the verb",
+}
+ASSUMED = {
+    "A1": "a noun's vector holds its number",
+    "A2": "the model has each noun's number right",
+    "A3'": "each noun pulls toward its own number",
+    "A3": "one weight shares the pull between the two nouns",
+    "A4": "the parts of a vector inside and outside the subspace add up",
+    "A5": "longer moves do more damage",
+    "A6'": "a move has no other effect",
+    "A6": "the error is a linear sum of its causes",
+    "A7": "a random move leaves the number as intact as a targeted one",
+}
+LEVELS = {
+    "subject": ("subject noun",),
+    "distractor": ("distracting noun",),
+    "template": ("template",),
+    "probe": ("probe",),
+}
+ON_SCALE = "it depends on whether errors are measured as probabilities or as log-odds"
+_MIXED = "the rows mix settings that need not agree"
+_OBSTACLES = {
+    Untestable.DENOMINATOR_NOT_POSITIVE: "the distracting noun has no clear pull to begin with",
+    Lacks.GAMMA_BELOW_1: "the subspace may hold all of the pull, which leaves none to measure",
+    Lacks.MATCHED_CONTROL: "the random moves are not as long as the targeted ones",
+    Compared.NEGATIVE_PULL: "the pull is clearly negative, so a column is probably the wrong way round",
+    Compared.DEPENDS_ON_SCALE: ON_SCALE,
+    Compared.CONTRADICTED: _MIXED,
+    Compared.UNCHECKED_MIXTURE: _MIXED,
+}
+
+
+def about(feature: str, prose: str) -> str:
+    """Our own prose, which is written about number, about `feature`. Never give it a user's."""
+    return re.sub(r"\bnumber(?=s?\b(?! of))", lambda _: feature, prose)
+
+
+def move(arm: str) -> str:
+    return MOVES.get(arm, f"by “{arm}”")
+
+
+def levels(factor: str, count: int) -> str:
+    return counted(count, *LEVELS.get(factor, (f"level of {factor}", f"levels of {factor}")))
+
+
+def _obstacle(why: Reason) -> str:
+    if why.cause in _OBSTACLES:
+        return _OBSTACLES[why.cause]
+    if why.cause in (*Untestable, Lacks.ARM, Lacks.ROWS, Lacks.TARGETED_ARM, Lacks.CONTROLLED_ARM):
+        return say(why)
+    return "the samples lack a column or an arm that this needs"
+
+
+def why_undecided(evidence: Reasons) -> str:
+    """The first obstacle, from the gravest down."""
+    causes = {reason.cause: reason.facts for reason in evidence}
+    facts = causes.get(Found.DOMINATED)
+    differ = f"the {levels(facts['factor'], facts['levels'])} differ widely" if facts else ""
+    for cause in (Found.UNTESTABLE, Found.WITHHELD):
+        if cause in causes and causes[cause]["why"].cause is not Compared.ONE_SCALE:
+            return ", and ".join(filter(None, [_obstacle(causes[cause]["why"]), differ]))
+    if Found.COMPARISONS_DISAGREE in causes:
+        return "two fair ways of comparing them disagree"
+    if Found.PERHAPS_LARGE in causes:
+        return "changes at single distances or in single datasets may cancel"
+    if Found.NOT_BEYOND_MARGINS in causes:
+        return "there is a change, but none is shown to be large, and not all are shown to be small"
+    if Found.LOG_ODDS_RATIOS in causes and causes[Found.LOG_ODDS_RATIOS]["depends"]:
+        return ON_SCALE
+    if Found.HYPOTHESES in causes:
+        return "no hypothesis is borne out in full, and not all are contradicted"
+    return differ or "the interval allows both answers"

@@ -1,0 +1,94 @@
+"""`causalprobe probe train` and `causalprobe probe eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import causalprobe as cp
+from causalprobe.cli import options as o
+from causalprobe.errors import InputError
+from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL
+
+TreebankFile = Annotated[
+    Path, Argument(help="A CoNLL-U file, plain or gzipped.", metavar="TREEBANK")
+]
+Vectors = Annotated[
+    Path | None, Option(help="A folder in which to keep word vectors for reuse.", metavar="DIR")
+]
+
+
+def train(
+    treebank: TreebankFile,
+    weights: o.WeightOptions,
+    out: Annotated[Path, Option(help="The file to write.", metavar="FILE")] = Path(
+        "probe.safetensors"
+    ),
+    dev: Annotated[
+        Path | None, Option(help="CoNLL-U to score on. [default: every tenth sentence]")
+    ] = None,
+    model: o.Model = DEFAULT_MODEL,
+    layer: Annotated[
+        int, Option(help="The output of this block; 0 is the embeddings.")
+    ] = DEFAULT_LAYER,
+    kind: Annotated[str, Option(help="distance or depth.")] = "distance",
+    rank: Annotated[int, Option(help="The rows of B.")] = 128,
+    epochs: Annotated[int | None, Option(help="[default: enough for 2,500 steps]")] = None,
+    seed: o.Seed = 0,
+    control: Annotated[
+        bool, Option("--control", help="Learn meaningless trees, to serve as a placebo.")
+    ] = False,
+    vectors: Vectors = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Train a probe on a treebank."""
+    probe = cp.train_probe(
+        treebank,
+        out=out,
+        overwrite=overwrite,
+        model=model,
+        layer=layer,
+        dev=dev,
+        kind=kind,
+        rank=rank,
+        epochs=epochs,
+        seed=seed,
+        control=control,
+        vectors=vectors,
+        **vars(weights),
+    )
+    print(f"{probe}\nWritten to {out}.")
+
+
+def evaluate(
+    treebank: TreebankFile,
+    weights: o.WeightOptions,
+    out: o.Out = None,
+    probe: Annotated[
+        Path | None, o.flag("Our safetensors, a .npy matrix or predictor.params.", "FILE")
+    ] = None,
+    layer: o.Layer = None,
+    hewitt_layer: o.HewittLayer = None,
+    model: Annotated[str | None, Option(help="[default: the probe's]", metavar="NAME")] = None,
+    train: Annotated[
+        Path | None, Option(help="CoNLL-U for the layer-0 and control probes. [default: cross-fit]")
+    ] = None,
+    vectors: Vectors = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Score a probe, by default the shipped one, against two baselines and its control."""
+    if probe is None and layer is not None:
+        raise InputError("--layer describes a file given with --probe.")
+    out = out or Path("runs", "probe")
+    opened = o.open_probes([probe] if probe else None, layer, hewitt_layer, None)
+    scores = cp.evaluate_probe(
+        treebank,
+        out,
+        probe=opened[0] if opened else None,
+        model=model,
+        train=train,
+        vectors=vectors,
+        **vars(weights),
+        overwrite=overwrite,
+    )
+    print(f"{scores}\nWritten to {out}.")

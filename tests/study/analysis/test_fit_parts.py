@@ -1,0 +1,88 @@
+"""The parts of the fit that need no sampler."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from fit_calibration import LINEAR, LOGISTIC, link_trial
+from scipy.linalg import null_space
+from scipy.stats import multivariate_normal
+from statsmodels.formula.api import ols
+from statsmodels.stats.anova import anova_lm
+
+import causalprobe as cp
+from causalprobe.study.analysis.bayes.held_out import Folds
+from causalprobe.study.analysis.bayes.strata import covariances_of_means, strata
+from causalprobe.study.wording.preference import preference
+
+
+def same(codes):
+    return np.equal.outer(codes, codes).astype(float)
+
+
+def test_in_a_balanced_design_the_strata_give_the_items_exact_likelihood():
+    dataset, a, b = np.indices((2, 5, 7)).reshape(3, -1)
+    y = np.random.default_rng(0).exponential(size=70)
+    found, within = strata(y[:, None], dataset, [a, b]), null_space(same(dataset))
+    for variances in ([0.1, 2, 1], [3, 0, 0.2]):
+        covariance = np.tensordot(variances, [same(a), same(b), np.eye(70)], 1)
+        exact = multivariate_normal(cov=within.T @ covariance @ within).logpdf(y @ within)
+        expected = found.loads @ variances
+        ours = -(found.df * np.log(2 * np.pi * expected) + found.squares[:, 0] / expected).sum() / 2
+        assert ours == pytest.approx(exact)
+
+
+def test_in_any_design_the_strata_are_those_of_an_analysis_of_variance():
+    rng = np.random.default_rng(1)
+    d, a, b = (rng.integers(levels, size=80) for levels in (3, 6, 15))
+    table = pd.DataFrame({"d": d, "a": a, "b": b, "y": rng.normal(size=80)})
+    anova = anova_lm(ols("y ~ C(d) + C(a) + C(b)", table).fit()).iloc[1:]
+    found = strata(table[["y"]].to_numpy(), d, [a, b])
+    np.testing.assert_allclose(found.df, anova["df"])
+    np.testing.assert_allclose(found.squares[:, 0], anova["sum_sq"])
+
+    effects = [
+        rng.normal(0, sd, (x.max() + 1, 4000))[x] for x, sd in ((a, 1), (b, 2), (np.arange(80), 1))
+    ]
+    many = strata(sum(effects), d, [a, b])
+    np.testing.assert_allclose(many.squares.mean(1) / many.df, many.loads @ [1, 4, 1], rtol=0.04)
+    means = pd.DataFrame(sum(effects)).groupby(d).mean()
+    expected = np.tensordot([1, 4, 1], covariances_of_means(d, [a, b]), 1)
+    np.testing.assert_allclose(np.cov(means), expected, rtol=0.12)
+
+
+def test_no_held_out_lemma_is_trained_on():
+    rng = np.random.default_rng(0)
+    factors = list(rng.integers(20, size=(2, 300)))
+    folds = Folds.of(factors, rng)
+    for fold, training in enumerate(folds.training):
+        assert training.sum() > 100
+        assert not any(set(x[training]) & set(x[folds.fold == fold]) for x in factors)
+
+
+@pytest.mark.parametrize("truth", [LINEAR, LOGISTIC], ids=lambda truth: truth.link)
+def test_the_comparison_picks_the_link_that_made_the_data(truth):
+    found = pd.DataFrame(link_trial(truth, cp.Layout(radii=1), seed) for seed in range(3))
+    assert found["template", "picked"].all() and found["lemma", "picked"].all()
+
+
+@pytest.mark.parametrize(
+    ("high", "opening"),
+    [(-0.1, "The data prefer the"), (0.1, "The data lean, though not clearly, to the")],
+)
+def test_the_sentence_claims_no_more_than_the_interval(high, opening):
+    models = pd.DataFrame(
+        {
+            "variant": ["logistic", "literal"],
+            "held_out": "template",
+            "score": [-0.6, -1],
+            "difference": [0, -0.4],
+            "ci_low": [0, -0.7],
+            "ci_high": [0, high],
+            "far_score": [-9, -8],
+        }
+    )
+    row = {"priors": "as set", "mean": 0.2, "ci_low": 0.1, "ci_high": 0.3, "converged": True}
+    sizes = pd.DataFrame({"variant": models["variant"].repeat(2), "identified": True} | row)
+    said = preference(models, sizes)
+    assert said.startswith(f"{opening} logistic form of A6: its squared error is 40%")
+    assert "For far random moves, the linear form predicts better." in said

@@ -1,0 +1,123 @@
+"""The sentences that open a result say what the tables say, and no more."""
+
+import re
+
+import pandas as pd
+import pytest
+from helpers import RELEASED, primary, simulated
+from inputs import REPORTS
+
+import causalprobe as cp
+from causalprobe.reporting.blocks import Table, Text, unfolded
+from causalprobe.study.report import sweep
+from causalprobe.study.report.sections import report_blocks
+from causalprobe.study.stored import load_results
+from causalprobe.study.wording.summary import summary
+
+SYMBOL = re.compile(r"[α-ωΔ§_]|\b[AQH]\d")
+
+
+def said(folder):
+    sentences = summary(load_results(folder))
+    assert len(sentences) <= 5 and not SYMBOL.search(" ".join(sentences))
+    return " ".join(sentences)
+
+
+def prose(folder):
+    blocks = unfolded(report_blocks(load_results(folder)))
+    return " ".join(block.text for block in blocks if isinstance(block, Text))
+
+
+@pytest.mark.parametrize(
+    ("ratios", "phrases"),
+    [
+        (
+            {"match-subject": 2.0},
+            ["subspace changes how hard", "onto the subject", "1 strengthens"],
+        ),
+        ({"verb-spherical": 0.4}, ["subspace changes how hard", "near the verb", "1 weakens"]),
+        ({}, ["little or no difference", "none clearly changes"]),
+    ],
+)
+def test_it_follows_the_truth(ratios, phrases, tmp_path):
+    truth = cp.Truth(
+        alpha_ratio=ratios, gamma=0, arm_sd=0.01, Delta=lambda delta: 1.0 * (delta > 20)
+    )
+    result = cp.compare(simulated(truth), tmp_path)
+    text = said(tmp_path)
+    assert all(phrase in text for phrase in phrases)
+    for arm in ratios:
+        row = primary(result, "gap").loc[arm]
+        ends = re.search(r"length \(95% interval ([\d.]+) to ([\d.]+)", text).groups()
+        assert [float(x) for x in ends] == pytest.approx(
+            [row["ratio_low"], row["ratio_high"]], abs=0.01
+        )
+    assert ("random subspace" in text) == ("match-subject" in ratios)
+    assert "has yet to test" in text
+    assert prose(tmp_path).count("Not computed") == 1
+    assert not re.search("BERT|pilot", prose(tmp_path))
+
+
+@pytest.mark.heavy
+def test_an_open_answer_has_its_reason(tmp_path):
+    cp.compare(RELEASED / "samples-v1.parquet", tmp_path)
+    text = said(tmp_path)
+    assert text.startswith("It is not settled") and "the 12 templates differ widely" in text
+    assert "another probe" in text and "[MASK]" in text
+
+
+def test_an_average_over_layers_gets_no_size(tmp_path):
+    layers = [
+        simulated(cp.Truth(alpha_ratio={"match-subject": ratio}), items=20).assign(layer=layer)
+        for layer, ratio in enumerate((0.54, 1.44))
+    ]
+    cp.compare(pd.concat(layers), tmp_path)
+    assert "times as hard" not in said(tmp_path)
+
+
+def test_log_odds_are_called_log_odds(tmp_path):
+    cp.compare(cp.Samples(simulated(items=20), "logit"), tmp_path)
+    blocks = unfolded(report_blocks(load_results(tmp_path)))
+    (table,) = (x for x in blocks if isinstance(x, Table) and x.name == "alpha-ratios")
+    assert list(table.cells) == ["Arm", "In log-odds", "Verdict"] and "in log-odds" in said(
+        tmp_path
+    )
+
+
+def test_a_sweep_speaks_of_the_move_that_does_something():
+    rows = [(7, "alpha_ratio", "a-first", 1.0, 0.9, 1.1), (7, "alpha_ratio", "b", 1.8, 1.5, 2.1)]
+    table = pd.DataFrame(
+        rows, columns=["layer", "quantity", "intervention", "estimate", "ci_low", "ci_high"]
+    )
+    assert "Moved by “b”, it pulls harder at layer 7" in " ".join(sweep.summary(table, ()))
+
+
+@pytest.mark.parametrize(
+    "record", sorted(REPORTS.glob("*/analysis.json")), ids=lambda x: x.parent.name
+)
+@pytest.mark.heavy
+def test_every_published_run_still_makes_a_report(record):
+    assert said(record.parent) and prose(record.parent)
+
+
+def test_checks_alone_are_enough(tmp_path):
+    cp.check(simulated(cp.Truth(violate=["A4"])), tmp_path)
+    assert re.search("reject [1-9]", said(tmp_path))
+
+
+def test_released_results_are_marked_as_doubtful():
+    assert "from an earlier release" in said(RELEASED / "run-v1")
+
+
+def test_the_prose_names_the_feature(tmp_path):
+    samples = cp.Samples(simulated(), feature="gender:masculine,feminine")
+    cp.compare(samples, tmp_path)
+    cp.check(samples, tmp_path)
+    assert "wrong gender" in said(tmp_path)
+    assert not re.findall(r".{20}\bnumbers?\b(?! of| \(§)", prose(tmp_path))
+
+
+@pytest.mark.parametrize("feature", ["gender", "gender:a", "gender:a,a", "gender:a,b,c", ":a,b"])
+def test_a_feature_is_a_name_and_two_values(feature):
+    with pytest.raises(cp.InputError, match="a name and two values"):
+        cp.Design(stimuli="s.csv", feature=feature)
