@@ -26,7 +26,7 @@ def beside(name, probe=None, **design):
     publish(run.path, name)
 
 
-def paper_stimuli():
+def paper_frames():
     beside("paper-frames", templates="paper")
 
 
@@ -38,6 +38,6 @@ def match_hidden():
     beside("match-hidden", match="hidden")
 
 
-parts = {part.__name__: part for part in (reference, paper_stimuli, placebo, match_hidden)}
+parts = {part.__name__: part for part in (reference, paper_frames, placebo, match_hidden)}
 for name in sys.argv[1:] or parts:
     parts[name]()
