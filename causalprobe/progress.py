@@ -1,12 +1,10 @@
 """Notes and progress bars, on standard error so that results can be piped."""
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich import progress as bars
-from rich.console import Console
+from tqdm import tqdm
 
 from causalprobe.spelling import printable
 
@@ -14,7 +12,8 @@ LOG_INTERVAL = 20.0  # seconds between progress lines when there is no terminal
 
 
 def note(message: str) -> None:
-    print(printable(message, sys.stderr), file=sys.stderr, flush=True)
+    tqdm.write(printable(message, sys.stderr), file=sys.stderr)  # above any bar
+    sys.stderr.flush()
 
 
 def duration(seconds: float) -> str:
@@ -25,37 +24,18 @@ def duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h"
 
 
+class _Log:
+    """A file for tqdm that keeps each state of the bar as a line, where a terminal redraws it."""
+
+    def write(self, text: str) -> None:
+        if line := text.strip():
+            note(line)
+
+
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yield `advance(n)`, which draws a bar with the time left, or logs lines to a file."""
-    console = Console(stderr=True)
-    if console.is_terminal or console.is_jupyter:
-        columns = (
-            bars.TextColumn("{task.description}", markup=False),
-            bars.BarColumn(),
-            bars.MofNCompleteColumn(),
-            bars.TimeRemainingColumn(),
-        )
-        with bars.Progress(
-            *columns, console=console, speed_estimate_period=600, transient=True
-        ) as bar:
-            task = bar.add_task(label, total=total)
-            yield lambda n: bar.advance(task, n)
-        return
-
-    start = last = time.monotonic()
-    done = 0
-
-    def advance(n: int) -> None:
-        nonlocal done, last
-        done += n
-        now = time.monotonic()
-        if done and now - last >= LOG_INTERVAL:
-            last = now
-            if total is None:
-                note(f"{label}: {done:,}")
-            else:
-                left = duration((now - start) * (total - done) / done)
-                note(f"{label}: {done:,} of {total:,}, {left} left")
-
-    yield advance
+    in_a_log = {"file": _Log(), "delay": LOG_INTERVAL, "mininterval": LOG_INTERVAL, "position": 0}
+    options = {} if sys.stderr.isatty() else in_a_log | {"ncols": 0}  # figures alone, with no bar
+    with tqdm(desc=label, total=total, leave=False, miniters=1, **options) as bar:
+        yield bar.update

@@ -1,7 +1,7 @@
 """Opening what a user points at, and reading it as text however it was saved."""
 
 import io
-import math
+import logging
 import os
 import sys
 import tempfile
@@ -12,17 +12,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 from xopen import xopen
 
 from causalprobe.errors import InputError, first_line
 
 MAX_TEXT_BYTES = 2**30  # for files read whole: treebanks, stimuli, lexicons, minimal pairs
-ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 BLOCK = 2**16
 MAX_LINE = 2**20  # characters
 PADDING = "\ufeff\x1a\0 \t\n"  # what editors and joined files leave around a line
 _MIXED = "mixes UTF-8 with another encoding, or is cut short; save it again as UTF-8."
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of what is refused here
 
 
 def as_path(path: object) -> Path:
@@ -60,12 +61,19 @@ class File:
         for block in self._blocks():
             if not sample or (sample.isascii() and not block.isascii()):
                 sample += block
-        if (encoding := _encoding(sample)) is None:
-            raise InputError(f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252.")
+        read = UnicodeDammit(sample, user_encodings=["utf-8", "cp1252"])
+        encoding, text = read.original_encoding or "", read.unicode_markup or ""
+        if not encoding.startswith(("utf-", "cp1252")) or "\0" in text.rstrip("\0"):
+            raise InputError(
+                f"{self.name} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark."
+            )
         # Windows-1252 would decode the UTF-8 too, as other letters.
         if encoding == "cp1252" and any(map(_holds_utf8, self._blocks())):
             raise InputError(f"{self.name} {_MIXED}")
-        return "utf_8_sig" if encoding == "utf_8" else encoding
+        # Python's codecs of these names leave out the byte-order mark.
+        return (
+            "utf-8-sig" if encoding == "utf-8" else encoding.removesuffix("le").removesuffix("be")
+        )
 
     @contextmanager
     def text(self) -> Iterator[TextIO]:
@@ -115,20 +123,6 @@ class File:
             raise InputError(
                 f"{self.name} is a damaged compressed file ({first_line(error)})."
             ) from error
-
-
-def _encoding(sample: bytes) -> str | None:
-    # The library's own ranking is made for prose, and takes a short table of UTF-8 for
-    # Windows-1252. A table's names and delimiters are ASCII, so the right reading keeps the most.
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
-    kept = {
-        match.encoding: len(str(match).encode("ascii", "ignore"))
-        for match in matches
-        if "\0" not in str(match).rstrip("\0")
-        # Almost any bytes decode as UTF-16, but to no line end or JSON.
-        and (match.encoding in ("utf_8", "cp1252") or set(str(match)) & set("\n\r{"))
-    }
-    return max((name for name in ENCODINGS if name in kept), key=kept.__getitem__, default=None)
 
 
 def _holds_utf8(block: bytes) -> bool:

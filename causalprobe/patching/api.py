@@ -29,12 +29,13 @@ from causalprobe.patching.report import (
 )
 from causalprobe.patching.sampling import RUN_FILES, sample_patches
 from causalprobe.patching.settings import PATCH_MARGIN
-from causalprobe.patching.stored import StoredEffects, read_patches
+from causalprobe.patching.stored import PatchManifest, StoredEffects, read_patches
 from causalprobe.patching.wording import answer
 from causalprobe.reporting.blocks import Block, Text, opening
 from causalprobe.reporting.family import factor_warnings
 from causalprobe.reporting.render import FORMATS
 from causalprobe.reporting.result import Result
+from causalprobe.runs.folder import MANIFEST, check_record
 from causalprobe.runs.resume import run_to_resume
 from causalprobe.runs.workers import open_workers
 from causalprobe.settings import DEFAULT_MODEL, in_range, one_of
@@ -131,7 +132,9 @@ def patch(
     )
     inputs = [x for x in (table, treebank, *spaces) if isinstance(x, str | os.PathLike)]
     to = Destination(Path(out or Path("runs", "patch")), inputs, overwrite)
-    run_to_resume(to)  # a folder that is not free is named before the model loads
+    stored = run_to_resume(to)  # a folder that is not free is named before the model loads
+    if stored and stored["identity"].get("command") == "patch":
+        check_record(to.folder / MANIFEST, stored, PatchManifest)
     to.check([*RUN_FILES, *result_files(format)])
     with open_workers(model, revision, device, precision, start_token, scheduler) as workers:
         levels = sample_patches(to, design, workers)

@@ -7,18 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pydantic import BaseModel, FiniteFloat
 
 from causalprobe.errors import InputError
 from causalprobe.files.results import REMEDY, read_csv, write_csv
 from causalprobe.files.writing import write_json
-from causalprobe.runs.folder import (
-    RUN_VERSION,
-    TAG,
-    Run,
-    read_versioned,
-    require_keys,
-    shard_tables,
-)
+from causalprobe.runs.folder import RUN_VERSION, TAG, ModelRecord, Run, read_versioned, shard_tables
 
 CELL = ("layer", "region", "index", "subspace")
 # Each is log p(donor's answer) − log p(base's answer), in one kind of pass.
@@ -42,10 +36,30 @@ MAX_PATCHES = 10_000_000  # rows, which analysis holds in memory
 EFFECTS_VERSION = 1
 EFFECTS, EFFECTS_RECORD = "effects.csv", "effects.json"
 _TEXT = ("dataset", "region", "component", "subspace", "verdict", "reason", "covers", "held_fixed")
-_RECORDED = (
-    *("shape", "margin", "warnings", "model.name", "model.precision"),
-    *(f"patch.{key}" for key in ("component", "mode", "pieces", "passes", "neurons", "subspaces")),
-)
+
+
+class _Settings(BaseModel):
+    component: str
+    mode: str
+    pieces: str
+    regions: list
+    subspaces: list
+    passes: int
+    neurons: int | None
+    cells: list | None
+
+
+class PatchManifest(BaseModel):
+    """What the manifest must hold, because resuming or reporting reads it."""
+
+    patch: _Settings
+    model: ModelRecord
+    warnings: list[str]
+
+
+class _EffectsRecord(PatchManifest):
+    shape: list[int]
+    margin: FiniteFloat
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +108,9 @@ class StoredEffects:
 
 
 def read_effects(folder: Path) -> StoredEffects:
-    record = read_versioned(folder / EFFECTS_RECORD, EFFECTS_VERSION)
-    require_keys(folder / EFFECTS_RECORD, record, _RECORDED)
-    if not isinstance(margin := record["margin"], int | float) or not np.isfinite(margin):
-        raise InputError(f"{folder / EFFECTS_RECORD} is damaged: its margin is not a number.")
+    record = read_versioned(folder / EFFECTS_RECORD, EFFECTS_VERSION, _EffectsRecord)
     table = read_csv(folder / EFFECTS, _TEXT)
     if list(table.shape) != record["shape"]:
         raise InputError(f"{folder / EFFECTS} has lost or gained rows or columns; {REMEDY}")
     table = table.astype({"index": "Int64", "rank": "Int64"})
-    return StoredEffects(table, margin, record["warnings"], record)
+    return StoredEffects(table, record["margin"], record["warnings"], record)

@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from html import escape as html_escape
+from html import escape
 from pathlib import Path
 
 import jinja2
@@ -14,6 +14,7 @@ import rich.table
 import rich.text
 from rich import box
 from rich.console import Console
+from tabulate import tabulate
 
 from causalprobe.files.destination import Destination
 from causalprobe.files.writing import atomic, write_text
@@ -38,7 +39,7 @@ def _data_url(picture: Picture) -> str:
 
 def _subscripted(plain: str) -> str:
     """As HTML, with all else escaped."""
-    return SUBSCRIPT.sub(r"\1<sub>\2</sub>", html_escape(plain, quote=False))
+    return SUBSCRIPT.sub(r"\1<sub>\2</sub>", escape(plain, quote=False))
 
 
 def html(blocks: Sequence[Block], title: str | None = None) -> str:
@@ -90,23 +91,21 @@ def _markdown_text(plain: str) -> str:
 
 
 def _markdown(blocks: Sequence[Block], title: str) -> Iterator[str]:
-    escape = _markdown_text
     for block in (Heading(title, 1), *unfolded(blocks)):
         if isinstance(block, Heading):
-            yield f"{'#' * block.level} {escape(block.text)}"
+            yield f"{'#' * block.level} {_markdown_text(block.text)}"
         elif isinstance(block, Text):
-            yield ("> **Warning.** " if block.style == "warning" else "") + escape(block.text)
-        elif isinstance(block, Picture):
-            yield f"![{escape(block.caption)}](figures/{block.name}.png)\n\n{escape(block.caption)}"
-        else:
-            lines = [
-                map(escape, block.cells),
-                ["---"] * block.cells.shape[1],
-                *(map(escape, r) for r in block.rows),
-            ]
-            yield f"**{escape(block.title)}**\n\n" + "\n".join(
-                f"| {' | '.join(line)} |" for line in lines
+            yield ("> **Warning.** " if block.style == "warning" else "") + _markdown_text(
+                block.text
             )
+        elif isinstance(block, Picture):
+            caption = _markdown_text(block.caption)
+            yield f"![{caption}](figures/{block.name}.png)\n\n{caption}"
+        else:
+            header = [_markdown_text(name) for name in block.cells]
+            rows = [[_markdown_text(cell) for cell in row] for row in block.rows]
+            yield f"**{_markdown_text(block.title)}**"
+            yield tabulate(rows, header, tablefmt="github", disable_numparse=True)
 
 
 def save_picture(picture: Picture, path: Path) -> None:

@@ -1,7 +1,6 @@
 """The layout and version of a run's folder."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -10,32 +9,29 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import BaseModel, PositiveInt, ValidationError
 
 from causalprobe.errors import InputError
 
-RUN_VERSION = 2  # 2 added the columns template, probe, mass and prob_twin, and several probes
+RUN_VERSION = 2  # each tool says what its versions hold
 MANIFEST = "manifest.json"
 TAG = b"causalprobe.format_version"
 
-# The keys that a manifest must have, because resuming or reporting reads them.
-_EVERY_RUN = ["rows", "shard_rows", "identity", "versions"]
-_SETTINGS = ("layer", "lexicon", "stimuli", "radii", "draws", "seed", "match", "cone_rate")
-_SAMPLED = [
-    *(f"settings.{key}" for key in _SETTINGS),
-    *(f"model.{key}" for key in ("name", "revision", "precision")),
-    *(f"probe.{key}" for key in ("rank", "tree_distances", "training", "scores")),
-    *("verbs.count", "dropped", "radius_scale"),
-]
-_SAMPLED_SINCE_V2 = ["settings.templates", "probes", "placebo", "warnings", "radius_scales"]
-_PATCH = ("component", "mode", "pieces", "regions", "subspaces", "passes", "neurons", "cells")
-_PATCHED = [
-    *(f"patch.{key}" for key in _PATCH),
-    "model.name",
-    "model.precision",
-    "items",
-    "warnings",
-]
 Manifest = dict[str, Any]
+
+
+class _EveryRun(BaseModel):
+    """What any manifest must hold. Each tool checks the keys that it adds."""
+
+    rows: PositiveInt
+    shard_rows: PositiveInt
+    identity: dict
+    versions: dict
+
+
+class ModelRecord(BaseModel):
+    name: str
+    precision: str
 
 
 def versions(*libraries: str) -> dict[str, str]:
@@ -48,7 +44,7 @@ def versions(*libraries: str) -> dict[str, str]:
     return installed
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+def read_versioned(path: Path, newest: int, layout: type[BaseModel]) -> dict[str, Any]:
     try:
         content = json.loads(path.read_text(encoding="utf-8-sig"))
         version = int(content["format_version"])
@@ -56,31 +52,18 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
         raise InputError(f"{path} is damaged, or was not written by causalprobe.") from error
     if version > newest:
         raise InputError(f"{path} was written by a newer causalprobe; upgrade to open it.")
+    check_record(path, content, layout)
     return content
 
 
-def require_keys(path: Path, record: Any, keys: Sequence[str]) -> None:
-    """A dot goes one level down."""
-    for key in keys:
-        inner = record
-        for part in key.split("."):
-            if not isinstance(inner, dict) or part not in inner:
-                raise InputError(f"{path} is damaged: it lacks the key {key}.")
-            inner = inner[part]
-
-
-def _read_manifest(path: Path) -> dict[str, Any]:
-    manifest = read_versioned(path, RUN_VERSION)
-    keys = list(_EVERY_RUN)
-    if "patch" in manifest:
-        keys += _PATCHED
-    elif "simulation" not in manifest:
-        keys += _SAMPLED if manifest["format_version"] == 1 else _SAMPLED + _SAMPLED_SINCE_V2
-    require_keys(path, manifest, keys)
-    for key in ("rows", "shard_rows"):
-        if not isinstance(manifest[key], int) or manifest[key] < 1:
-            raise InputError(f"{path} is damaged: {key} is not a positive whole number.")
-    return manifest
+def check_record(path: Path, record: Any, layout: type[BaseModel]) -> None:
+    try:
+        layout.model_validate(record, strict=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        what = "lacks the key" if fault["type"] == "missing" else "has a wrong value for the key"
+        raise InputError(f"{path} is damaged: it {what} {key}.") from error
 
 
 def read_shard(path: Path) -> pa.Table:
@@ -124,7 +107,7 @@ class Run:
     def manifest(self) -> dict[str, Any]:
         if not self._exists():
             raise InputError(f"{self.path} holds no run: it has no manifest.json.")
-        return _read_manifest(self.path / MANIFEST)
+        return read_versioned(self.path / MANIFEST, RUN_VERSION, _EveryRun)
 
     @property
     def finished(self) -> bool:
@@ -155,11 +138,6 @@ class Run:
     def _missing(self) -> list[int]:
         manifest, whole = self.manifest, self._whole_shards()
         return [i for i in range(-(-manifest["rows"] // manifest["shard_rows"])) if i not in whole]
-
-
-def stored_manifest(folder: Path) -> dict[str, Any] | None:
-    run = Run(folder)
-    return run.manifest if run._exists() else None
 
 
 def whole_shards(run: Run) -> list[Path]:

@@ -12,14 +12,7 @@ from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination
 from causalprobe.files.writing import atomic, exclusive, write_json
 from causalprobe.progress import note, progress
-from causalprobe.runs.folder import (
-    MANIFEST,
-    RUN_VERSION,
-    Manifest,
-    Run,
-    read_shard,
-    stored_manifest,
-)
+from causalprobe.runs.folder import MANIFEST, RUN_VERSION, Manifest, Run, read_shard
 
 Shards = Mapping[int, Sequence]  # each one's items, by its index
 Advance = Callable[[int], None]  # is told of rows as they are done
@@ -105,10 +98,10 @@ def run_to_resume(to: Destination, files: Sequence[str] = ()) -> Manifest | None
         raise InputError(f"{to.folder} is a file, where a folder must go; give another --out.")
     has_samples = any((to.folder / "samples").glob("*.parquet"))
     try:
-        if manifest := stored_manifest(to.folder):
-            return manifest
+        return Run(to.folder).manifest
     except InputError:
-        if has_samples:  # so it is a run's manifest, and not a user's file of that name
+        # Beside samples it is a run's manifest, and not a user's file of that name.
+        if has_samples and (to.folder / MANIFEST).exists():
             raise
     if has_samples or (to.folder / "analysis.json").exists():
         raise InputError(
@@ -124,8 +117,6 @@ def resuming(
 ) -> Iterator[RunWriter]:
     """Hold the folder for the run with this `identity`, whether it is new or was begun before."""
     with exclusive(to.folder):
-        if (
-            run_to_resume(to, files) is None
-        ):  # so a file of that name is one that --overwrite gave up
-            (to.folder / MANIFEST).unlink(missing_ok=True)
+        if run_to_resume(to, files) is None:
+            (to.folder / MANIFEST).unlink(missing_ok=True)  # a file that --overwrite gave up
         yield RunWriter(to.folder, identity)

@@ -24,6 +24,7 @@ class NamedTable:
     parts: Sequence[Path | pd.DataFrame]
     manifest: dict[str, Any] | None = None
     rows: int = 0  # of a run, so far
+    folder: Path = Path()  # a run's
 
 
 def _opened(name: str, table: OneTable) -> NamedTable:
@@ -41,12 +42,13 @@ def _opened(name: str, table: OneTable) -> NamedTable:
         if path.is_dir() and not any(path.rglob("*.parquet")):
             raise InputError(f"{path} is not a run's folder: it has no manifest.json.")
         return NamedTable(name, [path])
-    if "patch" in Run(path).manifest:
-        raise InputError(f"{path} holds a run of patch; give that command again to analyse it.")
+    manifest = Run(path).manifest
+    if command := manifest["identity"].get("command"):
+        raise InputError(f"{path} holds a run of {command}; give that command again to analyse it.")
     if not (shards := whole_shards(Run(path))):
         raise InputError(f"The run in {path} is unfinished, with no samples yet; resume it.")
     rows = sum(pq.read_metadata(shard).num_rows for shard in shards)
-    return NamedTable(name, shards, Run(path).manifest, rows)
+    return NamedTable(name, shards, manifest, rows, path)
 
 
 def _listed(tables: Tables) -> list[OneTable]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pydantic import BaseModel
 
 from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination, discard, settle
@@ -16,7 +17,7 @@ from causalprobe.files.results import REMEDY, read_csv, write_csv
 from causalprobe.files.writing import atomic, write_json
 from causalprobe.progress import note
 from causalprobe.reporting.render import our_reports
-from causalprobe.runs.folder import Run, read_versioned, require_keys, versions
+from causalprobe.runs.folder import Run, read_versioned, versions
 from causalprobe.settings import POOLED
 from causalprobe.study.samples.means import ItemMeans
 
@@ -33,21 +34,51 @@ TEXT_COLUMNS = (
     *("dataset", "intervention", "reason", "word", "assumption", "check", "statement", "model"),
     *("supports", "sentence", "covers", "held_fixed", "factor", "level", "item", "why_undecided"),
 )
-_OF_SAMPLES = (
-    "metric",
-    "match",
-    "rows",
-    "datasets",
-    "subjects",
-    "distractors",
-    "notes",
-    "manifest",
-)
-_OF_STEP = {
-    "compare": ("tables", "margins.ratio"),
-    "check": ("tables",),
-    "fit": ("tables", "warnings", "sampled", "converged", "variant", "priors"),
-}
+
+
+class _Samples(BaseModel):
+    metric: str
+    match: str
+    rows: int
+    datasets: dict[str, int]
+    subjects: int
+    distractors: int
+    notes: list[str]
+    manifest: dict | None
+
+
+class _Entry(BaseModel):
+    tables: list[str]
+
+
+class _Margins(BaseModel):
+    ratio: list[float]
+
+
+class _CompareEntry(_Entry):
+    margins: _Margins
+
+
+class _FitEntry(_Entry):
+    warnings: list[str]
+    sampled: bool
+    converged: bool
+    variant: str
+    priors: dict
+
+
+class _Entries(BaseModel):
+    compare: _CompareEntry | None = None
+    check: _Entry | None = None
+    fit: _FitEntry | None = None
+
+
+class _Record(BaseModel):
+    """What analysis.json must hold."""
+
+    samples: _Samples
+    steps: _Entries
+    versions: dict
 
 
 @dataclass(frozen=True)
@@ -114,18 +145,9 @@ def check_samples(to: Destination, means: ItemMeans) -> None:
         )
 
 
-def _read_record(folder: Path) -> dict[str, Any]:
-    path = folder / RECORD
-    record = read_versioned(path, RESULTS_VERSION)
-    require_keys(path, record, ["steps", "versions", *(f"samples.{key}" for key in _OF_SAMPLES)])
-    for name in _OF_STEP.keys() & set(record["steps"] or ()):
-        require_keys(path, record, [f"steps.{name}.{key}" for key in _OF_STEP[name]])
-    return record
-
-
 def _old_record(to: Destination) -> dict[str, Any]:
     try:
-        return _read_record(to.folder)
+        return read_versioned(to.folder / RECORD, RESULTS_VERSION, _Record)
     except InputError:  # none yet; or a damaged one, which the rule for writing has let go
         return {"samples": None, "steps": {}}
 
@@ -238,7 +260,8 @@ def _is_whole(name: str, table: pd.DataFrame, entry: dict[str, Any], datasets: l
 
 def load_results(folder: Path) -> Stored:
     settle(folder)
-    record = _read_record(folder) if (folder / RECORD).is_file() else {}
+    path = folder / RECORD
+    record = read_versioned(path, RESULTS_VERSION, _Record) if path.is_file() else {}
     if not record.get("steps"):
         raise InputError(f"{folder} holds no results; `causalprobe analyze` makes them.")
     samples, tables = record["samples"], {}

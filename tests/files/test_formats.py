@@ -73,7 +73,7 @@ SAVED = {
     ),
     "xlsx": lambda: workbook(notes=[["word"]], data=SHEET),
     "json array": lambda: json.dumps(TABLE.to_dict("records"), indent=2).encode(),
-    "json array in utf-16": lambda: TABLE.to_json(orient="records").encode("utf-16-le"),
+    "json array in utf-16": lambda: TABLE.to_json(orient="records").encode("utf-16"),
     "R": lambda: R.encode(),
     "R with tabs": lambda: R_TABS.encode("cp1252"),
     "R without row names": lambda: '"word" "x"\n"say \\"é\\", now" 0.5\n007 NA\nNA -2\n'.encode(),
@@ -128,6 +128,8 @@ def test_the_folders_of_a_partitioned_table_are_columns(tmp_path, capsys):
         (lambda: workbook(one=SHEET, two=SHEET), r"several sheets \(one, two\)"),
         (lambda: workbook(one=[*SHEET, ["a", "b"]]), "sheet one, row 8, column x"),
         (lambda: b"word,x\na\0,12\n", "is not text"),
+        (lambda: "word,x\na,1\n".encode("utf-16-le"), "UTF-16 with a byte-order mark"),
+        (lambda: b"word,x\n\x81,1\n", "is not text|mixes UTF-8"),
         (lambda: lzma.compress(CSV)[:-9], "damaged compressed"),
         (lambda: CSV + b"a,1\n" * BLOCK + b"\xe9,1\n", "mixes UTF-8"),
         (lambda: b"word,x\n\xe9,1\n" + b"a,1\n" * BLOCK + "é,1\n".encode(), "mixes UTF-8"),
@@ -161,7 +163,8 @@ def test_short_tables_and_late_or_split_letters_keep_their_encoding(encoding, tm
             late,
             split,
         ):
-            (tmp_path / "t").write_bytes(text.encode(encoding))
+            mark = "\ufeff" if encoding in ("utf-16-le", "utf-16-be") else ""
+            (tmp_path / "t").write_bytes((mark + text).encode(encoding))
             with open_text(tmp_path / "t") as file:
                 assert file.read() == text
 
@@ -222,8 +225,12 @@ class Located(os.PathLike):
         ("rate", [2, np.float32(2), np.inf], ["2", None]),
         ("file", [Located(), Path("a")], [3, b"a", None]),
         ("ends", [[1, 2], np.ones(2)], [1, (1, 2, 3), "12", ("1", "2")]),
-        ("layers", [range(3), np.arange(3), {1}, iter([1]), None], [7, "7", [1.5]]),
-        ("names", [{"a": "b"}], [["a"], {"a": 1}]),
+        (
+            "layers",
+            [range(3), np.arange(3), pd.Series([1.0]), {1}, iter([1]), None],
+            [7, "7", [1.5]],
+        ),
+        ("names", [{"a": "b"}, pd.Series({"a": "b"})], [["a"], {"a": 1}]),
         ("flag", [np.True_, 1, None], ["no", 2]),
     ],
 )

@@ -44,7 +44,7 @@ def as_csv(table, **options):
 SAVED = {
     "bom": lambda t: as_csv(t).encode("utf-8-sig"),
     "utf-16": lambda t: as_csv(t, sep="\t").encode("utf-16"),
-    "utf-16 unmarked": lambda t: as_csv(t).encode("utf-16-be"),
+    "utf-16 big-endian": lambda t: ("\ufeff" + as_csv(t)).encode("utf-16-be"),
     "windows": lambda t: as_csv(t, lineterminator="\r\n").encode("cp1252"),
     "old mac": lambda t: as_csv(t, lineterminator="\r").encode(),
     "decimal comma": lambda t: ("sep=;\n" + as_csv(t, sep=";", decimal=",")).encode(),

@@ -172,7 +172,7 @@ def test_a_users_files_are_kept(model, tmp_path):
         ("The {subject: dog|dogs} {answer: is old|are old}", {}, "not a single token"),
         (ONE, {"task": "role"}, "either a file"),
         (ONE, {"layers": [5]}, "layers 0 to 4"),
-        (ONE, {"layers": "2"}, "layers must be a list"),
+        (ONE, {"layers": "2"}, "layers must be Sequence"),
         (ONE, {"regions": "verb"}, "there are: subject, answer, all"),
         (ONE, {"clusters": "nouns"}, "no region or column"),
         (ONE, {"subspace": "mean"}, "neither a file nor"),

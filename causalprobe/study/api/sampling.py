@@ -12,7 +12,6 @@ from causalprobe.files.header import column_names
 from causalprobe.prompts.agreement.candidates import candidate_stimuli
 from causalprobe.prompts.agreement.verbs import read_verbs
 from causalprobe.runs.folder import Manifest, Run, format_version
-from causalprobe.runs.resume import run_to_resume
 from causalprobe.runs.workers import open_workers
 from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL, MAX_PROBES, Design, in_range, one_of
 from causalprobe.study.analysis.assumptions.judging import Assumption
@@ -21,6 +20,7 @@ from causalprobe.study.analysis.rules import Margins
 from causalprobe.study.api.analysis import ANALYSIS_FILES, Analysis, analyze
 from causalprobe.study.api.fitting import VARIANTS
 from causalprobe.study.items import check_templates
+from causalprobe.study.manifest import study_to_resume
 from causalprobe.study.samples import schema
 from causalprobe.study.samples.source import Samples
 from causalprobe.study.sampling import folder
@@ -70,7 +70,7 @@ def sample(
     """
     out, design, chosen = Path(out), design or Design(), open_probes(probe, layer)
     to = Destination(out, folder.inputs_of(design, chosen, treebank), overwrite)
-    stored = run_to_resume(to, folder.RUN_FILES)
+    stored = study_to_resume(to, folder.RUN_FILES)
     design = folder.with_stored_templates(design, stored, out).resolved()
     grid = make_grid(design, interventions or ())
     stimuli = candidate_stimuli(design)
@@ -136,7 +136,7 @@ def run(
     samples, chosen = Samples(out, metric, clusters=clusters), open_probes(probe, layer)
     one_of("variant", variant, VARIANTS)
     to = Destination(Path(out), folder.inputs_of(design or Design(), chosen, treebank), overwrite)
-    check_clusters(clusters, run_to_resume(to, folder.RUN_FILES))
+    check_clusters(clusters, study_to_resume(to, folder.RUN_FILES))
     to.check(ANALYSIS_FILES)
     sample(
         out,

@@ -19,7 +19,6 @@ from causalprobe.reporting.blocks import Block, Text, opening
 from causalprobe.reporting.phrases import short_name
 from causalprobe.reporting.render import save_picture, write_document
 from causalprobe.reporting.result import Result
-from causalprobe.runs.resume import run_to_resume
 from causalprobe.runs.workers import open_workers
 from causalprobe.settings import DEFAULT_MODEL, Design
 from causalprobe.study.analysis import contrasts
@@ -33,6 +32,7 @@ from causalprobe.study.api.sampling import (
     sample,
 )
 from causalprobe.study.items import check_templates
+from causalprobe.study.manifest import study_to_resume
 from causalprobe.study.report import sweep as reporting
 from causalprobe.study.samples.means import ItemMeans
 from causalprobe.study.samples.source import Samples
@@ -138,7 +138,7 @@ def sweep(
         folders, counts = {layer: out / f"layer-{layer}" for layer in layers}, {}
         for layer, folder in folders.items():
             check_layer(lm, layer)
-            stored = run_to_resume(replace(to, folder=folder), RUN_FILES)
+            stored = study_to_resume(replace(to, folder=folder), RUN_FILES)
             check_clusters(clusters, stored)
             if layer not in given:
                 counts[layer] = probes or probe_count(stored)

@@ -22,6 +22,7 @@ from causalprobe.progress import progress
 from causalprobe.runs.tables import MAX_TABLE_BYTES, SOURCE, NamedTable, Tables, named_tables
 from causalprobe.settings import one_of
 from causalprobe.study import arms
+from causalprobe.study.manifest import check_manifest
 from causalprobe.study.samples import schema
 from causalprobe.study.samples.means import METRICS, ItemMeans
 from causalprobe.study.samples.mixing import MAX_LEVELS
@@ -191,6 +192,8 @@ def level_name(columns: Sequence[str], level: Level) -> str:
 def _reading(source: Tables | Samples) -> Iterator[_Reader]:
     samples = source if isinstance(source, Samples) else Samples(source)
     tables = named_tables(samples.source)
+    for table in tables:
+        check_manifest(table.folder, table.manifest)
     with ExitStack() as stack:
 
         def kept(part: Path | pd.DataFrame) -> Path | File | pd.DataFrame:

@@ -334,6 +334,9 @@ def test_a_manifest_that_lacks_a_key_gets_one_message(small_run):
     whole = run.manifest
     damaged = {key: {k: v for k, v in whole.items() if k != key} for key in ("rows", "probes")}
     damaged["model.name"] = whole | {"model": {}}
+    (run.path / "manifest.json").write_text(json.dumps(whole | {"warnings": "none"}))
+    with pytest.raises(cp.InputError, match="has a wrong value for the key warnings"):
+        item_means(run)
     for key, manifest in damaged.items():
         (run.path / "manifest.json").write_text(json.dumps(manifest))
         for use in (small_run, lambda: item_means(run)):
