@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import causalprobe as cp
-from causalprobe.cli import options as o
+from causalprobe.cli import options
 from causalprobe.errors import InputError
 from causalprobe.evaluation.command import evaluate
 from causalprobe.paired.command import test
@@ -18,14 +18,14 @@ from causalprobe.spelling import SPELL_OUT
 from causalprobe.study.command.analysis import analyze, check, compare, fit
 from causalprobe.study.command.planning import power, simulate
 from causalprobe.study.command.sampling import run, sample, sweep
-from causalprobe.subspaces.probes import command as probe
+from causalprobe.subspaces.probes.command import evaluate_probe, train_probe
 
 
 def report(
     folder: Annotated[Path, typer.Argument(help="A folder of results.", metavar="DIR")],
-    out: o.Out = None,
-    format: o.Format = "html",
-    overwrite: o.Overwrite = False,
+    out: options.Out = None,
+    format: options.Format = "html",
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Render stored results again, without refitting."""
     print(f"Report: {cp.report(folder, out, format=format, overwrite=overwrite)}")
@@ -41,10 +41,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in COMMANDS:
-    app.command()(o.with_groups(command))
+    app.command()(options.with_groups(command))
 probe_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-probe_app.command("train")(o.with_groups(probe.train))
-probe_app.command("eval")(o.with_groups(probe.evaluate))
+probe_app.command("train")(options.with_groups(train_probe))
+probe_app.command("eval")(options.with_groups(evaluate_probe))
 app.add_typer(probe_app, name="probe", help="Train and score structural probes.")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import causalprobe as cp
-from causalprobe.cli import options as o
+from causalprobe.cli import options
 from causalprobe.settings import DEFAULT_MODEL
 
 
@@ -16,7 +16,7 @@ def evaluate(
         list[Path] | None,
         Argument(help="Minimal pairs, SyntaxGym suites or treebanks. [default: our stimuli]"),
     ] = None,
-    out: o.Out = None,
+    out: options.Out = None,
     model: Annotated[
         list[str],
         Option(
@@ -41,10 +41,10 @@ def evaluate(
         list[str] | None,
         Option(help="Columns of pairs.csv to generalise over. [default: by layout]", metavar="A,B"),
     ] = None,
-    sentences: o.ItemOptions,
+    sentences: options.ItemOptions,
     as_is: Annotated[bool, Option("--as-is", help="Add no capital and no full stop.")] = False,
-    loading: o.LoadingOptions,
-    overwrite: o.Overwrite = False,
+    loading: options.LoadingOptions,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Measure errors on minimal pairs, with no intervention."""
     out = out or Path("runs", "evaluation")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import causalprobe as cp
-from causalprobe.cli import options as o
+from causalprobe.cli import options
 
 
 def _column(help: str) -> Any:
@@ -39,8 +39,8 @@ def test(
         list[str] | None, _columns("One test for each combination, corrected as a family.")
     ] = None,
     margin: Annotated[float | None, Option(help="An effect within ± this is equivalent.")] = None,
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Test paired differences in any table, allowing for crossed factors."""
     out = out or Path("runs", "test")

@@ -76,8 +76,8 @@ def _tally(tests: pd.DataFrame) -> str:
         return (
             f"It is {next(iter(states))}{why.replace('the simultaneous interval', 'the interval')}."
         )
-    counted_ = listed(f"{n:,} {'is' if n == 1 else 'are'} {state}" for state, n in states.items())
-    return f"Of {len(tests):,} effects, judged by simultaneous intervals, {counted_}{why}."
+    tally = listed(f"{n:,} {'is' if n == 1 else 'are'} {state}" for state, n in states.items())
+    return f"Of {len(tests):,} effects, judged by simultaneous intervals, {tally}{why}."
 
 
 def summary(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> list[str]:
@@ -85,18 +85,12 @@ def summary(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float |
     if (known := tests.dropna(subset=["estimate", "ci_low"])).empty:
         return [f"No test could be made, because {tests['reason'].mode()[0]}."]
     untested = tests.loc[tests["p_value"].isna(), "reason"]
-    some = 0 < len(untested) < len(tests)
-    failed = (
-        [f"{counted(len(untested), 'test')} could not be made: {untested.mode()[0]}."]
-        if some
-        else []
-    )
-    doubt = "If the units share anything else that matters, the intervals are too narrow."
+    failed = []
+    if 0 < len(untested) < len(tests):
+        failed.append(f"{counted(len(untested), 'test')} could not be made: {untested.mode()[0]}.")
     covered = list(scope(tests))
-    return [
-        _largest(known, by, effect, margin),
-        _tally(tests),
-        *failed,
-        *covered,
-        *[doubt] * len(covered),
-    ]
+    if covered:
+        covered.append(
+            "If the units share anything else that matters, the intervals are too narrow."
+        )
+    return [_largest(known, by, effect, margin), _tally(tests), *failed, *covered]

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import causalprobe as cp
-from causalprobe.cli import options as o
+from causalprobe.cli import options
 from causalprobe.patching.settings import COMPONENTS, PATCH_MARGIN, TASK_ITEMS, TESTED_NEURONS
 from causalprobe.settings import TASKS
 
@@ -18,7 +18,7 @@ def patch(
         Argument(help="A table whose `text` reads like: The {subject: dog|dogs} {answer: is|are}."),
     ] = None,
     task: Annotated[str | None, Option(help=f"In place of a file: {', '.join(TASKS)}.")] = None,
-    out: o.Out = None,
+    out: options.Out = None,
     items: Annotated[
         int | None,
         Option(help=f"Items per dataset. [default: a file's all, a task's {TASK_ITEMS}]"),
@@ -39,8 +39,8 @@ def patch(
     neurons: Annotated[
         int | None, Option(help=f"How many screened neurons to test. [default: {TESTED_NEURONS}]")
     ] = None,
-    probes: o.Probes = None,
-    treebank: o.Treebank = None,
+    probes: options.Probes = None,
+    treebank: options.Treebank = None,
     clusters: Annotated[
         list[str] | None,
         Option(help="Factors to generalise over. [default: template and regions]", metavar="A,B"),
@@ -48,10 +48,10 @@ def patch(
     margin: Annotated[
         float, Option(help="A site is used beyond this share of the whole input's effect.")
     ] = PATCH_MARGIN,
-    seed: o.Seed = 0,
-    sampling: o.SamplingOptions,
-    format: o.Format = "html",
-    overwrite: o.Overwrite = False,
+    seed: options.Seed = 0,
+    sampling: options.SamplingOptions,
+    format: options.Format = "html",
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Swap in a donor sentence's activations, to test a layer, head, neuron or subspace."""
     result = cp.patch(
@@ -59,7 +59,7 @@ def patch(
         out,
         task=task,
         items=items,
-        layers=[] if layers == "all" else o.parse_layers(layers),
+        layers=[] if layers == "all" else options.parse_layers(layers),
         regions=",".join(regions or ()),
         pieces=pieces,
         component=component,

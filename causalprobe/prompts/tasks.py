@@ -23,13 +23,13 @@ _ROLE_LINKS = tuple(
     f"{{link: {link}}}"
     for link in """near|said behind|thought beside|believed with|claimed opposite|hoped by|insisted
     alongside|realized above|assumed below|argued beneath|guessed under|suspected without|concluded
-    against|decided""".split()  # noqa: SIM905
+    against|decided""".split()
 )
 _GENDERED = [
     tuple(pair.split("/"))
     for pair in """actor/actress boy/girl boyfriend/girlfriend brother/sister duke/duchess
     emperor/empress father/mother gentleman/lady grandfather/grandmother husband/wife king/queen
-    man/woman monk/nun nephew/niece prince/princess son/daughter uncle/aunt waiter/waitress""".split()  # noqa: SIM905
+    man/woman monk/nun nephew/niece prince/princess son/daughter uncle/aunt waiter/waitress""".split()
 ]
 # Verbs in the past, which show no number, each with what follows its reflexive object.
 _REFLEXIVE = [

@@ -64,13 +64,16 @@ def family_rows(
     for test, judged in zip(differences, family, strict=True):
         mean, estimate = test.mean, test.estimate
         levels = (mean.levels or {unit: mean.n}) if mean.df > 0 else {}
+        (ci_low, ci_high), (lowest, highest) = estimate.interval(), judged.simultaneous
         rows.append(
             {
                 "estimate": estimate.value,
                 "se": mean.se,
                 "df": mean.df,
-                **dict(zip(("ci_low", "ci_high"), estimate.interval(), strict=True)),
-                **dict(zip(("band_low", "band_high"), judged.simultaneous, strict=True)),
+                "ci_low": ci_low,
+                "ci_high": ci_high,
+                "band_low": lowest,
+                "band_high": highest,
                 "p_value": estimate.p_two_sided(),
                 "p_adjusted": judged.p_adjusted,
                 "verdict": judged.verdict.value,

@@ -41,10 +41,7 @@ def forest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | 
     style.bars(ax, y, rows[["estimate", "ci_low", "ci_high"]], BLUE, 2.2, upright=False)
     named(ax.plot(rows["estimate"], y, "o", color=BLUE, markersize=5)[0], "estimate, 95% interval")
     if len(tests) > 1:
-        named(
-            ax.plot([], color=GREY, linewidth=0.8)[0],
-            "simultaneous interval",
-        )
+        named(ax.plot([], color=GREY, linewidth=0.8)[0], "simultaneous interval")
     if margin is not None:
         named(ax.axvspan(-margin, margin, color=GREY, alpha=0.1, linewidth=0), "margin")
     ax.axvline(0, color="black", linewidth=0.6)

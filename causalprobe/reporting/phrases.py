@@ -1,4 +1,4 @@
-"""The small tokens that sentences share."""
+"""The phrases that sentences share."""
 
 import math
 from collections.abc import Iterable, Mapping

@@ -17,9 +17,8 @@ from causalprobe.reporting.blocks import SUBSCRIPT
 from causalprobe.reporting.fonts import fonts_for, note_missing_font
 
 # Okabe and Ito's palette, which stays distinct under the common colour blindnesses.
-BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE, GREY = (
-    *("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7", "#6B7280"),
-)
+BLUE, VERMILION, GREEN = "#0072B2", "#D55E00", "#009E73"
+ORANGE, SKY, PURPLE, GREY = "#E69F00", "#56B4E9", "#CC79A7", "#6B7280"
 _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a user's $ is a dollar sign
     "text.usetex": False,

@@ -140,13 +140,9 @@ class Run:
         return [i for i in range(-(-manifest["rows"] // manifest["shard_rows"])) if i not in whole]
 
 
-def whole_shards(run: Run) -> list[Path]:
-    return list(run._whole_shards().values())
-
-
 def shard_tables(run: Run) -> list[pa.Table]:
     tables = []
-    for shard in whole_shards(run):
+    for shard in run._whole_shards().values():
         try:
             tables.append(read_shard(shard))
         except (OSError, ValueError, pa.ArrowException) as error:

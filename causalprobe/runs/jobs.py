@@ -11,7 +11,7 @@ class AnySampler(Protocol):
     model: LanguageModel
 
     def __call__(self, work: Any, /) -> pa.Table:
-        """The rows for one token of a shard: an item, or a few that are run together."""
+        """The rows for one part of a shard: an item, or a few that are run together."""
 
 
 class AnyJob(Protocol):

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from causalprobe.errors import InputError
-from causalprobe.runs.folder import Run, whole_shards
+from causalprobe.runs.folder import Run
 
 MAX_TABLE_BYTES = 2**36
 OneTable: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -45,7 +45,7 @@ def _opened(name: str, table: OneTable) -> NamedTable:
     manifest = Run(path).manifest
     if command := manifest["identity"].get("command"):
         raise InputError(f"{path} holds a run of {command}; give that command again to analyse it.")
-    if not (shards := whole_shards(Run(path))):
+    if not (shards := list(Run(path)._whole_shards().values())):
         raise InputError(f"The run in {path} is unfinished, with no samples yet; resume it.")
     rows = sum(pq.read_metadata(shard).num_rows for shard in shards)
     return NamedTable(name, shards, manifest, rows, path)

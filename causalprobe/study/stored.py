@@ -24,16 +24,14 @@ from causalprobe.study.samples.means import ItemMeans
 RESULTS_VERSION = 2  # 2 added each table's shape, and the factors
 RECORD, POSTERIOR = "analysis.json", "posterior.nc"
 TABLES = {
-    "compare": ("comparisons", "hypotheses", "answers", "spread", "sizes", "curves", "words"),
-    "check": ("assumptions", "statements"),
-    "fit": (
-        *("parameters", "damage", "variance", "models", "predictions", "predictive", "sensitivity"),
-    ),
+    "compare": "comparisons hypotheses answers spread sizes curves words".split(),
+    "check": "assumptions statements".split(),
+    "fit": "parameters damage variance models predictions predictive sensitivity".split(),
 }
-TEXT_COLUMNS = (
-    *("dataset", "intervention", "reason", "word", "assumption", "check", "statement", "model"),
-    *("supports", "sentence", "covers", "held_fixed", "factor", "level", "item", "why_undecided"),
-)
+TEXT_COLUMNS = """
+    dataset intervention reason word assumption check statement model supports sentence covers
+    held_fixed factor level item why_undecided
+""".split()
 
 
 class _Samples(BaseModel):

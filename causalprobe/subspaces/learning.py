@@ -14,8 +14,8 @@ from causalprobe.subspaces.subspace import RANK_TOLERANCE, Subspace
 DAS_STEPS = 64
 DAS_BATCH = 4
 DAS_RATE = 0.25  # about the largest angle, in radians, by which one step turns a direction
-# (examples, basis (W, rank)) -> log-odds of each example's right answer, with that subspace patched
-PatchedLogOdds = Callable[[np.ndarray, Tensor], Tensor]
+# (examples, basis (W, rank)) -> each example's logit difference, with that subspace patched
+PatchedLogitDifference = Callable[[np.ndarray, Tensor], Tensor]
 
 
 def class_means(x: Tensor, classes: Tensor, count: int) -> Tensor:
@@ -46,7 +46,10 @@ def leace(x: Tensor, classes: Tensor) -> Subspace:
 
 
 def das(
-    log_odds: PatchedLogOdds, examples: int, shape: tuple[int, int], rng: np.random.Generator
+    logit_difference: PatchedLogitDifference,
+    examples: int,
+    shape: tuple[int, int],
+    rng: np.random.Generator,
 ) -> Subspace:
     """Distributed alignment search (Geiger et al. 2024): the basis, of `shape` (W, rank), whose
     patch best brings about the donor's answer."""
@@ -59,7 +62,7 @@ def das(
     for batch in order[: DAS_STEPS * DAS_BATCH].reshape(DAS_STEPS, DAS_BATCH):
         optimizer.zero_grad()
         with torch.enable_grad():
-            functional.softplus(-log_odds(batch, torch.linalg.qr(free).Q)).mean().backward()
+            functional.softplus(-logit_difference(batch, torch.linalg.qr(free).Q)).mean().backward()
         optimizer.step()
         schedule.step()
         with torch.no_grad():  # a longer vector would turn more slowly

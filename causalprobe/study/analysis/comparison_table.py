@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from causalprobe.inference.conventional import Conventional, conventional
+from causalprobe.inference.conventional import conventional
 from causalprobe.inference.estimates import LEVEL, Estimate
 from causalprobe.inference.reasons import Reason
 from causalprobe.study.analysis import contrasts
@@ -17,14 +17,14 @@ from causalprobe.study.analysis.rules import Outcome
 from causalprobe.study.analysis.verdicts import Change, Coverage, Missing
 from causalprobe.study.wording.reasons import Compared
 
-COLUMNS = (
-    *("dataset", "intervention", "radius", "rule", "estimate", "ci_low", "ci_high", "p_value"),
-    *("p_adjusted", "verdict", "reason", "primary", "items", "se", "df", "detectable"),
-    *("ratio", "ratio_low", "ratio_high", "p_equivalent", "p_equivalent_adjusted"),
-    *("logit_ratio", "logit_ratio_low", "logit_ratio_high"),
-    *("delta", "control_hidden_ratio", "a7_overturn", *Conventional().columns("ignoring_lemmas")),
-    *("logit_p_adjusted", "p_beyond_adjusted", "these_probes_low", "these_probes_high", "covers"),
-)
+COLUMNS = """
+    dataset intervention radius rule estimate ci_low ci_high p_value p_adjusted verdict reason
+    primary items se df detectable ratio ratio_low ratio_high p_equivalent p_equivalent_adjusted
+    logit_ratio logit_ratio_low logit_ratio_high delta control_hidden_ratio a7_overturn
+    t_ignoring_lemmas p_t_ignoring_lemmas p_wilcoxon_ignoring_lemmas p_mcnemar_ignoring_lemmas
+    hedges_g_ignoring_lemmas logit_p_adjusted p_beyond_adjusted these_probes_low
+    these_probes_high covers
+""".split()
 
 
 def _a7_overturn(c: Comparison, o: Outcome) -> float:

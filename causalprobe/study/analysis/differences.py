@@ -24,11 +24,10 @@ from causalprobe.study.samples.means import ItemMeans
 from causalprobe.study.samples.schema import ITEM
 from causalprobe.study.wording.reasons import Compared
 
-COLUMNS = (
-    *("dataset", "parameter", "intervention", "value", "other_value", "estimate", "se", "df"),
-    *("ci_low", "ci_high", "p_value", "p_adjusted", "logit_estimate", "logit_p_adjusted"),
-    *("verdict", "reason", "primary", "shared_items", "covers"),
-)
+COLUMNS = """
+    dataset parameter intervention value other_value estimate se df ci_low ci_high p_value
+    p_adjusted logit_estimate logit_p_adjusted verdict reason primary shared_items covers
+""".split()
 
 
 @dataclass(frozen=True)
@@ -126,14 +125,24 @@ def _rows(pair: list[Evidence], primary: bool, both_scales: bool) -> Iterator[di
         on_logit = Mean(np.nan)
         if both_scales:
             _, on_logit = _difference([e.on("logit") for e in pair], union, parameter, arm)
+        low, high = mean.interval()
         yield {
-            **{"dataset": pair[0].dataset, "parameter": parameter, "intervention": arm},
-            **{"value": value, "other_value": other_value, "estimate": mean.value},
-            **dict(zip(("ci_low", "ci_high"), mean.interval(), strict=True)),
-            **{"se": mean.se, "df": mean.df, "p_value": mean.p_two_sided()},
+            "dataset": pair[0].dataset,
+            "parameter": parameter,
+            "intervention": arm,
+            "value": value,
+            "other_value": other_value,
+            "estimate": mean.value,
+            "ci_low": low,
+            "ci_high": high,
+            "se": mean.se,
+            "df": mean.df,
+            "p_value": mean.p_two_sided(),
             "logit_estimate": on_logit.value,
             "logit_p_value": on_logit.p_two_sided() if both_scales else np.nan,
-            **{"problem": mean.problem, "primary": primary, "shared_items": union.shared},
+            "problem": mean.problem,
+            "primary": primary,
+            "shared_items": union.shared,
             "covers": Coverage(mean.levels, mean.n if mean.df > 0 else 0),
         }
 

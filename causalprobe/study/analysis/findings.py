@@ -22,7 +22,7 @@ from causalprobe.study.samples.means import ItemMeans
 from causalprobe.study.wording.answers import Found
 from causalprobe.study.wording.reasons import Compared
 
-Result = TypeVar("Result")
+Analysed = TypeVar("Analysed")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Findings:
     spread: pd.DataFrame
 
 
-def _of_parts(means: ItemMeans, analyse: Callable[[ItemMeans], Result]) -> dict[str, Result]:
+def _of_parts(means: ItemMeans, analyse: Callable[[ItemMeans], Analysed]) -> dict[str, Analysed]:
     results = {}
     with progress(f"Checking each {', '.join(means.mixed)}", len(means.parts)) as advance:
         for level, part in means.parts.items():
@@ -77,10 +77,8 @@ def find(means: ItemMeans, margins: Margins, *, with_spread: bool = True) -> Fin
 
     hypotheses = hypothesis_table(everything, main)
     for row in hypotheses.index[hypotheses["dataset"].isin(backwards)]:
-        hypotheses.at[row, "verdict"], hypotheses.at[row, "reason"] = (
-            Slope.INCONCLUSIVE,
-            (negative,),
-        )
+        hypotheses.at[row, "verdict"] = Slope.INCONCLUSIVE
+        hypotheses.at[row, "reason"] = (negative,)
     hypotheses = mixtures.uncontradicted(
         hypotheses,
         means,

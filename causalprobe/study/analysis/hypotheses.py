@@ -25,10 +25,10 @@ DISTANCES = {
     "angle_pd": "angle to the distractor–verb line",
     "along_pd": "‖p′d − v‖²",
 }
-COLUMNS = (
-    *("dataset", "hypothesis", "distance", "outcome", "predicted_sign", "estimate", "ci_low"),
-    *("ci_high", "p_value", "p_adjusted", "verdict", "reason", "covers"),
-)
+COLUMNS = """
+    dataset hypothesis distance outcome predicted_sign estimate ci_low ci_high p_value
+    p_adjusted verdict reason covers
+""".split()
 
 
 @dataclass(frozen=True)

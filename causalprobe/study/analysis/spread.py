@@ -16,10 +16,10 @@ from causalprobe.study.analysis.verdicts import Change, Missing
 from causalprobe.study.arms import IDENTITY
 from causalprobe.study.wording.reasons import Compared
 
-COLUMNS = (
-    *("intervention", "factor", "level", "items", "ratio", "logit_ratio", "ratio_without"),
-    *("verdict_without", "effect", "logit_effect"),
-)
+COLUMNS = """
+    intervention factor level items ratio logit_ratio ratio_without verdict_without effect
+    logit_effect
+""".split()
 CLEAN_ERROR = "clean_error"
 MAX_LEVELS = 100  # of a factor; past it, those with the most items
 NOTABLE = 0.1  # a shift of the pooled ratio
@@ -43,9 +43,9 @@ def _within(o: Outcome | None, items: np.ndarray) -> tuple[float, float]:
     if o is None or o.ratio is None or not (known := items & np.isfinite(o.targeted)).any():
         return math.nan, math.nan
     own, control, whole = o.targeted[known].mean(), o.reference[known].mean(), o.ratio.bottom.value
-    return own / control if control > 0 else math.nan, (
-        own - control
-    ) / whole if whole > 0 else math.nan
+    ratio = own / control if control > 0 else math.nan
+    effect = (own - control) / whole if whole > 0 else math.nan
+    return ratio, effect
 
 
 def _rows(
@@ -56,20 +56,11 @@ def _rows(
     for c in primary:
         without = others[c.intervention]
         ratio = without.outcome and without.outcome.ratio
-        row = {"intervention": c.intervention, "items": int(items.sum())}
-        yield {
-            **row,
-            **dict(zip(("ratio", "effect"), _within(c.outcome, items), strict=True)),
-            **dict(
-                zip(
-                    ("logit_ratio", "logit_effect"),
-                    _within(c.by_scale.get("logit"), items),
-                    strict=True,
-                )
-            ),
-            "ratio_without": ratio.value if ratio and ratio.bottom.value > 0 else math.nan,
-            "verdict_without": without.verdict,
-        }
+        row: dict[str, Any] = {"intervention": c.intervention, "items": int(items.sum())}
+        row["ratio"], row["effect"] = _within(c.outcome, items)
+        row["logit_ratio"], row["logit_effect"] = _within(c.by_scale.get("logit"), items)
+        row["ratio_without"] = ratio.value if ratio and ratio.bottom.value > 0 else math.nan
+        yield row | {"verdict_without": without.verdict}
 
 
 def spread_table(primary: Sequence[Comparison], e: Evidence, margins: Margins) -> pd.DataFrame:

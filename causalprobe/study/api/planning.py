@@ -35,9 +35,9 @@ from causalprobe.study.simulation.simulator import Simulator
 
 SHARD_ROWS = 250_000
 TARGET = 0.8
-SINCE_FORMAT_2 = (
-    *("template_sd", "probe_sd", "link", "ratio_spread", "subject_weight", "templates", "probes"),
-)
+SINCE_FORMAT_2 = """
+    template_sd probe_sd link ratio_spread subject_weight templates probes
+""".split()
 
 
 def _as_in_format_1(truth: Truth) -> Truth:

@@ -62,7 +62,7 @@ def sample(
 ) -> Run:
     """Run every arm on every item and write the samples to the folder `out`. Calling again resumes.
 
-    Items take turns among the probes: `probe`, which may be a sequence, or else a number of
+    Items are shared among the probes: `probe`, which may be a sequence, or else a number of
     `probes` (five) for the model and `layer`, shipped, cached or trained on `treebank`.
     `interventions` are targeted arms to run beside the paper's. `scheduler` is the address of a
     dask scheduler, or a `distributed.Client`. `precision` and `start_token` are `load_model`'s.

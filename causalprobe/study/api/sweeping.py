@@ -33,7 +33,7 @@ from causalprobe.study.api.sampling import (
 )
 from causalprobe.study.items import check_templates
 from causalprobe.study.manifest import study_to_resume
-from causalprobe.study.report import sweep as reporting
+from causalprobe.study.report.sweep import by_layer, document, picture, summary
 from causalprobe.study.samples.means import ItemMeans
 from causalprobe.study.samples.source import Samples
 from causalprobe.study.sampling.folder import RUN_FILES, inputs_of, probe_count
@@ -53,8 +53,8 @@ class Sweep(Result):
     _factors: tuple[str, ...] = ()
 
     def _blocks(self) -> list[Block]:
-        first = opening(reporting.summary(self.table, self._factors), self.notes)
-        return [*first, reporting.by_layer(self.table), Text(f"Report: {self.report}")]
+        first = opening(summary(self.table, self._factors), self.notes)
+        return [*first, by_layer(self.table), Text(f"Report: {self.report}")]
 
 
 def _estimates(e: Evidence) -> Iterator[tuple[str, str, Estimate]]:
@@ -163,9 +163,9 @@ def sweep(
     )
     factors = tuple(headline(scopes(means, means.probability)).coverage.levels)
     result = Sweep(table, out / REPORT, factors, notes=_by_layers(warnings))
-    blocks = reporting.document(table, factors, result.notes)
+    blocks = document(table, factors, result.notes)
     with to.staging() as stage:
         write_csv(stage / TABLE, table)
-        save_picture(reporting.picture(table), stage / PICTURE)
+        save_picture(picture(table), stage / PICTURE)
         write_document(blocks, f"The study across the layers of {short_name(lm.name)}", stage)
     return result

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 import causalprobe as cp
-from causalprobe.cli import options as o
+from causalprobe.cli import options
 from causalprobe.study.command.options import By, Equivalence, PosteriorOptions, SourceOptions
 from causalprobe.study.settings import EQUIVALENCE
 
@@ -16,7 +16,7 @@ def analyze(
     source: SourceOptions,
     posterior: PosteriorOptions,
     equivalence: Equivalence = EQUIVALENCE,
-    overwrite: o.Overwrite = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Compare, check and fit, then write the report."""
     margins = cp.Margins(equivalence)
@@ -33,7 +33,7 @@ def compare(
     against: Annotated[
         Path | None, Option(help="Another run or table, to test the differences.", metavar="OTHER")
     ] = None,
-    overwrite: o.Overwrite = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Test each targeted arm against its references, and the hypotheses."""
     compared = cp.compare(
@@ -47,13 +47,15 @@ def compare(
     print(f"{compared}\nWritten to {source.folder}; answers.csv and comparisons.csv hold the rest.")
 
 
-def check(source: SourceOptions, by: By = None, overwrite: o.Overwrite = False) -> None:
+def check(source: SourceOptions, by: By = None, overwrite: options.Overwrite = False) -> None:
     """Test the assumptions A1–A7."""
     checked = cp.check(source.samples, source.folder, by=",".join(by or ()), overwrite=overwrite)
     print(f"{checked}\nWritten to {source.folder}.")
 
 
-def fit(source: SourceOptions, posterior: PosteriorOptions, overwrite: o.Overwrite = False) -> None:
+def fit(
+    source: SourceOptions, posterior: PosteriorOptions, overwrite: options.Overwrite = False
+) -> None:
     """Fit A6 by Bayesian hierarchical regression."""
     fitted = cp.fit(source.samples, source.folder, **vars(posterior), overwrite=overwrite)
     print(f"{fitted}\nWritten to {source.folder}.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import causalprobe as cp
-from causalprobe.cli import options as o
+from causalprobe.cli import options
 from causalprobe.cli.options import flag
 from causalprobe.study.settings import POSTERIOR_DRAWS
 
@@ -29,7 +29,7 @@ Equivalence = Annotated[tuple[float, float], flag("The α ratios that count as e
 
 
 @dataclass(frozen=True)
-class DesignOptions(o.ItemOptions):
+class DesignOptions(options.ItemOptions):
     radii: Annotated[int | None, flag("Radii per arm, besides baseline's four far ones.")] = None
     draws: Annotated[int | None, flag("Draws per radius; two make a mirrored pair.")] = None
     match: Annotated[str, flag("Where controls match δ: subspace or hidden.")] = "subspace"
@@ -42,9 +42,9 @@ class DesignOptions(o.ItemOptions):
 @dataclass(frozen=True)
 class ProbeOptions:
     probe: ProbeFiles = None
-    probes: o.Probes = None
-    layer: o.Layer = None
-    hewitt_layer: o.HewittLayer = None
+    probes: options.Probes = None
+    layer: options.Layer = None
+    hewitt_layer: options.HewittLayer = None
     tree_distances: Annotated[
         bool | None,
         flag(
@@ -52,10 +52,10 @@ class ProbeOptions:
             "[default: not for .npy]"
         ),
     ] = None
-    treebank: o.Treebank = None
+    treebank: options.Treebank = None
 
     def opened(self) -> "list[Probe]":
-        return o.open_probes(self.probe, self.layer, self.hewitt_layer, self.tree_distances)
+        return options.open_probes(self.probe, self.layer, self.hewitt_layer, self.tree_distances)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class SourceOptions:
             help="A run's folder, or samples tables; - is standard input.", metavar="SOURCE..."
         ),
     ]
-    out: o.Out = None
+    out: options.Out = None
     metric: Metric = None
     match: Annotated[str | None, flag("For a table: subspace, or hidden if δ is delta_hidden.")] = (
         None
@@ -76,11 +76,11 @@ class SourceOptions:
         flag("Which of your arms is a reference, as in identity=clean. Repeatable.", "OURS=YOURS"),
     ] = None
     clusters: Clusters = None
-    feature: o.Feature = None
+    feature: options.Feature = None
 
     @property
     def samples(self) -> "Samples":
-        references = o.pairs(self.reference, "--reference", "identity=clean")
+        references = options.pairs(self.reference, "--reference", "identity=clean")
         clusters = ",".join(self.clusters) if self.clusters else None
         return cp.Samples(self.source, self.metric, self.match, references, clusters, self.feature)
 
@@ -106,4 +106,4 @@ class PosteriorOptions(VariantOptions):
     draws: Annotated[int, Option("--posterior-draws", help="Posterior draws per chain.")] = (
         POSTERIOR_DRAWS
     )
-    seed: o.Seed = 0
+    seed: options.Seed = 0

@@ -6,13 +6,13 @@ from typing import Annotated
 from typer import Option
 
 import causalprobe as cp
-from causalprobe.cli import options as o
+from causalprobe.cli import options
 from causalprobe.errors import InputError
 from causalprobe.study.command.options import SourceOptions
 
 
 def simulate(
-    out: o.Out = None,
+    out: options.Out = None,
     alpha: Annotated[float, Option(help="α, the weight on the distractor.")] = 0.05,
     alpha_ratio: Annotated[
         list[str] | None,
@@ -51,11 +51,11 @@ def simulate(
     probes: Annotated[int | None, Option(help="Probes. [default: 5 with --probe-sd]")] = None,
     radii: Annotated[int, Option(help="Radii per arm.")] = 3,
     draws: Annotated[int, Option(help="Draws per radius.")] = 2,
-    seed: o.Seed = 0,
-    overwrite: o.Overwrite = False,
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Write samples with known parameters."""
-    given = o.pairs(alpha_ratio, "--alpha-ratio", "match-subject=0.75")
+    given = options.pairs(alpha_ratio, "--alpha-ratio", "match-subject=0.75")
     try:
         ratios = {arm: float(ratio) for arm, ratio in given.items()}
     except ValueError:
@@ -99,8 +99,8 @@ def power(
     ratio: Annotated[float, Option(help="The α ratio to detect.")] = 0.75,
     intervention: Annotated[str | None, Option(help="One targeted arm. [default: each]")] = None,
     simulations: Annotated[int, Option(help="Simulations for each size.")] = 400,
-    seed: o.Seed = 0,
-    overwrite: o.Overwrite = False,
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """From a pilot run, find the levels, items and draws that an α ratio needs."""
     result = cp.power(

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import causalprobe as cp
-from causalprobe.cli import options as o
+from causalprobe.cli import options
 from causalprobe.study.command.options import (
     Clusters,
     DesignOptions,
@@ -21,15 +21,15 @@ from causalprobe.study.settings import EQUIVALENCE
 
 def run(
     *,
-    out: o.Out = None,
+    out: options.Out = None,
     grid: DesignOptions,
-    sampling: o.SamplingOptions,
+    sampling: options.SamplingOptions,
     probing: ProbeOptions,
     regression: VariantOptions,
     metric: Metric = None,
     equivalence: Equivalence = EQUIVALENCE,
     clusters: Clusters = None,
-    overwrite: o.Overwrite = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Run the whole study: sample, analyse and write a report."""
     result = cp.run(
@@ -51,11 +51,11 @@ def run(
 
 def sample(
     *,
-    out: o.Out = None,
+    out: options.Out = None,
     grid: DesignOptions,
-    sampling: o.SamplingOptions,
+    sampling: options.SamplingOptions,
     probing: ProbeOptions,
-    overwrite: o.Overwrite = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Run the interventions and write the samples. The same command resumes."""
     done = cp.sample(
@@ -73,24 +73,24 @@ def sample(
 
 def sweep(
     *,
-    out: o.Out = None,
+    out: options.Out = None,
     layers: Annotated[
         str | None, Option(help="As in 2,4,7 or 0-6. [default: the probes', or 2,4,6,7,8,10]")
     ] = None,
     grid: DesignOptions,
-    sampling: o.SamplingOptions,
+    sampling: options.SamplingOptions,
     probe: ProbeFiles = None,
-    probes: o.Probes = None,
-    treebank: o.Treebank = None,
+    probes: options.Probes = None,
+    treebank: options.Treebank = None,
     metric: Metric = None,
     clusters: Clusters = None,
-    overwrite: o.Overwrite = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Run the study at several layers, and plot it by layer."""
     result = cp.sweep(
         out or Path("runs", "sweep"),
         grid.design(),
-        layers=o.parse_layers(layers),
+        layers=options.parse_layers(layers),
         **vars(sampling),
         probe=probe,
         probes=probes,

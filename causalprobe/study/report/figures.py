@@ -21,11 +21,8 @@ _VERDICTS = {"supported": (BLUE, "o"), "violated": (VERMILION, "X"), "inconclusi
 
 
 def shown(table: pd.DataFrame) -> pd.DataFrame:
-    return (
-        table[table["dataset"] == POOLED]
-        if table["dataset"].nunique() > MAX_DATASETS + 1
-        else table
-    )
+    is_crowded = table["dataset"].nunique() > MAX_DATASETS + 1
+    return table[table["dataset"] == POOLED] if is_crowded else table
 
 
 def dots_and_bars(
@@ -61,10 +58,8 @@ def ratios(comparisons: pd.DataFrame, margins: tuple[float, float], metric: str 
         if comparisons.get(scale[0], pd.Series()).notna().any()
     ]
     for index, (name, label, color, marker) in enumerate(drawn):
-        at, columns = (
-            y + 0.26 * (index - (len(drawn) - 1) / 2),
-            (name, f"{name}_low", f"{name}_high"),
-        )
+        at = y + 0.26 * (index - (len(drawn) - 1) / 2)
+        columns = (name, f"{name}_low", f"{name}_high")
         dots_and_bars(ax, at, comparisons, columns, label, color=color, marker=marker)
     named(ax.axvspan(*margins, color=GREY, alpha=0.12, linewidth=0), "counts as no change")
     ax.axvline(1, color=GREY, linewidth=0.8)

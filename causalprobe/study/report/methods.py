@@ -40,7 +40,7 @@ def _sampling(manifest: dict[str, Any]) -> str:
     if not settings["stimuli"] and settings.get("templates"):
         words += f" in the {settings['templates']} templates"
     several = len(manifest.get("probes", ()))
-    turns = f" Items took turns among {several} such probes." if several > 1 else ""
+    assignment = f" Items were shared among {several} such probes." if several > 1 else ""
     placebo = (
         " The probe was a placebo, trained on meaningless trees." if manifest.get("placebo") else ""
     )
@@ -52,7 +52,7 @@ def _sampling(manifest: dict[str, Any]) -> str:
     return (
         f"We intervened on the distractor's vector after block {settings['layer']} of {model['name']}"
         f"{revision}, in {model['precision']}, within the rank-{probe['rank']} subspace of a probe"
-        f"{origin}.{placebo}{turns} Sentences came from {words}; "
+        f"{origin}.{placebo}{assignment} Sentences came from {words}; "
         f"{manifest['dropped']:,} that could not be served were dropped. "
         f"Each random arm had {settings['radii']} radii and "
         f"{settings['draws']} draws in mirrored pairs (seed {settings['seed']}; cone rate λ = "

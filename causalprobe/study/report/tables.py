@@ -64,12 +64,10 @@ def answers(rows: pd.DataFrame) -> Table:
 
 def scales(metric: str) -> dict[str, str]:
     """The columns of comparisons.csv that hold a ratio, and what each is measured in."""
-    first = (
-        {}
-        if metric == "logit"
-        else {"ratio": "in probability" if metric == "prob" else f"by {metric}"}
-    )
-    return first | {"logit_ratio" if first else "ratio": "in log-odds"}
+    if metric == "logit":
+        return {"ratio": "in log-odds"}
+    first = "in probability" if metric == "prob" else f"by {metric}"
+    return {"ratio": first, "logit_ratio": "in log-odds"}
 
 
 def alpha_ratios(rows: pd.DataFrame, stored: Stored) -> Table:

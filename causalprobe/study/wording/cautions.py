@@ -30,7 +30,7 @@ def _low_mass(masses: Mapping[str, float], of: int, limit: float) -> str:
     if len(named) > NAMED:
         named[NAMED:] = [f"{len(named) - NAMED} more"]
     return (
-        f"In {len(masses)} of {counted(of, 'frame')} the verb list gets a median mass under {limit}, "
+        f"In {len(masses)} of {counted(of, 'template')} the verb list gets a median mass under {limit}, "
         f"so the model mostly wants another word and prob is a ratio of leftovers: {listed(named)}."
     )
 

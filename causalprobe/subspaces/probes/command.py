@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import causalprobe as cp
-from causalprobe.cli import options as o
+from causalprobe.cli import options
 from causalprobe.errors import InputError
 from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL
 
@@ -18,28 +18,28 @@ Vectors = Annotated[
 ]
 
 
-def train(
+def train_probe(
     treebank: TreebankFile,
-    weights: o.WeightOptions,
+    weights: options.WeightOptions,
     out: Annotated[Path, Option(help="The file to write.", metavar="FILE")] = Path(
         "probe.safetensors"
     ),
     dev: Annotated[
         Path | None, Option(help="CoNLL-U to score on. [default: every tenth sentence]")
     ] = None,
-    model: o.Model = DEFAULT_MODEL,
+    model: options.Model = DEFAULT_MODEL,
     layer: Annotated[
         int, Option(help="The output of this block; 0 is the embeddings.")
     ] = DEFAULT_LAYER,
     kind: Annotated[str, Option(help="distance or depth.")] = "distance",
     rank: Annotated[int, Option(help="The rows of B.")] = 128,
     epochs: Annotated[int | None, Option(help="[default: enough for 2,500 steps]")] = None,
-    seed: o.Seed = 0,
+    seed: options.Seed = 0,
     control: Annotated[
         bool, Option("--control", help="Learn meaningless trees, to serve as a placebo.")
     ] = False,
     vectors: Vectors = None,
-    overwrite: o.Overwrite = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Train a probe on a treebank."""
     probe = cp.train_probe(
@@ -60,27 +60,27 @@ def train(
     print(f"{probe}\nWritten to {out}.")
 
 
-def evaluate(
+def evaluate_probe(
     treebank: TreebankFile,
-    weights: o.WeightOptions,
-    out: o.Out = None,
+    weights: options.WeightOptions,
+    out: options.Out = None,
     probe: Annotated[
-        Path | None, o.flag("Our safetensors, a .npy matrix or predictor.params.", "FILE")
+        Path | None, options.flag("Our safetensors, a .npy matrix or predictor.params.", "FILE")
     ] = None,
-    layer: o.Layer = None,
-    hewitt_layer: o.HewittLayer = None,
+    layer: options.Layer = None,
+    hewitt_layer: options.HewittLayer = None,
     model: Annotated[str | None, Option(help="[default: the probe's]", metavar="NAME")] = None,
     train: Annotated[
         Path | None, Option(help="CoNLL-U for the layer-0 and control probes. [default: cross-fit]")
     ] = None,
     vectors: Vectors = None,
-    overwrite: o.Overwrite = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Score a probe, by default the shipped one, against two baselines and its control."""
     if probe is None and layer is not None:
         raise InputError("--layer describes a file given with --probe.")
     out = out or Path("runs", "probe")
-    opened = o.open_probes([probe] if probe else None, layer, hewitt_layer, None)
+    opened = options.open_probes([probe] if probe else None, layer, hewitt_layer, None)
     scores = cp.evaluate_probe(
         treebank,
         out,

@@ -48,12 +48,20 @@ def times(matrix: Any, x: Any) -> Any:
     return matrix @ x if isinstance(x, np.ndarray) else (x[None] * matrix[:, :, None]).sum(1)
 
 
+def either(flag: Any, if_set: Any, otherwise: Any) -> Any:
+    """An `if` on a flag of 1 or 0, which may be a variable of the compiled model."""
+    return flag * if_set + (1 - flag) * otherwise
+
+
 def a6(
     *, alpha: Any, gamma: Any, epsilon: Any, c: Any, Delta: Any, N: Any, k: Any, logistic: Any
 ) -> Any:
     pull = alpha * (gamma * N + (1 - gamma) * k)
-    linear = (1 - Delta) * (pull - alpha * epsilon)
-    return Delta * c + (1 - Delta) * epsilon + logistic * pull + (1 - logistic) * linear
+    without_pull = Delta * c + (1 - Delta) * epsilon
+    # Only one of these is not 0. On the linear link the pull fades with damage, and displaces ε.
+    logistic_term = logistic * pull
+    linear_term = (1 - logistic) * ((1 - Delta) * (pull - alpha * epsilon))
+    return without_pull + logistic_term + linear_term
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,7 @@ class Parameters(NamedTuple):
     Delta: Any
 
 
-class Reading(NamedTuple):
+class Interpolation(NamedTuple):
     """How to read Δ at some δs from its knots.
 
     log(−log(1 − Δ)) is linear in log δ between knots, and has slope 2 before the first. Over the
@@ -95,7 +103,7 @@ class Reading(NamedTuple):
     last_stretch: Any  # (δs, 1): the share of it that is covered
 
     @classmethod
-    def at(cls, deltas: Sequence[float], knots: Sequence[float]) -> "Reading":
+    def at(cls, deltas: Sequence[float], knots: Sequence[float]) -> "Interpolation":
         *inner, last = knots
         delta = np.array(deltas, float)
         weights = np.zeros((len(delta), len(knots)))
@@ -120,7 +128,12 @@ def choose_knots(deltas: Sequence[float]) -> list[float]:
 
 
 def parameters(
-    link: Any, rows: ParameterAxis, reading: Reading, relaxed: Any, logistic: Any, lib: Any = np
+    link: Any,
+    rows: ParameterAxis,
+    interpolation: Interpolation,
+    relaxed: Any,
+    logistic: Any,
+    lib: Any = np,
 ) -> Parameters:
     """`link` is (..., parameter, dataset). The data show only Δ·(c − base), so a free c ends Δ at 1."""
     odds = lib.exp(link)
@@ -130,18 +143,21 @@ def parameters(
         return x[..., rows.of(name), :]
 
     def level(name: str, literal: float) -> Any:
-        probability = relaxed * take(share, name) + (1 - relaxed) * literal
-        return logistic * take(link, name) + (1 - logistic) * probability
+        probability = either(relaxed, take(share, name), literal)
+        return either(logistic, take(link, name), probability)
 
-    pull = LOG_ODDS_PER_UNIT * take(odds, "alpha")
-    hazard = times(np.tri(rows.knots), lib.log1p(take(odds, "Delta")))
-    spared = lib.exp(-lib.exp(times(reading.weights, lib.log(hazard)) + reading.offset))
-    lost_last = relaxed + (1 - relaxed) * take(share, "Delta")[..., -1:, :]
+    alpha_in_log_odds = LOG_ODDS_PER_UNIT * take(odds, "alpha")
+    # 1 − Δ is the share that survives: to the last inner knot, and then over the last stretch.
+    hazard_at_knots = times(np.tri(rows.knots), lib.log1p(take(odds, "Delta")))
+    hazard = lib.exp(times(interpolation.weights, lib.log(hazard_at_knots)) + interpolation.offset)
+    survives_inner_knots = lib.exp(-hazard)
+    lost_in_last_stretch = relaxed + (1 - relaxed) * take(share, "Delta")[..., -1:, :]
+    survives_last_stretch = 1 - interpolation.last_stretch * lost_in_last_stretch
     return Parameters(
-        alpha=logistic * pull + (1 - logistic) * take(share, "alpha"),
+        alpha=either(logistic, alpha_in_log_odds, take(share, "alpha")),
         epsilon=level("epsilon", 0),
         ceiling=level("ceiling", 1),
         gamma=take(link, "gamma"),
         alpha_ratio=take(odds, "alpha_ratio"),
-        Delta=1 - spared * (1 - reading.last_stretch * lost_last),
+        Delta=1 - survives_inner_knots * survives_last_stretch,
     )

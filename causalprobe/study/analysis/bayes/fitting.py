@@ -24,7 +24,7 @@ from causalprobe.study.analysis.bayes.parameters import (
     parameter_table,
     with_diagnostics,
 )
-from causalprobe.study.analysis.bayes.predictive import COLUMNS as PREDICTIVE, predictive_table
+from causalprobe.study.analysis.bayes.predictive import PREDICTIVE_COLUMNS, predictive_table
 from causalprobe.study.analysis.bayes.priors import Priors
 from causalprobe.study.analysis.bayes.sampler import CHAINS, sample_posterior, sample_prior
 from causalprobe.study.analysis.evidence import Evidence, headline
@@ -161,7 +161,7 @@ def _headline_rows(e: Evidence, fitted: Posterior, priors: str) -> pd.DataFrame:
 
 def _predictive(main: Posterior, others: list[Posterior], seed: int) -> pd.DataFrame:
     if main.draws is None:
-        return pd.DataFrame(columns=PREDICTIVE)
+        return pd.DataFrame(columns=PREDICTIVE_COLUMNS)
     samples = [(main, "prior", main.prior), *((x, "posterior", x.draws) for x in (main, *others))]
     checks = [
         predictive_table(fitted.evidence, draws, fitted.observed.variant, stage, seed)

@@ -14,9 +14,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from causalprobe.study.analysis.bayes.equation import (
+    Interpolation,
     ParameterAxis,
     Parameters,
-    Reading,
     a6,
     parameters,
     times,
@@ -109,8 +109,8 @@ def build(rows: ParameterAxis, shapes: Mapping[str, tuple[int, ...]]) -> pm.Mode
         data = _unpacked(shapes)
         link = _by_dataset(data, sizes["dataset"])
         pm.Deterministic("link", link, dims=("parameter", "dataset"))
-        reading = Reading(*(data[name] for name in Reading._fields))
-        p = parameters(link, rows, reading, data["relaxed"], data["logistic"], pt)
+        interpolation = Interpolation(*(data[name] for name in Interpolation._fields))
+        p = parameters(link, rows, interpolation, data["relaxed"], data["logistic"], pt)
         mu = _arm_means(p, data) if "which" in data else _contrast_means(p, data)
 
         widths = np.append(np.full(sizes["component"] - 1, FACTOR_SD), 1)  # the item comes last

@@ -13,7 +13,12 @@ from causalprobe.inference.reasons import Reason, is_cause
 from causalprobe.settings import POOLED
 from causalprobe.study.analysis import contrasts
 from causalprobe.study.analysis.bayes import damage, measures, strata
-from causalprobe.study.analysis.bayes.equation import ParameterAxis, Reading, Variant, choose_knots
+from causalprobe.study.analysis.bayes.equation import (
+    Interpolation,
+    ParameterAxis,
+    Variant,
+    choose_knots,
+)
 from causalprobe.study.analysis.bayes.measures import Key
 from causalprobe.study.analysis.evidence import Evidence, by_dataset, headline, where_known
 from causalprobe.study.analysis.verdicts import Missing
@@ -290,5 +295,5 @@ def observe(evidence: dict[str, Evidence], variant: Variant) -> Observations:
         e.clusters.strata,
         strata.components(e.clusters.strata, factors),
         {key: _measured(e, key, variant, radii) for key in keys},
-        design | Reading.at(read_at, choose_knots(list(deltas.values())))._asdict(),
+        design | Interpolation.at(read_at, choose_knots(list(deltas.values())))._asdict(),
     )

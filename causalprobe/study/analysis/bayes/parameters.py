@@ -12,7 +12,7 @@ from causalprobe.inference.reasons import Reason
 from causalprobe.settings import POOLED
 from causalprobe.study.analysis.bayes import measures
 from causalprobe.study.analysis.bayes.compat import diagnostics
-from causalprobe.study.analysis.bayes.equation import LEVELS, Reading, parameters
+from causalprobe.study.analysis.bayes.equation import LEVELS, Interpolation, parameters
 from causalprobe.study.analysis.bayes.measures import Key, Plain
 from causalprobe.study.analysis.bayes.observations import Contrast, Observations
 from causalprobe.study.analysis.evidence import Evidence
@@ -20,11 +20,10 @@ from causalprobe.study.arms import BASELINE
 from causalprobe.study.wording.fit import Fitted
 from causalprobe.study.wording.reasons import Lacks
 
-COLUMNS = (
-    *("dataset", "parameter", "intervention", "radius", "delta", "mean", "ci_low", "ci_high"),
-    *("r_hat", "ess_bulk", "identified", "reason", "plain", "plain_low", "plain_high"),
-    *("sd", "prior_sd", "new_template_low", "new_template_high"),
-)
+COLUMNS = """
+    dataset parameter intervention radius delta mean ci_low ci_high r_hat ess_bulk identified
+    reason plain plain_low plain_high sd prior_sd new_template_low new_template_high
+""".split()
 MOSTLY_PRIOR = 0.7  # a posterior this wide, against its prior, owes half its precision to the prior
 
 
@@ -47,8 +46,11 @@ def _with_pooled(own: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def named_draws(observed: Observations, link: np.ndarray) -> xr.Dataset:
     """link (chain, draw, parameter, dataset) -> each parameter by dataset, with `all` first."""
-    variant, reading = observed.variant, Reading.at(list(observed.deltas.values()), observed.knots)
-    p = parameters(link, observed.rows, reading, float(variant.relaxed), float(variant.logistic))
+    variant = observed.variant
+    interpolation = Interpolation.at(list(observed.deltas.values()), observed.knots)
+    p = parameters(
+        link, observed.rows, interpolation, float(variant.relaxed), float(variant.logistic)
+    )
     weights = {name: _measuring(observed, Key(name)).weights for name in LEVELS}
     if not variant.logistic:
         weights["epsilon"] = weights["epsilon"] * (1 - p.alpha)  # ε is a ratio too: L/(1 − α)

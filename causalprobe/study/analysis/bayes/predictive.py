@@ -17,10 +17,9 @@ from causalprobe.study.analysis.evidence import Evidence, headline
 from causalprobe.study.analysis.verdicts import Missing
 from causalprobe.study.arms import BASELINE, IDENTITY, SWAP_SUBSPACE
 
-COLUMNS = (
-    *("dataset", "statistic", "held_out", "observed", "predicted", "ci_low", "ci_high", "outside"),
-    *("variant", "stage", "scale"),
-)
+PREDICTIVE_COLUMNS = """
+    dataset statistic held_out observed predicted ci_low ci_high outside variant stage scale
+""".split()
 
 
 def _error(
@@ -83,4 +82,4 @@ def predictive_table(
             outside = not low <= observed.value <= high
             check = observed.value, middle, low, high, outside
             rows.append((e.dataset, name, held_out, *check, variant.name, stage, scale))
-    return pd.DataFrame(rows, columns=COLUMNS)
+    return pd.DataFrame(rows, columns=PREDICTIVE_COLUMNS)
