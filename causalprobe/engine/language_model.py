@@ -13,6 +13,7 @@ from torch import Tensor
 
 from causalprobe.engine import batches
 from causalprobe.engine.compute import map_threads
+from causalprobe.engine.core import Engine
 from causalprobe.engine.devices import is_out_of_memory
 from causalprobe.engine.encoder import Encoder, Ids
 from causalprobe.engine.patch import Patch, Paused
@@ -58,6 +59,10 @@ class LanguageModel:
             "log-probabilities of a trial sentence, which can hide or mimic a small effect; check "
             "the result in a finer --precision."
         )
+
+    @cached_property
+    def engine(self) -> Engine:
+        return Engine(self.encoder.model, causal=self.causal, name=self.name)
 
     @property
     def config(self) -> Any:

@@ -1,0 +1,194 @@
+"""Passes as flat arrays, and one batch of them, which makes its edits and reads as the model runs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from causalprobe.engine.passes import Activations, AtSite, Edit, Gradients, Logits, LogProbs
+from causalprobe.engine.sites import Site
+
+# From passes, positions and the count of rows in hand to rows; −1 where none is being run.
+Locate = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
+# The batch that this thread is running. Hooks keep no state of their own, so threads share a model.
+CURRENT: ContextVar["Batch"] = ContextVar("batch")
+
+
+def sent(array: np.ndarray, to: Tensor | torch.device) -> Tensor:
+    """A copy on the device, queued without waiting for it."""
+    device = to.device if isinstance(to, Tensor) else to
+    x = torch.from_numpy(np.ascontiguousarray(array))
+    return x.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else x.to(device)
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """An edit's or a read's entries, (m,) each."""
+
+    of: Any
+    site: Site  # the whole of it
+    shape: tuple[int, ...]  # that they were given in
+    table: Any  # an edit's values (k, d), or the tokens to read (k, K)
+    index: np.ndarray  # among all of them
+    passes: np.ndarray
+    positions: np.ndarray
+    units: np.ndarray | None
+    rows: np.ndarray  # of `table`
+
+    @classmethod
+    def flat(cls, of: AtSite | Logits, final: Site) -> "Entries":
+        table: Any = None
+        if isinstance(of, Logits):
+            site, units = final, None
+            table = None if of.tokens is None else np.asarray(of.tokens, dtype=np.int64)
+        else:
+            site, units = of.site.whole, of.site.unit if of.units is None else of.units
+        rows: Any = 0
+        if isinstance(of, Edit):
+            table, rows = of.values, 0 if of.rows is None else of.rows
+        if table is not None and getattr(of, "rows", None) is None:
+            rows = np.arange(np.prod(table.shape[:-1], dtype=int)).reshape(table.shape[:-1])
+            table = table.reshape(rows.size, table.shape[-1])
+        given = (of.passes, of.positions, 0 if units is None else units, rows)
+        arrays = np.broadcast_arrays(*(np.asarray(x, dtype=np.int64) for x in given))
+        passes, positions, each_unit, rows = (x.ravel() for x in arrays)
+        each_unit = None if units is None else each_unit
+        index = np.arange(len(passes))
+        return cls(of, site, arrays[0].shape, table, index, passes, positions, each_unit, rows)
+
+    def __getitem__(self, chosen: Any) -> "Entries":
+        names = ("index", "passes", "positions", "units", "rows")
+        arrays = {name: x[chosen] for name in names if (x := getattr(self, name)) is not None}
+        return replace(self, **arrays)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def needs_every_token(self) -> bool:
+        return self.table is None or isinstance(self.of, LogProbs)
+
+
+class Batch:
+    locate_edit: Locate
+    locate_read: Locate  # a read may be of a row that passes share
+    attend: Callable[..., Any] | None = None  # in place of the model's own attention
+
+    def __init__(
+        self,
+        ids: np.ndarray,
+        lengths: np.ndarray,
+        prompt: np.ndarray,
+        entries: list[Entries],
+        heads: int,
+    ) -> None:
+        self.ids, self.lengths = ids, lengths  # of the distinct prompts, sorted, padded at the end
+        self.prompt = prompt  # each pass's
+        self.heads = heads
+        self.edits = [x for x in entries if isinstance(x.of, Edit | Gradients)]
+        self.reads = [x for x in entries if isinstance(x.of, Activations | Logits)]
+        self.logits = [x for x in self.reads if isinstance(x.of, Logits)]
+        self.waiting = defaultdict(list)  # by site, until the pass gets there
+        for x in (*self.edits, *self.reads):
+            if not isinstance(x.of, Logits):
+                self.waiting[x.site].append(x)
+        self.calls: Counter[Site] = Counter()
+        self.results: dict[Entries, Tensor] = {}
+        self.tokens: np.ndarray | None = None  # whose logits are needed, unless all are
+        if self.logits and not any(x.needs_every_token for x in self.logits):
+            wanted = [x.table[np.unique(x.rows)].ravel() for x in self.logits]
+            self.tokens = np.unique(np.concatenate(wanted))
+        self.is_narrowed = False  # whether the output matrix gave only `tokens`
+        self._logit_rows: np.ndarray | None = None
+
+    @property
+    def depth(self) -> int:
+        """How many blocks must run."""
+        return max(x.site.layer for x in self.reads)
+
+    def _by_unit(self, x: Tensor, entries: Entries, rows: np.ndarray) -> tuple[Tensor, tuple]:
+        """x (N, D) as it is indexed, and the index."""
+        if entries.units is None:
+            return x, (sent(rows, x),)
+        units = x.shape[1] if entries.site.kind == "neuron" else self.heads
+        if not 0 <= entries.units.min() <= entries.units.max() < units:
+            raise IndexError(f"{entries.site} has only the units 0 to {units - 1}.")
+        return x.unflatten(1, (units, -1)), (sent(rows, x), sent(entries.units, x))
+
+    def _edited(self, x: Tensor, entries: Entries) -> Tensor:
+        rows = self.locate_edit(entries.passes, entries.positions, len(x))
+        if isinstance(entries.of, Gradients):
+            units, index = self._by_unit(x, entries, rows.clip(0))
+            nudge = x.new_zeros(len(rows), units.shape[-1], requires_grad=True)
+            self.results[entries] = nudge
+            nudge = nudge * sent(rows[:, None] >= 0, x)
+            return units.index_put(index, nudge, accumulate=True).flatten(1)
+        if not len(entries := entries[rows >= 0]):
+            return x
+        units, index = self._by_unit(x, entries, rows[rows >= 0])
+        values = old = units[index].float()
+        if entries.table is not None:
+            values = entries.table[sent(entries.rows, entries.table)].to(old)
+            if values.shape != old.shape:
+                raise ValueError(f"{entries.of.site} takes vectors of {old.shape[1]} numbers.")
+        return units.index_put(index, entries.of.applied_to(old, values).to(x.dtype)).flatten(1)
+
+    def visit(self, site: Site, x: Tensor) -> Tensor:
+        """A site's activations (..., D), once they are edited and read."""
+        if site not in self.waiting:
+            return x
+        flat = x.reshape(-1, x.shape[-1])
+        for entries in self.waiting.pop(site):
+            if isinstance(entries.of, Activations):
+                rows = self.locate_read(entries.passes, entries.positions, len(flat))
+                units, index = self._by_unit(flat, entries, rows)
+                self.results[entries] = units[index].float()
+            else:
+                flat = self._edited(flat, entries)
+        return flat.reshape(x.shape)
+
+    def _rows_of_logits(self, count: int) -> np.ndarray:
+        return np.concatenate([self.locate_read(x.passes, x.positions, count) for x in self.logits])
+
+    def where_read(self, features: Tensor) -> Tensor:
+        """Of what the output matrix is given, only the rows whose logits are read, (m, 1, W)."""
+        flat = features.reshape(-1, features.shape[-1])
+        if not self.logits:
+            return flat[:1, None]
+        rows, self._logit_rows = np.unique(self._rows_of_logits(len(flat)), return_inverse=True)
+        return flat[sent(rows, flat)][:, None]
+
+    def read_logits(self, logits: Tensor) -> None:
+        if not self.logits:
+            return
+        logits = logits.reshape(-1, logits.shape[-1]).float()
+        every = self._logit_rows  # None if the model never calls its output matrix
+        every = self._rows_of_logits(len(logits)) if every is None else every
+        parts = np.split(every, np.cumsum([len(x) for x in self.logits]))
+        for entries, own in zip(self.logits, parts, strict=False):
+            rows = sent(own, logits)
+            if entries.table is None:
+                x = logits[rows]
+            else:
+                tokens = entries.table if len(entries.table) == 1 else entries.table[entries.rows]
+                if self.is_narrowed:
+                    tokens = np.searchsorted(np.asarray(self.tokens), tokens)
+                x = logits[rows[:, None], sent(tokens, logits)]
+            if isinstance(entries.of, LogProbs):
+                x = x - logits.logsumexp(1, keepdim=True)[rows]
+            reduce = entries.of.reduce
+            self.results[entries] = x if reduce is None else reduce(x, entries.index)
+
+    def read_gradients(self) -> None:
+        nudged = [x for x in self.results if isinstance(x.of, Gradients)]
+        if not nudged:
+            return
+        nudges = [self.results[x] for x in nudged]
+        total = sum(self.results[x].sum() for x in self.logits) + 0 * sum(x.sum() for x in nudges)
+        self.results |= zip(nudged, torch.autograd.grad(total, nudges), strict=True)
+        self.results = {entries: x.detach() for entries, x in self.results.items()}

@@ -1,0 +1,215 @@
+"""`Engine.run`: every pass that any tool makes."""
+
+import threading
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from causalprobe.engine import self_check
+from causalprobe.engine.anatomy import Anatomy
+from causalprobe.engine.batch import CURRENT, Batch, Entries, sent
+from causalprobe.engine.batching import VECTORS_PER_TOKEN, Schedule
+from causalprobe.engine.devices import is_out_of_memory
+from causalprobe.engine.passes import Activations, AtSite, Gradients, Passes
+from causalprobe.engine.rungs import Body, Branches, Hooks, Replay, Rung
+from causalprobe.engine.sites import KINDS, Site
+from causalprobe.engine.twin import HALVES
+from causalprobe.errors import InputError, first_line
+from causalprobe.progress import note
+
+CPU_TOKENS = 2048  # more would only spill out of the caches
+GPU_TOKENS = 2**16  # more would not make the products faster
+MEMORY_SHARE = 0.25  # of a GPU's free memory, for each of two threads' batches
+SHORTEST_CHECK = 16
+
+
+class Engine:
+    """It runs on twins of `network`, which it never changes. Threads may share it."""
+
+    def __init__(
+        self,
+        network: Any,
+        *,
+        causal: bool,
+        name: str = "The model",
+        batch_tokens: int | None = None,
+    ) -> None:
+        network = getattr(network, "_orig_mod", network)  # hooks cannot enter a compiled model
+        self.name, self.config = name, network.config.get_text_config()
+        embeddings = network.get_input_embeddings().weight
+        self.device = torch.device("cpu") if embeddings.is_meta else embeddings.device
+        self.batch_tokens = batch_tokens or self._tokens_that_fit()
+        self._dtype = embeddings.dtype
+        anatomy = Anatomy(network, self.device)
+        self._body = Body(network, anatomy, self.device, causal, self._dtype in HALVES)
+        self._lock = threading.Lock()
+        self._rung: Rung | None = None
+        self._checked = 0  # the length up to which `_rung` agrees with plain hooks
+
+    def _tokens_that_fit(self) -> int:
+        if self.device.type != "cuda":
+            return CPU_TOKENS
+        free, _ = torch.cuda.mem_get_info(self.device)
+        each = 4 * VECTORS_PER_TOKEN * self.config.hidden_size
+        # A power of two, so that a resumed run is cut into the same batches and rounds alike.
+        return min(GPU_TOKENS, 2 ** int(MEMORY_SHARE * free / each).bit_length() // 2) or 1
+
+    @property
+    def max_tokens(self) -> int:
+        """The longest prompt that the model allows."""
+        positions = getattr(self.config, "max_position_embeddings", None) or 2**20
+        # RoBERTa's positions start after its padding index.
+        tables = (x for name, x in self._body.network.named_modules() if "position_emb" in name)
+        padding = getattr(next(tables, None), "padding_idx", None)
+        return int(positions - (0 if padding is None else padding + 1))
+
+    def layer(self, number: int) -> Site:
+        """The site of `hidden_states[number]`. A causal model's last is after its final norm."""
+        is_final = self._body.causal and number == self._body.anatomy.layers
+        return Site("final" if is_final else "resid", number - 1)
+
+    def require(self, site: Site) -> None:
+        """Refuse a site that this model lacks."""
+        anatomy = self._body.anatomy
+        if not -(site.kind == "resid") <= site.block < anatomy.layers:
+            raise InputError(
+                f"{self.name} has no {site}: its blocks are 0 to {anatomy.layers - 1}."
+            )
+        if site.kind in ("q", "k", "v"):
+            is_known = self._rung_for(self._checked).is_opened
+        else:
+            is_known = site.whole in (*anatomy.points, self._body.final) or site.kind == "pattern"
+        if not is_known:
+            raise self._unreachable(site)
+
+    def _unreachable(self, site: Site) -> InputError:
+        return InputError(f"In {self.name}, no known module holds {KINDS[site.kind]} ({site}).")
+
+    def rung(self, length: int) -> str:
+        """The name of the rung that runs prompts of up to `length` tokens."""
+        return self._rung_for(length).name
+
+    def _rung_for(self, length: int) -> Rung:
+        if length > self.max_tokens:
+            raise InputError(
+                f"A prompt has {length:,} tokens, and {self.name} takes at most {self.max_tokens:,}."
+            )
+        with self._lock:
+            if self._rung is None or length > self._checked:
+                # Rounded up, so that ever longer prompts set off few checks.
+                length = min(2 ** (max(length, SHORTEST_CHECK) - 1).bit_length(), self.max_tokens)
+                self._rung, self._checked = self._best_rung(length), length
+            return self._rung
+
+    def _reference(self, passes: Passes) -> tuple[Hooks, Tensor]:
+        hooks = Hooks(self._body)
+        try:
+            return hooks, self._run(passes, hooks)[0]
+        except RuntimeError:
+            if not self._body.is_widened:
+                raise
+        self._body = replace(self._body, is_widened=False)  # some modules cannot mix precisions
+        return self._reference(passes)
+
+    def _rounding(self, passes: Passes, expected: Tensor) -> float:
+        """A change in the embeddings' last bits makes every later rounding fall anew."""
+        hooks, factor = Hooks(self._body), 1 + max(torch.finfo(self._dtype).eps, 2**-21)
+        hooks.network.get_input_embeddings().register_forward_hook(lambda _m, _i, x: x * factor)
+        return self_check.distance(self._run(passes, hooks)[0], expected)
+
+    def _best_rung(self, length: int) -> Rung:
+        passes = self_check.check_passes(self._body, length)
+        hooks, expected = self._reference(passes)
+        faults = []
+        for build in (lambda body: Branches(body, length), Replay):
+            try:
+                rung = build(self._body)
+                error = self_check.distance(self._run(passes, rung)[0], expected)
+            except Exception as cause:  # each architecture raises its own
+                faults.append(first_line(cause))
+                continue
+            if error <= self_check.TOLERANCE or (
+                error <= self_check.ROUNDINGS * self._rounding(passes, expected)
+            ):
+                break
+            faults.append(f"it is off by {error:.2g} at {length} tokens")
+        else:
+            rung = hooks
+        if faults and rung.name != getattr(self._rung, "name", None):
+            note(f"{self.name} runs on the slower {rung.name} rung.")
+        self.faults = faults
+        return rung
+
+    @cached_property
+    def _eager_hooks(self) -> Hooks:
+        return Hooks(self._body, eager=True)
+
+    def run(self, passes: Passes) -> list[Tensor]:
+        """What each of `passes.reads` asks for, in float32 on the engine's device.
+
+        If an edit's values or subspace require a gradient, the results carry one.
+        """
+        rung = self._rung_for(max(map(len, passes.prompts), default=0))
+        for x in (*passes.edits, *passes.reads):
+            if isinstance(x, AtSite):
+                self.require(x.site)
+                if x.site.kind == "pattern" and not isinstance(x, Activations):
+                    raise ValueError("Attention weights can only be read.")
+                if x.site.kind == "pattern" and not rung.is_opened:
+                    rung = self._eager_hooks
+        has_slopes = any(isinstance(read, Gradients) for read in passes.reads)
+        with torch.set_grad_enabled(has_slopes or torch.is_grad_enabled()):
+            return self._run(passes, rung)
+
+    def _run(self, passes: Passes, rung: Rung) -> list[Tensor]:
+        schedule = Schedule(passes, self._body, whole=not isinstance(rung, Branches))
+        results: dict[Any, Tensor] = {}
+        start = 0
+        while start < len(schedule.prompt):
+            turns = schedule.next_batch(start, self.batch_tokens)
+            try:
+                self._run_batch(schedule, turns, rung, results)
+                start = turns.stop
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if len(turns) == 1:
+                    raise InputError(
+                        f"{self.name} runs out of memory on {self.device} with a single prompt of "
+                        f"{schedule.lengths[schedule.prompt[start]]:,} tokens."
+                    ) from error
+                self.batch_tokens = max(1, schedule.cost(turns) // 2)
+        nothing = torch.empty(0, 0, device=self.device)
+        flat = [results.get(x.of, nothing) for x in schedule.reads]
+        return [
+            x.view(read.shape + x.shape[1:]) for x, read in zip(flat, schedule.reads, strict=True)
+        ]
+
+    def _run_batch(self, schedule: Schedule, turns: range, rung: Rung, results: dict) -> None:
+        batch = schedule.batch(turns)
+        if batch.reads:
+            before = CURRENT.set(batch)
+            try:
+                rung(batch)
+            finally:
+                CURRENT.reset(before)
+            for site in batch.waiting:  # an edit that is not made must never pass for a null effect
+                if site.layer <= batch.depth:
+                    raise self._unreachable(site)
+            batch.read_gradients()
+        for entries, x in batch.results.items():
+            x = self._as_returned(batch, entries, x.to(self.device), int(schedule.lengths.max()))
+            if entries.of not in results:
+                results[entries.of] = x.new_zeros(torch.Size(entries.shape).numel(), *x.shape[1:])
+            results[entries.of][sent(entries.index, x)] = x
+
+    @staticmethod
+    def _as_returned(batch: Batch, entries: Entries, x: Tensor, longest: int) -> Tensor:
+        if entries.site.kind != "pattern":
+            return x
+        x = x.unflatten(1, (batch.heads, -1)) if entries.units is None else x
+        return functional.pad(x, (0, longest - x.shape[-1]))
