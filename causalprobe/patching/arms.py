@@ -1,25 +1,30 @@
-"""Some items' rows of the samples table. They are run together, since each site has few passes."""
+"""Some items' rows of the samples table. They are run together, since each site has few passes.
+
+Shapes are as in `swaps`, with C cells.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from causalprobe.engine.edits import Edit
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.patcher import Patcher
+from causalprobe.engine.passes import Passes, Replace
 from causalprobe.errors import InputError
 from causalprobe.hashing import generator
 from causalprobe.patching.settings import WHOLE
-from causalprobe.patching.stored import LOGIT_DIFFERENCES, SCHEMA
-from causalprobe.patching.swaps import Passes, Place, Swap, Swapping
+from causalprobe.patching.stored import MEASURED, SCHEMA
+from causalprobe.patching.swaps import Place, Swapping, Swaps, logit_difference, site_of
 from causalprobe.prompts.donors import PatchItem
 from causalprobe.subspaces.subspace import Subspace, inside_random_subspace
+
+ARMS = ("patched", "complement", "random", "random_complement")
 
 
 class Cell(NamedTuple):
@@ -47,9 +52,7 @@ class PatchJob:
     cells: Sequence[Cell]
     seed: int
     given: Mapping[tuple[str, int], Sequence[Subspace]]  # by name and layer; items take turns
-    learned: Mapping[
-        tuple[str, Cell], Mapping[int, FittedSubspace]
-    ]  # by dataset and cell, then by fold
+    learned: Mapping[tuple[str, Cell], Mapping[int, FittedSubspace]]  # by dataset, cell and fold
 
     def sampler(self, model: LanguageModel) -> "PatchSampler":
         return PatchSampler(model, self)
@@ -61,85 +64,183 @@ class PatchJob:
         return self.learned.get((item.pair.dataset, cell), {}).get(item.fold)
 
 
-def _separation(fit: FittedSubspace, item: PatchItem, swap: Swap) -> float:
+def _separation(fit: FittedSubspace, item: PatchItem, steps: Tensor) -> float:
     """How far the donor lies from the base, in the direction in which their classes should."""
     if not fit.classes:
         return math.nan
-    if not (swap.positions and all(label in fit.classes for label in item.pair.labels)):
+    if not (len(steps) and all(label in fit.classes for label in item.pair.labels)):
         return 0.0
     own, donors = (fit.classes[label] for label in item.pair.labels)
-    step = fit.space.project((swap.donor - swap.clean).mean(0).cpu().double())
-    return float(step @ functional.normalize(donors - own, dim=0))
+    return float(fit.space.project(steps.mean(0)) @ functional.normalize(donors - own, dim=0))
+
+
+class _Versions:
+    """What one layer's swapped tokens may become, each (m, D). The first is the whole target."""
+
+    def __init__(self, swaps: Swaps, layer: int, seed: int) -> None:
+        self.swaps, self.layer, self.seed = swaps, layer, seed
+        self.clean, target = swaps.clean[layer], swaps.target[layer]
+        self.tensors = [target]
+        self._numbers: dict[str | int, int] = {}  # by a subspace's name, or a random one's rank
+
+    def _add(self, key: str | int, change: Tensor, inside: Tensor) -> None:
+        self._numbers[key] = len(self.tensors)
+        self.tensors += [self.clean + x.to(self.clean) for x in (inside, change - inside)]
+
+    def _random(self, change: Tensor, rank: int) -> Tensor:
+        """Each item has a random subspace of its own, so an interval covers the draw too."""
+        swaps, parts = self.swaps, []
+        counts = np.bincount(swaps.item[swaps.exchange], minlength=len(swaps.items))
+        for item, own in zip(swaps.items, change.split(counts.tolist()), strict=True):
+            rng = generator(self.seed, item.pair.dataset, item.pair.text, "random subspace")
+            parts.append(inside_random_subspace(own, rank, rng))
+        return torch.cat(parts)
+
+    def add(self, name: str, spaces: Mapping[tuple[int, int], Subspace]) -> None:
+        """The change inside and outside the subspace of each exchange and region."""
+        swaps = self.swaps
+        change = (self.tensors[0] - self.clean).cpu().double()
+        inside = torch.zeros_like(change)
+        for (exchange, region), space in spaces.items():
+            own = np.flatnonzero((swaps.exchange == exchange) & (swaps.region == region))
+            inside[own] = space.lift(space.project(change[own]))
+            if space.rank not in self._numbers:
+                self._add(space.rank, change, self._random(change, space.rank))
+        self._add(name, change, inside)
+
+    def of_arms(self, name: str, rank: int) -> list[int]:
+        return [self._numbers[key] + outside for key in (name, rank) for outside in (0, 1)]
 
 
 class PatchSampler:
     def __init__(self, model: LanguageModel, job: PatchJob) -> None:
         self.model, self.job = model, job
-        self.patcher = Patcher(model, job.swapping.component, job.swapping.layers)
+        self.layer = np.array([cell.layer for cell in job.cells])
+        self.region = np.array([job.swapping.regions.index(cell.region) for cell in job.cells])
+        self.unit = np.array([cell.unit or 0 for cell in job.cells])
+        self.is_whole = np.array([cell.subspace == WHOLE for cell in job.cells])
+        labels = zip(*job.cells, strict=True)
+        self.labels = pa.table(
+            dict(zip(("layer", "region", "index", "subspace"), labels, strict=True))
+        )
 
-    def _units(self, cell: Cell, swap: Swap) -> slice:
-        if cell.unit is None:
-            return slice(None)
-        of_heads = self.patcher.component == "heads"
-        size = swap.clean.shape[1] // self.model.config.num_attention_heads if of_heads else 1
-        return slice(cell.unit * size, (cell.unit + 1) * size)
-
-    def _random(self, item: PatchItem, swap: Swap, rank: int) -> dict[str, Edit]:
-        """Each item has a random subspace of its own, so an interval covers the draw too."""
-        rng = generator(self.job.seed, item.pair.dataset, item.pair.text, "random subspace")
-        inside = inside_random_subspace(swap.change.double(), rank, rng)
-        return {"random": swap.moved(inside), "random_complement": swap.moved(swap.change - inside)}
-
-    def _measures(self, passes: Passes, cell: Cell, randoms: dict) -> dict[str, Any]:
-        """Numbers, and the edits whose log-odds are wanted."""
-        item, swap = passes.item, passes.swaps.get(cell.place)
-        if swap is None:
-            return {}
-        if cell.subspace == WHOLE:
-            return {"patched": swap.whole(self._units(cell, swap))}
-        if (fit := self.job.fit(item, cell)) is None:
-            return {}
-        space = fit.space.to(self.model.device)
-        inside = space.lift(space.project(swap.change.double()))
-        if (swap, space.rank) not in randoms:
-            randoms[swap, space.rank] = self._random(item, swap, space.rank)
-        return {
-            "patched": swap.moved(inside),
-            "complement": swap.moved(swap.change - inside),
-            **randoms[swap, space.rank],
-            "rank": space.rank,
-            "separation": _separation(fit, item, swap),
+    def _subspaces(
+        self, versions: _Versions, name: str, arms: np.ndarray, columns: dict[str, np.ndarray]
+    ) -> None:
+        """Fill in `arms` (E, C, 4), each one's version, and the columns that need no pass."""
+        swaps, layer = versions.swaps, versions.layer
+        fits = {
+            (exchange, number): fit
+            for number, cell in enumerate(self.job.cells)
+            if (cell.layer, cell.subspace) == (layer, name)
+            for exchange, item in enumerate(swaps.item)
+            if swaps.has_region[exchange, self.region[number]]
+            and (fit := self.job.fit(swaps.items[item], cell))
         }
+        versions.add(name, {(e, self.region[c]): fit.space for (e, c), fit in fits.items()})
+        steps = (swaps.donor[layer] - swaps.clean[layer]).cpu().double()
+        for (exchange, cell), fit in fits.items():
+            own = (swaps.exchange == exchange) & (swaps.region == self.region[cell])
+            item = swaps.items[swaps.item[exchange]]
+            arms[exchange, cell] = versions.of_arms(name, fit.space.rank)
+            columns["rank"][exchange, cell] = fit.space.rank
+            columns["separation"][exchange, cell] = _separation(fit, item, steps[own])
 
-    def _rows(self, passes: Passes, attention: Tensor | None) -> list[dict[str, Any]]:
-        pair, randoms, rows = passes.item.pair, {}, []  # type: ignore[var-annotated]
-        shared = {"dataset": pair.dataset, "item": pair.text, "control": passes.control}
-        shared |= {"base": passes.base.log_odds, "donor": passes.donor.log_odds}
-        for cell in self.job.cells:
-            row = shared | cell._asdict() | {"index": cell.unit}
-            if attention is not None and cell.place in passes.swaps:
-                positions = list(passes.base.prompt.regions[cell.region])
-                row["attention"] = float(attention[cell.layer - 1, cell.unit, positions].sum())
-            rows.append(row | self._measures(passes, cell, randoms))
-        return rows
+    def _units(self, width: int) -> int:
+        """How many parts of a site are patched one by one."""
+        component = self.job.swapping.component
+        if component == "heads":
+            return self.model.config.num_attention_heads
+        return width if component == "neurons" else 1
 
-    def _attention(self, every: Sequence[Passes]) -> Sequence[Tensor | None]:
-        if self.patcher.component != "heads":
-            return [None] * len(every)
-        prompts = [passes.base.prompt for passes in every]
-        return [x.cpu() for x in self.patcher.batched(self.patcher.taps.attention, prompts)]
+    def _patched(self, swaps: Swaps, versions: list[_Versions], arms: np.ndarray) -> np.ndarray:
+        """The logit difference in each of `arms`. What changes nothing is not run, so its effect is 0."""
+        results = np.where(arms < 0, np.nan, swaps.logit_differences[0, :, None, None])
+        readouts = np.array([base.readout for base in swaps.bases])
+        edits, prompt, pass_of = [], [], np.full(arms.shape, -1)
+        for own in versions:
+            cells = np.flatnonzero(self.layer == own.layer)
+            in_region = swaps.region[:, None, None] == self.region[cells, None]
+            token, cell, arm = np.nonzero(in_region & (arms[:, cells][swaps.exchange] >= 0))
+            cell, exchange, position = cells[cell], swaps.exchange[token], swaps.position[token]
+            version, unit = arms[exchange, cell, arm], self.unit[cell]
 
-    @torch.no_grad()
-    def __call__(self, items: Sequence[PatchItem]) -> pa.Table:
-        every = list(self.job.swapping.passes(self.patcher, items))
-        rows = [row for own in map(self._rows, every, self._attention(every)) for row in own]
-        edits = list({x: None for row in rows for x in row.values() if isinstance(x, Edit)})
-        results = dict(zip(edits, self.patcher.log_odds(edits), strict=True))
-        for row in rows:
-            row |= {name: results[x] for name, x in row.items() if isinstance(x, Edit)}
-            if not all(math.isfinite(row.get(name, 0)) for name in LOGIT_DIFFERENCES):
-                raise InputError(
-                    f"The model's output is not finite at layer {row['layer']} for "
-                    f"{row['item'][:80]!r} in {self.model.precision}."
+            units = self._units(own.clean.shape[1])
+            table = torch.stack(own.tensors).unflatten(2, (units, -1))
+            differs = (table != own.clean.view(table.shape[1:])).any(3).cpu().numpy()
+            is_live = differs[version, token, unit]
+            if own.layer == self.model.layers:  # no position hears from another any more
+                is_live &= position == readouts[exchange]
+
+            # Subspaces of one rank share their random arms, and so their passes.
+            key = np.ravel_multi_index(
+                (exchange, self.region[cell], version, unit),
+                (*swaps.has_region.shape, len(table), units),
+            )[is_live]
+            _, first, passes = np.unique(key, return_index=True, return_inverse=True)
+            passes += len(prompt)
+            prompt += exchange[is_live][first].tolist()
+            pass_of[exchange[is_live], cell[is_live], arm[is_live]] = passes
+            rows = np.ravel_multi_index((version, token, unit), table.shape[:3])[is_live]
+            rows, once = np.unique(rows, return_index=True)
+            edits.append(
+                Replace(
+                    site_of(self.model, self.job.swapping.component, own.layer),
+                    passes[once],
+                    position[is_live][once],
+                    table.flatten(0, 2),
+                    rows=rows,
+                    units=unit[is_live][once] if units > 1 else None,
                 )
-        return pa.Table.from_pylist(rows, SCHEMA)
+            )
+        if prompt:
+            ids, read = [base.ids for base in swaps.bases], logit_difference(swaps.bases, prompt)
+            (run,) = self.model.engine.run(Passes(ids, prompt=prompt, edits=edits, reads=[read]))
+            results = np.where(pass_of < 0, results, run.cpu().numpy()[pass_of])
+        return results
+
+    def _refuse_broken(self, swaps: Swaps, is_broken: np.ndarray) -> None:
+        for exchange, cell in np.argwhere(is_broken):
+            raise InputError(
+                f"The model's output is not finite at layer {self.layer[cell]} for "
+                f"{swaps.items[swaps.item[exchange]].pair.text[:80]!r} in {self.model.precision}."
+            )
+
+    def _table(self, swaps: Swaps, columns: dict[str, np.ndarray]) -> pa.Table:
+        exchange, cell = np.indices(columns["base"].shape).reshape(2, -1)
+        pairs, item = [item.pair for item in swaps.items], swaps.item[exchange]
+        labels = self.labels.take(cell)
+        every = {
+            "dataset": pa.array([pair.dataset for pair in pairs]).take(item),
+            "item": pa.array([pair.text for pair in pairs]).take(item),
+            "control": swaps.control[exchange],
+            **{name: labels[name] for name in labels.column_names},
+            **{name: pa.array(x.ravel(), from_pandas=True) for name, x in columns.items()},
+        }
+        return pa.table(every).cast(SCHEMA)
+
+    def __call__(self, items: Sequence[PatchItem]) -> pa.Table:
+        swaps = self.job.swapping.read(self.model, items)
+        has_site = swaps.has_region[:, self.region]
+        columns = {name: np.full(has_site.shape, np.nan, np.float32) for name in MEASURED}
+        columns["base"][:], columns["donor"][:] = swaps.logit_differences[:, :, None]
+        for layer, weights in swaps.attention.items():
+            own = self.layer == layer
+            weights = weights[:, self.region[own], self.unit[own]]
+            columns["attention"][:, own] = np.where(has_site[:, own], weights, np.nan)
+
+        arms = np.full((*has_site.shape, len(ARMS)), -1)
+        arms[has_site & self.is_whole, 0] = 0
+        versions = {
+            x: _Versions(swaps, x, self.job.seed) for x in dict.fromkeys(self.layer.tolist())
+        }
+        for layer, name in dict.fromkeys((cell.layer, cell.subspace) for cell in self.job.cells):
+            if name != WHOLE:
+                self._subspaces(versions[layer], name, arms, columns)
+
+        results = self._patched(swaps, list(versions.values()), arms)
+        is_broken = (~np.isfinite(results) & (arms >= 0)).any(2)
+        self._refuse_broken(swaps, is_broken | ~np.isfinite(columns["base"] + columns["donor"]))
+        for name, values in zip(ARMS, results.transpose(2, 0, 1), strict=True):
+            columns[name][:] = values
+        return self._table(swaps, columns)

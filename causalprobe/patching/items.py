@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.patcher import layers_of
 from causalprobe.errors import InputError
 from causalprobe.hashing import digest
 from causalprobe.patching.arms import Cell
@@ -18,23 +17,28 @@ from causalprobe.patching.design import PatchDesign
 from causalprobe.patching.given import GivenSpaces, given_spaces
 from causalprobe.patching.settings import STRUCTURAL, TESTED_NEURONS, WHOLE
 from causalprobe.patching.stored import MAX_PATCHES
-from causalprobe.patching.swaps import Swapping
+from causalprobe.patching.swaps import Swapping, site_of
 from causalprobe.prompts.donors import PatchItem, choose_items
 from causalprobe.prompts.factors import PAIR, dataset_factors
 from causalprobe.prompts.pairs import PromptPair
+from causalprobe.runs.folder import Manifest
 from causalprobe.settings import ANSWER, EVERY_TOKEN, LEARNED
 
-BATCH_PASSES = 320  # on a CPU; more would not make the products faster
 
-
-def _layers(design: PatchDesign, model: LanguageModel) -> list[int]:
-    possible = layers_of(model, design.component)
+def _layers(design: PatchDesign, model: LanguageModel, begun: Manifest | None) -> list[int]:
+    possible = range(design.component != "residual", model.layers + 1)
     if outside := [layer for layer in design.layers if layer not in possible]:
         raise InputError(
             f"For the component {design.component}, {model.name} has layers {possible[0]} to "
             f"{possible[-1]}, not {outside[0]}."
         )
-    return sorted(set(design.layers or possible))
+    layers = sorted(set(design.layers or possible))
+    was_general = begun is not None and begun.get("model", {}).get("path") == "general"
+    if was_general and design.component == "residual" and not design.layers:
+        layers.pop()  # the release could not patch such a model's last layer
+    for layer in layers:
+        model.engine.require(site_of(model, design.component, layer))
+    return layers
 
 
 def _named_regions(pairs: Sequence[PromptPair]) -> list[str]:
@@ -70,8 +74,11 @@ class PatchPlan:
     dropped: pd.DataFrame
 
     @classmethod
-    def of(cls, design: PatchDesign, model: LanguageModel) -> "PatchPlan":
-        layers = _layers(design, model)
+    def of(
+        cls, design: PatchDesign, model: LanguageModel, begun: Manifest | None = None
+    ) -> "PatchPlan":
+        """`begun` is the manifest of the run that is being resumed."""
+        layers = _layers(design, model, begun)
         if (design.rank or 1) >= model.width:
             raise InputError(f"The rank must be below the model's width, {model.width}.")
         named, regions = _regions(design, model.causal)
@@ -166,15 +173,21 @@ class PatchPlan:
         size = self.batch_size
         return [items[start : start + size] for start in range(0, len(items), size)]
 
+    @property
+    def longest(self) -> int:
+        exchanges = (exchange for item in self.items for exchange in item.exchanges)
+        return max(len(prompt.ids) for e in exchanges for prompt in (e.base, e.donor))
+
     @cached_property
     def batch_size(self) -> int:
-        """How many items run together."""
-        longest = max(len(item.exchanges[0].base.ids) for item in self.items)
-        clean = self.model.batch_tokens // (4 * self.passes * longest)
-        patched = (
-            BATCH_PASSES * (1 if self.model.device.type == "cpu" else 16) // self.rows_per_item
-        )
-        return max(1, min(clean, patched))
+        """How many items run together: about one of the engine's batches."""
+        swapping = self.swapping
+        exchange = max((item.exchanges[0] for item in self.items), key=lambda e: len(e.base.ids))
+        places = [(exchange.positions(r, swapping.pieces) or [()])[0] for r in swapping.regions]
+        starts = [own[0] if own and self.model.causal else 0 for own in places]
+        run = self.rows_per_item * (len(exchange.base.ids) - np.mean(starts))
+        held = self.passes * len(swapping.layers) * sum(map(len, places))  # clean activations
+        return max(1, int(self.model.engine.batch_tokens // max(run, held, 2 * self.longest)))
 
     def _settings(self) -> dict[str, Any]:
         design, swapping = self.design, self.swapping

@@ -12,16 +12,17 @@ import torch
 from torch import Tensor
 
 from causalprobe.engine.compute import map_threads
-from causalprobe.engine.patcher import Patcher
+from causalprobe.engine.passes import Passes, Replace
+from causalprobe.engine.sites import Site
 from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination
 from causalprobe.hashing import digest, generator
 from causalprobe.patching.arms import Cell, FittedSubspace
 from causalprobe.patching.items import PatchPlan
 from causalprobe.patching.screen import clean_batches
-from causalprobe.patching.swaps import Place, Swap
+from causalprobe.patching.swaps import Place, logit_difference, site_of
 from causalprobe.progress import note, progress
-from causalprobe.prompts.donors import PatchItem
+from causalprobe.prompts.donors import PatchItem, Prompt
 from causalprobe.prompts.pairs import PromptPair
 from causalprobe.settings import ANSWER
 from causalprobe.subspaces.files import read_tensors, save_tensors
@@ -37,9 +38,15 @@ TrainingItems = dict[str, dict[int, set[int]]]  # by dataset and fold, the items
 
 @dataclass(frozen=True)
 class Example:
+    """One exchange at one place. Each tensor is (P, D)."""
+
     item: PatchItem
     control: bool
-    swap: Swap
+    base: Prompt
+    positions: np.ndarray
+    clean: Tensor
+    donor: Tensor
+    target: Tensor
 
 
 def _check_labels(dataset: str, pairs: Sequence[PromptPair]) -> None:
@@ -86,7 +93,7 @@ def _from_labels(method: str, examples: Sequence[Example]) -> FittedSubspace:
     sides = [
         (label, x)
         for e in examples
-        for label, x in zip(e.item.pair.labels, (e.swap.clean, e.swap.donor), strict=True)
+        for label, x in zip(e.item.pair.labels, (e.clean, e.donor), strict=True)
     ]
     names = sorted({label for label, _ in sides})
     x = torch.cat([x for _, x in sides]).cpu()
@@ -107,10 +114,8 @@ def _file(dataset: str, cell: Cell) -> str:
 
 
 class Learner:
-    def __init__(
-        self, plan: PatchPlan, training: TrainingItems, patcher: Patcher, to: Destination
-    ) -> None:
-        self.plan, self.training, self.patcher, self.to = plan, training, patcher, to
+    def __init__(self, plan: PatchPlan, training: TrainingItems, to: Destination) -> None:
+        self.plan, self.training, self.to = plan, training, to
         self.run = digest(plan.identity())
         self.cells = [cell for cell in plan.cells() if cell.subspace in plan.methods]
 
@@ -120,32 +125,38 @@ class Learner:
     def _examples(self, dataset: str) -> dict[Place, list[Example]]:
         plan, examples = self.plan, defaultdict(list)
         items = [i for i in plan.items if i.pair.dataset == dataset and i.order < POOL]
-        # DAS resumes the base's pass at a layer, or at the block before it.
-        inside = plan.swapping.component != "residual"
-        layers = [layer - inside for layer in plan.swapping.layers] if "das" in plan.methods else []
-        for batch in clean_batches(plan, plan.swapping, self.patcher, items, "Reading examples"):
-            for passes in batch:
-                hidden = {layer: passes.base.hidden[layer].clone() for layer in layers}
-                trace = replace(passes.base, hidden=hidden, activations={})
-                for place, swap in passes.swaps.items():
-                    if swap.positions:
-                        light = replace(swap, trace=trace)
-                        examples[place].append(Example(passes.item, passes.control, light))
+        for swaps in clean_batches(plan, plan.swapping, items, "Reading examples"):
+            for exchange, region in dict.fromkeys(zip(swaps.exchange, swaps.region, strict=True)):
+                own = np.flatnonzero((swaps.exchange == exchange) & (swaps.region == region))
+                item, base = swaps.items[swaps.item[exchange]], swaps.bases[exchange]
+                for layer in plan.swapping.layers:
+                    vectors = (x[layer][own] for x in (swaps.clean, swaps.donor, swaps.target))
+                    examples[layer, plan.swapping.regions[region]].append(
+                        Example(item, swaps.control[exchange], base, swaps.position[own], *vectors)
+                    )
         return examples
 
-    def _das(self, examples: Sequence[Example], *key: object) -> FittedSubspace:
+    def _das(self, site: Site, examples: Sequence[Example], *key: object) -> FittedSubspace:
         model, design = self.plan.model, self.plan.design
+        if all(torch.equal(e.clean, e.target) for e in examples):  # so there is no gradient
+            nothing = torch.zeros(0, model.width, dtype=torch.float64)
+            return FittedSubspace(Subspace(nothing, nothing.T))
 
         def log_odds(batch: np.ndarray, basis: Tensor) -> Tensor:
             chosen, basis = [examples[index] for index in batch], basis.to(model.device)
-            edits = [e.swap.moved(e.swap.change @ basis @ basis.T) for e in chosen]
+            bases = [e.base for e in chosen]
+            swap = Replace(
+                site,
+                np.repeat(np.arange(len(chosen)), [len(e.positions) for e in chosen]),
+                np.concatenate([e.positions for e in chosen]),
+                torch.cat([e.target for e in chosen]),
+                subspace=Subspace(basis.T, basis),
+            )
+            passes = Passes([x.ids for x in bases], edits=[swap], reads=[logit_difference(bases)])
             # A control's donor leaves the base's answer right.
             signs = basis.new_tensor([-1 if e.control else 1 for e in chosen])
-            return signs * self.patcher.taps.log_odds(edits)
+            return signs * model.engine.run(passes)[0]
 
-        if not any(e.swap.change.any() for e in examples):  # so there is no gradient to follow
-            nothing = torch.zeros(0, model.width, dtype=torch.float64)
-            return FittedSubspace(Subspace(nothing, nothing.T))
         shape = model.width, design.rank or 1
         return FittedSubspace(das(log_odds, len(examples), shape, generator(design.seed, *key)))
 
@@ -155,7 +166,8 @@ class Learner:
         def fit(fold: int) -> tuple[int, FittedSubspace | None]:
             own = [e for e in examples if e.item.order in self.training[dataset][fold]]
             if own and cell.subspace == "das":
-                return fold, self._das(own, dataset, *cell, fold)
+                site = site_of(self.plan.model, self.plan.swapping.component, cell.layer)
+                return fold, self._das(site, own, dataset, *cell, fold)
             return fold, _from_labels(cell.subspace, own) if own else None
 
         return map_threads(fit, self.training[dataset], self.plan.model.threads)

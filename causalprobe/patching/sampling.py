@@ -6,7 +6,6 @@ from functools import cache
 
 import pandas as pd
 
-from causalprobe.engine.patcher import Patcher
 from causalprobe.files.destination import Destination
 from causalprobe.files.results import write_csv
 from causalprobe.patching.arms import Cell, PatchJob
@@ -22,27 +21,18 @@ from causalprobe.runs.resume import (
     Compute,
     RunWriter,
     resuming,
+    run_to_resume,
 )
 from causalprobe.runs.workers import Workers
 
 RUN_FILES = ("items.csv", "dropped.csv")
 
 
-def _patcher(plan: PatchPlan) -> Patcher:
-    """Tried on two sentences, if it needs hooks, so that a model fails before any long work."""
-    swapping = plan.swapping
-    patcher = Patcher(plan.model, swapping.component, swapping.layers)
-    if swapping.component != "residual" or "das" in plan.methods:
-        prompts = [plan.items[end].exchanges[0].base for end in (0, -1)]
-        patcher.taps.check(patcher.trace(prompts))
-    return patcher
-
-
 def _start(plan: PatchPlan, writer: RunWriter, cells: Sequence[Cell], workers: Workers) -> None:
     per_item, batches = plan.passes * len(cells), len(plan.batches(plan.items))
     libraries = versions("torch", "transformers")
     writer.start(
-        plan.description(cells) | {"model": workers.record(), "versions": libraries},
+        plan.description(cells) | {"model": workers.record(plan.longest), "versions": libraries},
         rows=len(plan.items) * per_item,
         shard_rows=plan.batch_size * -(-batches // SHARDS) * per_item,
     )
@@ -53,20 +43,19 @@ def sample_patches(to: Destination, design: PatchDesign, workers: Workers) -> pd
 
     With a cluster, subspaces are still learned and neurons screened here, on the client.
     """
-    plan = every = PatchPlan.of(design, workers.model)
+    plan = every = PatchPlan.of(design, workers.model, run_to_resume(to))
     training: TrainingItems = {}
     if plan.neurons:
         screened, plan = split_for_screening(plan)
     if plan.methods:
         plan, training = with_folds(plan)
-    patcher = _patcher(plan)
 
     @cache
     def swapping() -> Swapping:
-        means = mean_activations(every, patcher) if design.mode == "mean" else None
+        means = mean_activations(every) if design.mode == "mean" else None
         return replace(plan.swapping, means=means)
 
-    learner = Learner(plan, training, patcher, to)
+    learner = Learner(plan, training, to)
     with resuming(to, plan.identity()) as writer:
         to.check(learner.files())
         note(f"{len(plan.items):,} items × {plan.rows_per_item:,} patches of {plan.model.name}.")
@@ -77,7 +66,7 @@ def sample_patches(to: Destination, design: PatchDesign, workers: Workers) -> pd
         elif writer.started:
             cells = [Cell(*cell) for cell in writer.run.manifest["patch"]["cells"]]
         else:
-            cells = screen_neurons(plan, swapping(), patcher, screened)
+            cells = screen_neurons(plan, swapping(), screened)
         if not writer.started:
             _start(plan, writer, cells, workers)
         with to.staging() as stage:

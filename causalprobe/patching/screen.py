@@ -3,47 +3,49 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from causalprobe.engine.compute import map_threads
-from causalprobe.engine.patcher import Patcher
+from causalprobe.engine.passes import Gradients, Passes
 from causalprobe.errors import InputError
 from causalprobe.patching.arms import Cell
 from causalprobe.patching.items import PatchPlan
 from causalprobe.patching.settings import WHOLE
-from causalprobe.patching.swaps import Passes, Place, Swapping
+from causalprobe.patching.swaps import Place, Swapping, Swaps, logit_difference, site_of
 from causalprobe.progress import progress
 from causalprobe.prompts.donors import PatchItem
 from causalprobe.subspaces.folds import halves
 
 
 def clean_batches(
-    plan: PatchPlan, swapping: Swapping, patcher: Patcher, items: Sequence[PatchItem], label: str
-) -> Iterator[list[Passes]]:
-    def work(batch: Sequence[PatchItem]) -> list[Passes]:
-        return list(swapping.passes(patcher, batch))
-
-    results = map_threads(work, plan.batches(items), plan.model.threads)
+    plan: PatchPlan, swapping: Swapping, items: Sequence[PatchItem], label: str
+) -> Iterator[Swaps]:
+    results = map_threads(
+        partial(swapping.read, plan.model), plan.batches(items), plan.model.threads
+    )
     with progress(f"{label} (items)", len(items)) as advance, closing(results):
-        for batch in results:
-            yield batch
-            advance(len(batch) // plan.passes)
+        for swaps in results:
+            yield swaps
+            advance(len(swaps.items))
 
 
-def mean_activations(plan: PatchPlan, patcher: Patcher) -> dict[tuple[str, Place], Tensor]:
+def mean_activations(plan: PatchPlan) -> dict[tuple[str, Place], Tensor]:
     """Over a dataset's bases and donors alike, so that the mean favours neither."""
     sums: dict[tuple[str, Place], Tensor] = defaultdict(lambda: torch.zeros(()))
     counts: Counter[tuple[str, Place]] = Counter()
-    for batch in clean_batches(plan, plan.swapping, patcher, plan.items, "Averaging"):
-        for passes in batch:
-            for place, swap in passes.swaps.items():
-                key = passes.item.pair.dataset, place
-                sums[key] = sums[key] + (swap.clean + swap.donor).sum(0).cpu().double()
-                counts[key] += 2 * len(swap.positions)
-    return {key: total / counts[key] for key, total in sums.items() if counts[key]}
+    for swaps in clean_batches(plan, plan.swapping, plan.items, "Averaging"):
+        groups = swaps.groups(plan.swapping.regions)
+        for layer in plan.swapping.layers:
+            both = (swaps.clean[layer] + swaps.donor[layer]).cpu().double()
+            for (dataset, region), tokens in groups.items():
+                key = dataset, (layer, region)
+                sums[key] = sums[key] + both[tokens].sum(0)
+                counts[key] += 2 * len(tokens)
+    return {key: total / counts[key] for key, total in sums.items()}
 
 
 def split_for_screening(plan: PatchPlan) -> tuple[list[PatchItem], PatchPlan]:
@@ -67,23 +69,22 @@ def split_for_screening(plan: PatchPlan) -> tuple[list[PatchItem], PatchPlan]:
     return screened, plan.without(reasons)
 
 
-def screen_neurons(
-    plan: PatchPlan, swapping: Swapping, patcher: Patcher, items: Sequence[PatchItem]
-) -> list[Cell]:
+def screen_neurons(plan: PatchPlan, swapping: Swapping, items: Sequence[PatchItem]) -> list[Cell]:
     """Those with the largest mean effect in any dataset, to first order: gradient × change."""
     sums: dict[tuple[str, Place], Tensor] = defaultdict(lambda: torch.zeros(()))
     sizes = Counter(item.pair.dataset for item in items)
-    for batch in clean_batches(plan, swapping, patcher, items, "Screening neurons"):
-        slopes = patcher.batched(
-            lambda prompts: patcher.taps.gradients(prompts, swapping.layers),
-            [passes.base.prompt for passes in batch],
-        )
-        for passes, slope in zip(batch, slopes, strict=True):
-            dataset = passes.item.pair.dataset
-            weight = (-1 if passes.control else 1) / sizes[dataset]
-            for place, swap in passes.swaps.items():
-                effects = (slope[swap.layer][list(swap.positions)] * swap.change).sum(0)
-                sums[dataset, place] = sums[dataset, place] + weight * effects.cpu()
+    sites = [site_of(plan.model, swapping.component, layer) for layer in swapping.layers]
+    for swaps in clean_batches(plan, swapping, items, "Screening neurons"):
+        reads = [Gradients(site, swaps.exchange, swaps.position) for site in sites]
+        passes = Passes([x.ids for x in swaps.bases], reads=[logit_difference(swaps.bases), *reads])
+        _, *slopes = plan.model.engine.run(passes)
+        signs = torch.tensor(np.where(swaps.control[swaps.exchange, None], -1, 1))
+        groups = swaps.groups(swapping.regions)
+        for layer, slope in zip(swapping.layers, slopes, strict=True):
+            effects = signs * (slope * (swaps.target[layer] - swaps.clean[layer])).cpu()
+            for (dataset, region), tokens in groups.items():
+                key = dataset, (layer, region)
+                sums[key] = sums[key] + effects[tokens].sum(0) / sizes[dataset]
     largest: dict[Cell, float] = {}
     for (_, place), effects in sums.items():
         top = effects.abs().topk(min(plan.neurons or 0, len(effects)))

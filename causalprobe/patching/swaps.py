@@ -1,49 +1,81 @@
-"""The clean passes of some items, and what each site's activations would be replaced by."""
+"""The clean passes of some items, and what each site's activations would be replaced by.
 
-from collections.abc import Iterator, Mapping, Sequence
+Shapes: E exchanges (an item's own, then its control's), R regions, m swapped tokens, D a site's width.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from causalprobe.engine.edits import Edit, Trace
-from causalprobe.engine.patcher import Patcher
-from causalprobe.prompts.donors import PatchItem
+from causalprobe.engine.batch import sent
+from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.passes import Activations, Logits, Passes
+from causalprobe.engine.sites import Site
+from causalprobe.prompts.donors import Exchange, PatchItem, Prompt
 
 Place = tuple[int, str]  # a layer and a region
+_KINDS = {"attention": "attn", "mlp": "mlp", "heads": "head", "neurons": "neuron"}
+
+
+def site_of(model: LanguageModel, component: str, layer: int) -> Site:
+    if component == "residual":
+        return model.engine.layer(layer)
+    return Site(_KINDS[component], layer - 1)
+
+
+def logit_difference(prompts: Sequence[Prompt], prompt: ArrayLike | None = None) -> Logits:
+    """A read of every pass, where `prompt` is as in `Passes`."""
+    prompt = np.arange(len(prompts)) if prompt is None else np.asarray(prompt)
+    readouts = np.array([x.readout for x in prompts])[prompt]
+    answers = np.array([x.answers for x in prompts])[prompt]
+    return Logits(np.arange(len(prompt)), readouts, answers, reduce=lambda x, _: x[:, 1] - x[:, 0])
 
 
 @dataclass(frozen=True, eq=False)
-class Swap:
-    """One sentence at one place. Each tensor is (P, D)."""
+class Swaps:
+    """Some items' clean passes. The dicts are by layer."""
 
-    trace: Trace
-    layer: int
-    positions: tuple[int, ...]
-    clean: Tensor
-    donor: Tensor
-    target: Tensor  # the donor's, or the mean
+    items: Sequence[PatchItem]
+    bases: list[Prompt]  # (E,)
+    logit_differences: np.ndarray  # (2, E), the bases' and the donors'
+    has_region: np.ndarray  # (E, R)
+    exchange: np.ndarray  # (m,), as are the next two
+    region: np.ndarray
+    position: np.ndarray  # in the base
+    clean: dict[int, Tensor]  # (m, D), as are the next two
+    donor: dict[int, Tensor]
+    target: dict[int, Tensor]  # the donor's, or the mean
+    attention: dict[int, np.ndarray]  # (E, R, heads), from the answer; only where heads are patched
 
     @property
-    def change(self) -> Tensor:
-        return self.target - self.clean
+    def item(self) -> np.ndarray:
+        """Each exchange's, as an index."""
+        return np.arange(len(self.bases)) // len(self.items[0].exchanges)
 
-    def whole(self, units: slice = slice(None)) -> Edit:
-        return Edit(self.trace, self.layer, self.positions, self.target[:, units], units)
+    @property
+    def control(self) -> np.ndarray:
+        return np.arange(len(self.bases)) % len(self.items[0].exchanges) > 0
 
-    def moved(self, by: Tensor) -> Edit:
-        return Edit(self.trace, self.layer, self.positions, self.clean + by.to(self.clean.dtype))
+    def groups(self, regions: Sequence[str]) -> dict[tuple[str, str], np.ndarray]:
+        """The swapped tokens of each dataset and region."""
+        datasets = np.array([item.pair.dataset for item in self.items], dtype=object)
+        of_token = datasets[self.item[self.exchange]]
+        return {
+            (dataset, name): own
+            for dataset in dict.fromkeys(datasets)
+            for region, name in enumerate(regions)
+            if len(own := np.flatnonzero((of_token == dataset) & (self.region == region)))
+        }
 
 
-@dataclass(frozen=True, eq=False)
-class Passes:
-    """An item's base and donor, or its control's."""
-
-    item: PatchItem
-    control: bool
-    base: Trace
-    donor: Trace
-    swaps: dict[Place, Swap]  # at the places that it has
+def _is_same(exchange: Exchange, own: int, donors: int, causal: bool) -> bool:
+    """Whether the two tokens have seen the same, and so have the same activations."""
+    seen = slice(own + 1 if causal else None)
+    return own == donors and exchange.base.ids[seen] == exchange.donor.ids[seen]
 
 
 @dataclass(frozen=True)
@@ -54,23 +86,75 @@ class Swapping:
     pieces: str
     means: Mapping[tuple[str, Place], Tensor] | None = None  # by dataset, in place of donors
 
-    def _swaps(self, item: PatchItem, index: int, base: Trace, donor: Trace) -> dict[Place, Swap]:
-        swaps = {}
-        for layer, region in product(self.layers, self.regions):
-            if (positions := item.exchanges[index].positions(region, self.pieces)) is None:
-                continue
-            own, donors = positions
-            clean = base.activations[layer][list(own)]
-            target = given = donor.activations[layer][list(donors)]
-            if self.means is not None and own:
-                target = self.means[item.pair.dataset, (layer, region)].to(clean).expand_as(clean)
-            swaps[layer, region] = Swap(base, layer, own, clean, given, target)
-        return swaps
+    def _tokens(self, exchanges: Sequence[Exchange], causal: bool) -> np.ndarray:
+        """(5, m): the exchange, the region, both positions, and whether they have seen the same."""
+        tokens = [
+            (index, region, own, donors, _is_same(exchange, own, donors, causal))
+            for index, exchange in enumerate(exchanges)
+            for region, name in enumerate(self.regions)
+            for own, donors in zip(*exchange.positions(name, self.pieces) or (), strict=True)
+        ]
+        return np.array(tokens, dtype=int).reshape(-1, 5).T
 
-    def passes(self, patcher: Patcher, items: Sequence[PatchItem]) -> Iterator[Passes]:
-        prompts = [p for item in items for e in item.exchanges for p in (e.base, e.donor)]
-        traces = iter(patcher.trace(prompts))
-        for item in items:
-            for index in range(len(item.exchanges)):
-                base, donor = next(traces), next(traces)
-                yield Passes(item, index > 0, base, donor, self._swaps(item, index, base, donor))
+    def _attention(self, bases: Sequence[Prompt], patterns: Sequence[Tensor]) -> np.ndarray:
+        """(layers, E, R, heads), from each layer's (E, heads, T)."""
+        weights = torch.stack(list(patterns)).cpu().numpy()
+        inside = np.zeros((len(bases), len(self.regions), weights.shape[-1]), dtype=np.float32)
+        for own, base in zip(inside, bases, strict=True):
+            for marks, name in zip(own, self.regions, strict=True):
+                marks[list(base.regions.get(name, ()))] = 1
+        return inside @ weights.swapaxes(2, 3)
+
+    def _put_means(self, swaps: Swaps, means: Mapping[tuple[str, Place], Tensor]) -> None:
+        groups = swaps.groups(self.regions)
+        group = np.empty(len(swaps.region), dtype=int)
+        for index, tokens in enumerate(groups.values()):
+            group[tokens] = index
+        for layer, clean in swaps.clean.items():
+            table = torch.stack([means[dataset, (layer, region)] for dataset, region in groups])
+            swaps.target[layer] = table.to(clean)[sent(group, clean)]
+
+    def read(self, model: LanguageModel, items: Sequence[PatchItem]) -> Swaps:
+        exchanges = [exchange for item in items for exchange in item.exchanges]
+        bases, count = [exchange.base for exchange in exchanges], len(exchanges)
+        prompts = [*bases, *(exchange.donor for exchange in exchanges)]
+        exchange, region, own, donors, is_same = self._tokens(exchanges, model.causal)
+        # With a spare token at the end, so that a site's width is known even if none is swapped.
+        where = np.pad([[exchange, count + exchange], [own, donors]], [(0, 0), (0, 0), (0, 1)])
+        reads = [Activations(site_of(model, self.component, x), *where) for x in self.layers]
+        if self.component == "heads":
+            readouts = [base.readout for base in bases]
+            patterns = (Site("pattern", layer - 1) for layer in self.layers)
+            reads += [Activations(site, np.arange(count), readouts) for site in patterns]
+        passes = Passes([x.ids for x in prompts], reads=[logit_difference(prompts), *reads])
+        differences, *results = model.engine.run(passes)
+
+        # Equal things must not differ by their batches' rounding, or a patch of nothing has an effect.
+        of_bases, of_donors = differences.cpu().numpy().reshape(2, count)
+        of_donors = np.where([x.base.ids == x.donor.ids for x in exchanges], of_bases, of_donors)
+        same = sent(is_same[:, None] > 0, differences)
+        clean, donor = {}, {}
+        for layer, x in zip(self.layers, results, strict=False):
+            clean[layer], of_donor = x[:, :-1]
+            donor[layer] = clean[layer].where(same, of_donor)
+
+        attention = {}
+        if weights := results[len(self.layers) :]:
+            attention = dict(zip(self.layers, self._attention(bases, weights), strict=True))
+        has = [[x.positions(r, self.pieces) is not None for r in self.regions] for x in exchanges]
+        swaps = Swaps(
+            items=items,
+            bases=bases,
+            logit_differences=np.stack([of_bases, of_donors]),
+            has_region=np.array(has),
+            exchange=exchange,
+            region=region,
+            position=own,
+            clean=clean,
+            donor=donor,
+            target=dict(donor),
+            attention=attention,
+        )
+        if self.means is not None and len(exchange):
+            self._put_means(swaps, self.means)
+        return swaps

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from causalprobe.engine.edits import Prompt
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.errors import InputError
 from causalprobe.prompts.agreement.stimuli import Sentence
@@ -15,6 +14,14 @@ from causalprobe.prompts.tokens import Tokenized, Unusable, question, tokenize
 from causalprobe.settings import ANSWER, EVERY_TOKEN
 
 MOST_DROPPED = 5000  # in a row, before a built-in task is given up
+
+
+@dataclass(frozen=True)
+class Prompt:
+    ids: tuple[int, ...]  # masked at the answer, or cut off before it
+    readout: int
+    answers: tuple[int, int]  # log-odds are of the second against the first
+    regions: dict[str, tuple[int, ...]] = field(default_factory=dict)  # their positions
 
 
 @dataclass(frozen=True)

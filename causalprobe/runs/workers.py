@@ -50,13 +50,13 @@ class Workers:
         )
         return cluster.compute_shards(self.client, spec, job, shards, advance)
 
-    def record(self) -> dict[str, Any]:
-        """The manifest's account of the model, and of where it ran."""
+    def record(self, longest: int) -> dict[str, Any]:
+        """The manifest's account of the model, and of how it ran prompts of up to `longest` tokens."""
         model = self.model
         return {
             "name": model.name,
             "revision": model.revision,
-            "path": "fast" if model.encoder.fast else "general",
+            "rung": model.engine.rung(longest),
             "device": str(model.device) if self.client is None else f"cluster ({self.device})",
             "precision": model.precision,
             "precision_error": model.precision_error,

@@ -1,5 +1,6 @@
 """Every kind of site and edit, on every family, against plain hooks."""
 
+from functools import partial
 from itertools import cycle, product
 
 import numpy as np
@@ -140,6 +141,11 @@ def test_every_tokens_log_probability_and_attention(family):
     torch.testing.assert_close(results, expected, atol=1e-4, rtol=0)
 
 
+def keep(seen, site, x):
+    seen[site] = x.clone()
+    return seen[site].clone()
+
+
 @pytest.mark.parametrize("family", ["gpt2", "mistral", "bert", "bloom", "albert"])
 def test_gradients_equal_autograds(family):
     network = network_of(family)
@@ -150,9 +156,7 @@ def test_gradients_equal_autograds(family):
     _, *slopes = Engine(network, causal=family in CAUSAL).run(Passes(PROMPTS, reads=reads))
     for number, ids in enumerate(PROMPTS):
         seen = {}
-        watch = [
-            (x.kind, x.block, lambda y, x=x: seen.setdefault(x, y.clone()).clone()) for x in sites
-        ]
+        watch = [(x.kind, x.block, partial(keep, seen, x)) for x in sites]
         logits = oracle(ids, watch).logits[0, -1]
         expected = torch.autograd.grad(logits[3] - logits[7], [seen[site] for site in sites])
         for site, slope, own in zip(sites, slopes, expected, strict=True):

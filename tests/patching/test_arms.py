@@ -58,11 +58,10 @@ def oracle(tiny_folder):
 
 
 @pytest.mark.parametrize("component", ["residual", "mlp", "heads"])
-def test_a_sentence_patched_with_itself_does_not_change(model, component, tmp_path, monkeypatch):
-    monkeypatch.setattr("causalprobe.engine.patcher._is_idle", lambda _: False)  # so that it runs
+def test_a_sentence_patched_with_itself_does_not_change(model, component, tmp_path):
     table = pd.DataFrame({"text": ["The {subject: pilot} near the kings {answer: is|are} tall."]})
     rows = samples(table, tmp_path, model, component=component)
-    np.testing.assert_allclose(rows["patched"], rows["base"], atol=1e-5)
+    assert rows["patched"].equals(rows["base"]) and rows["donor"].equals(rows["base"])
 
 
 def test_an_oblique_subspace_and_its_complement_equal_a_hooks(model, oracle, tmp_path):
@@ -114,5 +113,5 @@ def test_a_model_with_shared_blocks_is_patched_only_in_its_stream(tmp_path):
     even = pd.DataFrame({"text": ["The {subject: pilot|pilots} here {answer: is|are} tall."]})
     rows = samples(even, tmp_path / "run", model, regions="all")
     np.testing.assert_allclose(rows["patched"], rows["donor"], atol=1e-4)
-    with pytest.raises(cp.InputError, match="cannot be taken apart"):
+    with pytest.raises(cp.InputError, match="no known module holds the heads"):
         samples(even, tmp_path / "heads", model, component="heads")

@@ -107,7 +107,7 @@ def test_a_role_effect_is_the_mismatched_nouns_less_the_matched_nouns(bert, tmp_
 
 def test_a_stopped_run_resumes_with_the_subspaces_that_it_learned(known, tmp_path, monkeypatch):
     options = {"subspace": "leace", "layers": [0, 1], "regions": "subject"}
-    monkeypatch.setattr("causalprobe.patching.items.BATCH_PASSES", 160)
+    monkeypatch.setattr(known.engine, "batch_tokens", 400)
     whole = samples(planted.items(), tmp_path, known, **options)
     (tmp_path / "samples" / "part-00001.parquet").unlink()
     monkeypatch.setattr("causalprobe.patching.learning.Learner._fits", None)

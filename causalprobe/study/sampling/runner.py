@@ -43,7 +43,11 @@ def _start(plan: Plan, writer: RunWriter, workers: Workers) -> None:
     folder.write_decoders(out, calibration.weights, RUN_VERSION)
     libraries = versions("torch", "transformers", "scikit-learn")
     writer.start(
-        plan.description(calibration) | {"model": workers.record(), "versions": libraries},
+        plan.description(calibration)
+        | {
+            "model": workers.record(max(len(x.sentence.ids) for x in plan.items)),
+            "versions": libraries,
+        },
         rows=len(plan.items) * plan.grid.rows_per_item,
         shard_rows=plan.items_per_shard * plan.grid.rows_per_item,
     )
