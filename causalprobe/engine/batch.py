@@ -10,8 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from causalprobe.engine.passes import Activations, AtSite, Edit, Gradients, Logits, LogProbs
+from causalprobe.engine.passes import (
+    Activations,
+    AtSite,
+    Edit,
+    Gradients,
+    Logits,
+    LogProbs,
+    Replace,
+)
 from causalprobe.engine.sites import Site
+from causalprobe.errors import InputError
 
 # From passes, positions and the count of rows in hand to rows; −1 where none is being run.
 Locate = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
@@ -111,13 +120,25 @@ class Batch:
         """How many blocks must run."""
         return max(x.site.layer for x in self.reads)
 
+    @property
+    def start(self) -> int:
+        """The first block that must run. Those below a stream that is replaced whole need not."""
+        for first in self.edits[:1]:
+            is_whole = isinstance(first.of, Replace) and first.of.subspace is None
+            is_lowest = all(x.site.depth >= first.site.depth for x in (*self.edits, *self.reads))
+            is_everywhere = len(first) == self.lengths[self.prompt].sum()
+            if first.site.kind == "resid" and is_whole and is_lowest and is_everywhere:
+                return first.site.depth
+        return 0
+
     def _by_unit(self, x: Tensor, entries: Entries, rows: np.ndarray) -> tuple[Tensor, tuple]:
         """x (N, D) as it is indexed, and the index."""
         if entries.units is None:
             return x, (sent(rows, x),)
         units = x.shape[1] if entries.site.kind == "neuron" else self.heads
-        if not 0 <= entries.units.min() <= entries.units.max() < units:
-            raise IndexError(f"{entries.site} has only the units 0 to {units - 1}.")
+        if (last := int(entries.units.max())) >= units:
+            site = replace(entries.site, unit=last)
+            raise InputError(f"The model has no {site}: that block's count from 0 to {units - 1}.")
         return x.unflatten(1, (units, -1)), (sent(rows, x), sent(entries.units, x))
 
     def _edited(self, x: Tensor, entries: Entries) -> Tensor:

@@ -20,6 +20,8 @@ def _check(entries: Entries, passes: int, vocabulary: int) -> None:
     if isinstance(of, Edit) and (table is None) != isinstance(of, ProjectOut):
         raise ValueError("Replace and Add need values, and ProjectOut takes none.")
     ranges = [("pass", entries.passes, passes)]
+    if entries.units is not None and entries.units.min(initial=0) < 0:
+        raise IndexError(f"A unit at {entries.site} is negative.")
     if table is not None:
         ranges.append(("row", entries.rows, len(table)))
     if isinstance(of, Logits) and table is not None:
@@ -61,7 +63,14 @@ class Schedule:
         if ((entries.positions < -lengths) | (entries.positions >= lengths)).any():
             raise IndexError(f"A position at {entries.site} lies outside its prompt.")
         entries = replace(entries, passes=turns, positions=entries.positions % lengths)
-        return entries[np.argsort(turns, kind="stable")]
+        units = 0 if entries.units is None else entries.units
+        place = (turns * self.lengths.max() + entries.positions) * (
+            np.max(units, initial=0) + 1
+        ) + units
+        order = np.argsort(place, kind="stable")
+        if isinstance(of, Edit) and not np.diff(place[order]).all():
+            raise ValueError(f"An edit of {entries.site} names the same place twice.")
+        return entries[order]
 
     def _costs(self) -> np.ndarray:
         """Each pass's, in tokens. The first of a prompt bears that of the clean pass."""

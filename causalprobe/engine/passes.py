@@ -111,3 +111,9 @@ class Passes:
     reads: Sequence[Read]
     edits: Sequence[Edit] = ()
     prompt: ArrayLike | None = None  # each pass's index in `prompts`; by default one pass each
+
+
+def every_token(prompts: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """The passes and positions of all tokens, where each prompt has one pass."""
+    lengths = np.array([len(ids) for ids in prompts])
+    return np.nonzero(np.arange(lengths.max()) < lengths[:, None])  # type: ignore[return-value]

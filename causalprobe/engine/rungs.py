@@ -213,7 +213,7 @@ class Replay:
         grid = Grid(batch, causal=self.body.causal, whole=self.whole)
         x = self._shell.embed(sent(batch.ids, self.body.device)).flatten(0, 1)
         held, stage, run = grid.parent, None, None
-        for block in range(grid.depth + 1):
+        for block in range(batch.start, grid.depth + 1):
             present = grid.present(block)
             if stage is None or not np.array_equal(present, stage.present):
                 x, run = x.index_select(0, sent(held[present], x)), None

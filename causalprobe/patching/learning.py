@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from causalprobe.engine.compute import map_threads
-from causalprobe.engine.passes import Passes, Replace
+from causalprobe.engine.passes import Activations, Passes, Replace, every_token
 from causalprobe.engine.sites import Site
 from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination
@@ -47,6 +47,7 @@ class Example:
     clean: Tensor
     donor: Tensor
     target: Tensor
+    stream: Tensor | None = None  # (T, W), where DAS resumes the base's pass
 
 
 def _check_labels(dataset: str, pairs: Sequence[PromptPair]) -> None:
@@ -104,6 +105,10 @@ def _from_labels(method: str, examples: Sequence[Example]) -> FittedSubspace:
     )
 
 
+def _stream_before(site: Site) -> Site:
+    return Site("resid", site.depth - 1)
+
+
 def _file(dataset: str, cell: Cell) -> str:
     """The user's names stand in it only where they are safe in any file system."""
     dataset, region = (
@@ -136,6 +141,13 @@ class Learner:
                     )
         return examples
 
+    def _with_streams(self, site: Site, examples: Sequence[Example]) -> list[Example]:
+        """So that no step of DAS runs the blocks below the site again."""
+        ids = [e.base.ids for e in examples]
+        read = Activations(_stream_before(site), *every_token(ids))
+        streams = self.plan.model.engine.run(Passes(ids, reads=[read]))[0].split([*map(len, ids)])
+        return [replace(e, stream=x) for e, x in zip(examples, streams, strict=True)]
+
     def _das(self, site: Site, examples: Sequence[Example], *key: object) -> FittedSubspace:
         model, design = self.plan.model, self.plan.design
         if all(torch.equal(e.clean, e.target) for e in examples):  # so there is no gradient
@@ -144,7 +156,7 @@ class Learner:
 
         def log_odds(batch: np.ndarray, basis: Tensor) -> Tensor:
             chosen, basis = [examples[index] for index in batch], basis.to(model.device)
-            bases = [e.base for e in chosen]
+            bases, ids = [e.base for e in chosen], [e.base.ids for e in chosen]
             swap = Replace(
                 site,
                 np.repeat(np.arange(len(chosen)), [len(e.positions) for e in chosen]),
@@ -152,7 +164,9 @@ class Learner:
                 torch.cat([e.target for e in chosen]),
                 subspace=Subspace(basis.T, basis),
             )
-            passes = Passes([x.ids for x in bases], edits=[swap], reads=[logit_difference(bases)])
+            streams = torch.cat([e.stream for e in chosen if e.stream is not None])
+            edits = [Replace(_stream_before(site), *every_token(ids), streams), swap]
+            passes = Passes(ids, edits=edits, reads=[logit_difference(bases)])
             # A control's donor leaves the base's answer right.
             signs = basis.new_tensor([-1 if e.control else 1 for e in chosen])
             return signs * model.engine.run(passes)[0]
@@ -163,10 +177,13 @@ class Learner:
     def _fits(
         self, dataset: str, cell: Cell, examples: Sequence[Example]
     ) -> Iterator[tuple[int, FittedSubspace | None]]:
+        site = site_of(self.plan.model, self.plan.swapping.component, cell.layer)
+        if cell.subspace == "das":
+            examples = self._with_streams(site, examples)
+
         def fit(fold: int) -> tuple[int, FittedSubspace | None]:
             own = [e for e in examples if e.item.order in self.training[dataset][fold]]
             if own and cell.subspace == "das":
-                site = site_of(self.plan.model, self.plan.swapping.component, cell.layer)
                 return fold, self._das(site, own, dataset, *cell, fold)
             return fold, _from_labels(cell.subspace, own) if own else None
 

@@ -162,3 +162,17 @@ def test_gradients_equal_autograds(family):
         for site, slope, own in zip(sites, slopes, expected, strict=True):
             own = own[positions, columns(site, own.shape[1])]
             torch.testing.assert_close(slope[number], own, atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_a_lora_adapter_is_run_with_its_model():
+    import peft
+
+    network = build("llama")
+    before = network(torch.tensor([_LONG])).logits
+    config = peft.LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False)
+    adapted = peft.get_peft_model(network, config).eval()
+    assert (adapted(torch.tensor([_LONG])).logits - before).abs().max() > 0.1
+    engine = Engine(adapted, causal=True)
+    assert engine.rung(40) == "branches"
+    compare_edits(network, "llama", engine)  # peft puts the adapter into the network itself
