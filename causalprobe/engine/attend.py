@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import Tensor
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
@@ -91,7 +90,7 @@ def _swapped(function: Callable[..., Output], *inputs: Any) -> Output:
     return output.transpose(1, 2), weights
 
 
-def open_attention(network: Any, blocks: nn.ModuleList, *, causal: bool) -> bool:
+def open_attention(network: Any, blocks: Any, *, causal: bool) -> bool:
     """Whether the family's attention can be opened."""
     is_opened = False
     has_sdpa = getattr(network, "_supports_sdpa", False)
@@ -152,6 +151,11 @@ class _Lines:
         return moved.transpose(1, 2).flatten(0, 1)
 
 
+def _gather(x: Tensor, rows: Tensor) -> Tensor:
+    """(N, H, D) at rows (n, T) -> (n, H, T, D)."""
+    return x.index_select(0, rows.to(x.device).flatten()).unflatten(0, rows.shape).transpose(1, 2)
+
+
 class Gathered:
     """Attention among rows (1, H, N, D), each line's being gathered from wherever they are held."""
 
@@ -179,13 +183,12 @@ class Gathered:
         outputs, patterns = [], []
         for lines in self.groups:
             seen = lines.mask(mask, self.causal)
-            gathered = (
-                functional.embedding(rows.to(x.device), x.flatten(1))
-                .unflatten(2, x.shape[1:])
-                .transpose(1, 2)
-                for x, rows in ((q, lines.queries), (k, lines.keys), (v, lines.keys))
+            output, weights = own(
+                _gather(q, lines.queries),
+                _gather(k, lines.keys),
+                _gather(v, lines.keys),
+                None if seen is None else seen.to(q.device),
             )
-            output, weights = own(*gathered, None if seen is None else seen.to(q.device))
             outputs.append(output.flatten(0, 1))
             if weights is not None:
                 patterns.append(lines.by_position(weights, self.length))

@@ -1,6 +1,6 @@
 """Passes as flat arrays, and one batch of them, which makes its edits and reads as the model runs."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -66,9 +66,18 @@ class Entries:
         given = (of.passes, of.positions, 0 if units is None else units, rows)
         arrays = np.broadcast_arrays(*(np.asarray(x, dtype=np.int64) for x in given))
         passes, positions, each_unit, rows = (x.ravel() for x in arrays)
-        each_unit = None if units is None else each_unit
         index = np.arange(len(passes))
-        return cls(of, site, arrays[0].shape, table, index, passes, positions, each_unit, rows)
+        return cls(
+            of,
+            site,
+            arrays[0].shape,
+            table,
+            index,
+            passes,
+            positions,
+            None if units is None else each_unit,
+            rows,
+        )
 
     def __getitem__(self, chosen: Any) -> "Entries":
         names = ("index", "passes", "positions", "units", "rows")
@@ -102,10 +111,10 @@ class Batch:
         self.edits = [x for x in entries if isinstance(x.of, Edit | Gradients)]
         self.reads = [x for x in entries if isinstance(x.of, Activations | Logits)]
         self.logits = [x for x in self.reads if isinstance(x.of, Logits)]
-        self.waiting = defaultdict(list)  # by site, until the pass gets there
+        self.waiting: dict[Site, list[Entries]] = {}  # until the pass gets there
         for x in (*self.edits, *self.reads):
             if not isinstance(x.of, Logits):
-                self.waiting[x.site].append(x)
+                self.waiting.setdefault(x.site, []).append(x)
         self.calls: Counter[Site] = Counter()
         self.results: dict[Entries, Tensor] = {}
         self.tokens: np.ndarray | None = None  # whose logits are needed, unless all are
@@ -210,6 +219,9 @@ class Batch:
         if not nudged:
             return
         nudges = [self.results[x] for x in nudged]
-        total = sum(self.results[x].sum() for x in self.logits) + 0 * sum(x.sum() for x in nudges)
+        unheard = [
+            0 * x.sum() for x in nudges
+        ]  # so that one which reaches no logit has a slope of 0
+        total = torch.stack([*(self.results[x].sum() for x in self.logits), *unheard]).sum()
         self.results |= zip(nudged, torch.autograd.grad(total, nudges), strict=True)
         self.results = {entries: x.detach() for entries, x in self.results.items()}

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalprobe.engine.batch import Batch, Entries
-from causalprobe.engine.passes import Edit, Gradients, Logits, Passes, ProjectOut
+from causalprobe.engine.passes import AtSite, Edit, Gradients, Logits, Passes, ProjectOut
 from causalprobe.engine.rungs import Body
 
 # A token that is being run takes the memory of about so many vectors of the model's width.
@@ -54,7 +54,7 @@ class Schedule:
     def _group(self, length: int) -> int:
         return length if self.whole else (max(int(length), SHORT) - 1).bit_length()
 
-    def _entries(self, of: Edit | Logits | Gradients) -> Entries:
+    def _entries(self, of: AtSite | Logits) -> Entries:
         """Sorted by their passes' turns."""
         entries = Entries.flat(of, self.body.final)
         _check(entries, len(self.prompt), self.config.vocab_size)

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -48,6 +48,7 @@ class Engine:
         self._body = Body(network, anatomy, self.device, causal, self._dtype in HALVES)
         self._lock = threading.Lock()
         self._rung: Rung | None = None
+        self.faults: list[str] = []  # why each faster rung was passed over
         self._checked = 0  # the length up to which `_rung` agrees with plain hooks
 
     def _tokens_that_fit(self) -> int:
@@ -124,24 +125,23 @@ class Engine:
     def _best_rung(self, length: int) -> Rung:
         passes = self_check.check_passes(self._body, length)
         hooks, expected = self._reference(passes)
-        faults = []
-        for build in (lambda body: Branches(body, length), Replay):
+        rung: Rung = hooks
+        self.faults = []
+        for build in (partial(Branches, length=length), Replay):
             try:
-                rung = build(self._body)
-                error = self_check.distance(self._run(passes, rung)[0], expected)
+                faster = build(self._body)
+                error = self_check.distance(self._run(passes, faster)[0], expected)
             except Exception as cause:  # each architecture raises its own
-                faults.append(first_line(cause))
+                self.faults.append(first_line(cause))
                 continue
             if error <= self_check.TOLERANCE or (
                 error <= self_check.ROUNDINGS * self._rounding(passes, expected)
             ):
+                rung = faster
                 break
-            faults.append(f"it is off by {error:.2g} at {length} tokens")
-        else:
-            rung = hooks
-        if faults and rung.name != getattr(self._rung, "name", None):
+            self.faults.append(f"it is off by {error:.2g} at {length} tokens")
+        if self.faults and rung.name != getattr(self._rung, "name", None):
             note(f"{self.name} runs on the slower {rung.name} rung.")
-        self.faults = faults
         return rung
 
     @cached_property

@@ -98,6 +98,10 @@ class Grid:
         inside = [x for x in self.batch.edits if x.site.is_inside and x.site.block == last]
         return self._holders(self.is_read | self._marked(inside), last) & self.present(last)
 
+    def embedded(self) -> Stage:
+        """Before the first block, the rows are the prompts' embeddings."""
+        return Stage(self.first == 0, self.parent, self.parent, self.prompts)
+
     def stage(self, block: int, present: np.ndarray, order: np.ndarray | None = None) -> Stage:
         """`order` gives the present slots their rows, which otherwise count up."""
         own = np.full(present.shape, -1)

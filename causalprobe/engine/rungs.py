@@ -212,13 +212,11 @@ class Replay:
     def __call__(self, batch: Batch) -> None:
         grid = Grid(batch, causal=self.body.causal, whole=self.whole)
         x = self._shell.embed(sent(batch.ids, self.body.device)).flatten(0, 1)
-        held, stage, run = grid.parent, None, None
+        stage, run = grid.embedded(), None
         for block in range(batch.start, grid.depth + 1):
-            present = grid.present(block)
-            if stage is None or not np.array_equal(present, stage.present):
-                x, run = x.index_select(0, sent(held[present], x)), None
-            if run is None or block == grid.depth:
-                stage = grid.stage(block, present)
+            if block in (batch.start, grid.depth) or (grid.present(block) != stage.present).any():
+                before, stage, run = stage, grid.stage(block, grid.present(block)), None
+                x = x.index_select(0, sent(before.held[stage.present], x))
             batch.locate_edit, batch.locate_read = stage.locate_edit, stage.locate_read
             x = batch.visit(Site("resid", block - 1), x)
             if block < grid.depth - 1:
@@ -226,7 +224,6 @@ class Replay:
                 x = run(block, x)
             elif block < grid.depth:
                 stage, x = self._last_block(grid, stage, x)
-            held = stage.held
         if batch.logits or self.body.final in batch.waiting:
             batch.read_logits(self._shell.logits(x))
 

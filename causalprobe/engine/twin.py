@@ -63,12 +63,15 @@ def is_plain(module: nn.Module, *kinds: type) -> bool:
     return type(module) in kinds and "forward" not in vars(module)
 
 
+def _multiply(layer: Any, x: Tensor) -> Tensor:
+    return affine(x, layer.weight.T if isinstance(layer, Conv1D) else layer.weight, layer.bias)
+
+
 def quicken(network: nn.Module) -> None:
     """The same arithmetic in fewer, faster steps."""
     for module in network.modules():
         if is_plain(module, nn.Linear, Conv1D) and module.weight.is_cpu:
-            weight = module.weight.T if isinstance(module, Conv1D) else module.weight
-            module.forward = partial(affine, weight=weight, bias=module.bias)
+            module.forward = partial(_multiply, module)
         elif is_plain(module, NewGELUActivation):
             module.forward = nn.GELU("tanh").forward
 

@@ -157,7 +157,8 @@ class PatchSampler:
         """The logit difference in each of `arms`. What changes nothing is not run, so its effect is 0."""
         results = np.where(arms < 0, np.nan, swaps.logit_differences[0, :, None, None])
         readouts = np.array([base.readout for base in swaps.bases])
-        edits, prompt, pass_of = [], [], np.full(arms.shape, -1)
+        edits, pass_of = [], np.full(arms.shape, -1)
+        prompt: list[int] = []  # each pass's base
         for own in versions:
             cells = np.flatnonzero(self.layer == own.layer)
             in_region = swaps.region[:, None, None] == self.region[cells, None]
