@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,29 +21,44 @@ _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
 _INVISIBLE = dict.fromkeys([0xFEFF, 0x200B, 0x2060, 127, *range(9), *range(14, 28)])
 # What a spreadsheet would run as a formula, and so what we write behind an apostrophe.
-FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def escape(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescape(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def as_text(cell: Any) -> str:
+    """A text exactly as it is, and any other value as Python writes it."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, bytes):  # Parquet from older writers does not mark its strings as text
+        return cell.decode("utf-8", "backslashreplace")
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return ""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def as_label(cell: Any) -> str:
+    """Its text, with an accent stored in one way."""
+    return unicodedata.normalize("NFC", as_text(cell))
 
 
 def clean(cell: Any) -> str:
-    """A cell's text without the differences that saving and typing bring."""
-    if cell is None or cell != cell:
-        return ""
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    if isinstance(cell, bytes):  # Parquet from older writers does not mark its strings as text
-        cell = cell.decode("utf-8", "backslashreplace")
-    text = " ".join(unicodedata.normalize("NFC", str(cell)).translate(_INVISIBLE).split())
-    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+    """A name or a keyword, without the differences that saving and typing bring."""
+    return " ".join(as_label(cell).translate(_INVISIBLE).split())
 
 
 def as_array(values: Any) -> pa.Array:
     try:
         array = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # mixed types
-        return pa.array([clean(value) for value in values])
-    if isinstance(array, pa.ChunkedArray):
-        array = array.combine_chunks()
-    return pa.array([clean(value) for value in values]) if pa.types.is_nested(array.type) else array
+    except (pa.ArrowException, OverflowError, TypeError):  # mixed types
+        return pa.array([as_text(value) for value in values])
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
 def near_duplicates(names: Iterable[str], column: str) -> list[str]:
@@ -76,6 +92,8 @@ class Origin:
     delimiter: str | None = None
     decimal: str | None = None  # settled by the first number that can be read only one way
     header: Sequence[str] = ()  # the columns' names as the file spells them
+    escaped: bool = False  # whether we wrote it, with an apostrophe before each formula
+    doubt: str | None = None  # where and why its texts cannot be known to the last character
 
 
 @dataclass
@@ -105,25 +123,45 @@ class Rows:
             cell = clean(self.columns[column][row].as_py())[:60]
             raise self.fault(row, column, f"{cell!r} {problem}" if cell else "the cell is empty")
 
-    def labels(self, column: str, *, required: bool = True) -> tuple[np.ndarray, list[str]]:
-        """Codes into a list of texts, which may repeat. `null` and `NA` are words like any other."""
+    def is_nested(self, column: str) -> bool:
+        """Whether its cells are arrays or records."""
+        kind = self.columns[column].type
+        return bool(pa.types.is_nested(getattr(kind, "storage_type", kind)))
+
+    def _coded(
+        self, column: str, read: Callable[[Any], str], required: bool
+    ) -> tuple[np.ndarray, list[str]]:
         encoded = self.columns[column]
-        if pa.types.is_nested(encoded.type):
-            encoded = as_array(encoded.to_pylist())
         if not pa.types.is_dictionary(encoded.type):
-            encoded = pc.dictionary_encode(encoded)
-        texts = [clean(cell) for cell in encoded.dictionary.to_pylist()] + [""]
+            try:
+                encoded = pc.dictionary_encode(encoded)
+            except pa.ArrowNotImplementedError:  # arrays, records and the like
+                encoded = pc.dictionary_encode([as_text(cell) for cell in encoded.to_pylist()])
+        cells = encoded.dictionary.to_pylist()
+        texts = [read(unescape(cell) if self.source.escaped else cell) for cell in cells] + [""]
         codes = encoded.indices.cast(pa.int64()).fill_null(len(texts) - 1).to_numpy()
         if required:
             self.refuse(np.array([not text for text in texts])[codes], column, "")
         return codes, texts
 
+    def verbatim(self, column: str, *, required: bool = True) -> list[str]:
+        """Each cell exactly as it is written, as a prompt must be."""
+        if self.source.doubt:
+            raise InputError(f"{self.source.name}, {self.source.doubt}.")
+        codes, texts = self._coded(column, as_text, required)
+        return [texts[code] for code in codes]
+
+    def labels(self, column: str, *, required: bool = True) -> tuple[np.ndarray, list[str]]:
+        """Codes into a list of texts, which may repeat. `null` and `NA` are words like any other."""
+        return self._coded(column, as_label, required)
+
     def texts(self, column: str, *, required: bool = True) -> list[str]:
-        codes, texts = self.labels(column, required=required)
+        """Names and keywords, in which spacing means nothing."""
+        codes, texts = self._coded(column, clean, required)
         return [texts[code] for code in codes]
 
     def flags(self, column: str) -> np.ndarray:
-        codes, texts = self.labels(column)
+        codes, texts = self._coded(column, clean, required=True)
         words = [text.lower() for text in texts]
         unknown = np.array([word not in _TRUE | _FALSE for word in words])
         self.refuse(unknown[codes], column, "is neither true nor false")

@@ -7,20 +7,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from causalprobe.errors import InputError
-from causalprobe.files.cells import Origin, clean
+from causalprobe.files.cells import Origin, clean, unescape
 
 HEADER_WITHIN = 50  # lines; titles and notes may come first
 EVERY_OTHER: Sequence[str] = ["*"]  # as `optional`: every column that has a name of its own
 
 
 def column_name(cell: Any) -> str:
-    return re.sub(r"[\s_-]+", "_", clean(cell).lower()).strip("_#")
+    return re.sub(r"[\s_-]+", "_", unescape(clean(cell)).lower()).strip("_#")
 
 
 @dataclass(frozen=True)
 class Wanted:
     required: Sequence[str]
     optional: Sequence[str]
+    spelt: Sequence[str] = ()
 
     def shown_in(self, cells: Iterable[Any]) -> int:
         """How many of the required columns these cells name."""
@@ -31,8 +32,8 @@ class Wanted:
 
     def positions(self, source: Origin, header: Sequence[Any]) -> dict[str, int]:
         required, optional = self.required, self.optional
-        source.header = [clean(cell) for cell in header]
-        names = [column_name(cell) for cell in header]
+        source.header = [unescape(clean(cell)) for cell in header]
+        names = [column_name(cell) for cell in source.header]
         if optional is EVERY_OTHER:
             optional = [name for name in names if name and names.count(name) == 1]
         if missing := [name for name in required if name not in names]:
@@ -45,9 +46,15 @@ class Wanted:
                 f"{source.name} lacks the column{plural} {', '.join(missing)} (it has: {present}){hint}"
             )
         wanted = [name for name in (*required, *optional) if name in names]
-        if twice := [name for name in wanted if names.count(name) > 1]:
-            raise InputError(f"{source.name} has more than one column named {twice[0]}.")
-        return {name: names.index(name) for name in wanted}
+        return {name: self._position(source, name, names) for name in wanted}
+
+    def _position(self, source: Origin, name: str, names: list[str]) -> int:
+        places = [at for at, own in enumerate(names) if own == name]
+        if len(places) > 1:
+            places = [at for at in places if source.header[at] in self.spelt]
+        if len(places) != 1:
+            raise InputError(f"{source.name} has more than one column named {name}.")
+        return places[0]
 
 
 def column_names(given: str | Sequence[str] | None) -> tuple[str, ...]:

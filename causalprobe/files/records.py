@@ -2,28 +2,58 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from typing import Any, TextIO
 
 from causalprobe.errors import InputError
 from causalprobe.files.cells import TEXT_CHUNK, Origin, Rows, as_array
 from causalprobe.files.header import Wanted, column_name
-from causalprobe.files.text import MAX_LINE, PADDING
+from causalprobe.files.text import MAX_LINE, PADDING, File
 
 _BETWEEN = re.compile(r"\s*([\[,\]]?)\s*")
+_TRAILING_ZERO = re.compile(r"\.\d+0$")
+
+
+def _fraction(spelt: str) -> float | str:
+    """11.10 stays as it is spelt, since as a label it is not 11.1."""
+    return spelt if spelt.endswith("0") and _TRAILING_ZERO.search(spelt) else float(spelt)
+
+
+def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(record := dict(members)) < len(members):
+        raise ValueError("a key is repeated")
+    return record
+
+
+_DECODER = json.JSONDecoder(parse_float=_fraction, object_pairs_hook=_object)
+
+
+def _columns(keys: Iterable[str], records: list[dict[str, Any]]) -> dict[str, list[str]]:
+    """Each column's keys. Spellings of a name are one column, unless an object has two of them."""
+    spellings: dict[str, list[str]] = {}
+    for key in keys:
+        spellings.setdefault(column_name(key), []).append(key)
+    columns = {}
+    for own in spellings.values():
+        apart = len(own) > 1 and any(len(record.keys() & own) > 1 for record in records)
+        columns |= {key: [key] for key in own} if apart else {own[0]: own}
+    return columns
 
 
 def _rows(
-    source: Origin, records: Iterator[tuple[int, dict[str, Any]]], wanted: Wanted
+    source: Origin, numbered: Iterator[tuple[int, dict[str, Any]]], wanted: Wanted
 ) -> Iterator[Rows]:
-    names = None
-    while part := list(islice(records, TEXT_CHUNK)):
-        keys = {key: column_name(key) for key in dict.fromkeys(k for _, r in part for k in r)}
-        header = {name: key for key, name in keys.items()}
-        names = names or wanted.positions(source, list(header.values()))
-        renamed = [{keys[key]: value for key, value in record.items()} for _, record in part]
-        columns = {name: as_array([record.get(name) for record in renamed]) for name in names}
+    keys: dict[str, None] = {}
+    while part := list(islice(numbered, TEXT_CHUNK)):
+        records = [record for _, record in part]
+        keys |= dict.fromkeys(key for record in records for key in record)
+        header, columns = _columns(keys, records), {}
+        for name, at in wanted.positions(source, list(header)).items():
+            cells = [None] * len(records)
+            for key in list(header.values())[at]:
+                cells = [record.get(key, cell) for record, cell in zip(records, cells, strict=True)]
+            columns[name] = as_array(cells)
         yield Rows(source, columns, [number for number, _ in part])
 
 
@@ -32,17 +62,19 @@ def _on_lines(name: str, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, 
         if not (line := line.strip(PADDING)):
             continue
         try:
-            record = json.loads(line)
+            record = _DECODER.decode(line)
         except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):
-            raise InputError(f"{name}, line {number:,}, is not one JSON object on a line.")
+            raise InputError(
+                f"{name}, line {number:,}, is not one JSON object on a line, with each key once."
+            )
         yield number, record
 
 
 def _in_array(name: str, text: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
     """One object at a time. The streaming parsers refuse NaN, which Python's json writes."""
-    decoder, window, at = json.JSONDecoder(), "", 0
+    window, at = "", 0
     for number in count(1):
         if len(window) - at < MAX_LINE and (more := text.read(2 * MAX_LINE)):
             window, at = window[at:] + more, 0
@@ -51,7 +83,7 @@ def _in_array(name: str, text: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
         if between[1] == "]" and not window[between.end() :].strip(PADDING):
             return
         try:
-            record, at = decoder.raw_decode(window, between.end())
+            record, at = _DECODER.raw_decode(window, between.end())
         except (ValueError, RecursionError):
             record = None
         if between[1] != ("[" if number == 1 else ",") or not isinstance(record, dict):
@@ -65,5 +97,6 @@ def json_lines_rows(name: str, lines: Iterator[str], wanted: Wanted) -> Iterator
     return _rows(Origin(name, "line"), _on_lines(name, lines), wanted)
 
 
-def json_array_rows(name: str, text: TextIO, wanted: Wanted) -> Iterator[Rows]:
-    return _rows(Origin(name, "object"), _in_array(name, text), wanted)
+def json_array_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
+    with file.text() as text:
+        yield from _rows(Origin(file.name, "object"), _in_array(file.name, text), wanted)

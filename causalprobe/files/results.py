@@ -10,33 +10,30 @@ from typing import Any
 import pandas as pd
 
 from causalprobe.errors import InputError, first_line
-from causalprobe.files.cells import FORMULA
+from causalprobe.files.cells import escape, unescape
 from causalprobe.files.text import existing_file
-from causalprobe.files.writing import atomic
+from causalprobe.files.writing import write_text
 
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+([eE][+-]?\d+)?")
 REMEDY = "run the command that wrote it again."
 
 
 def _escape(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
-
-
-def _unescape(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+    return escape(cell) if isinstance(cell, str) else cell
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     table = table.copy()
     for column in table.select_dtypes(exclude=["number", "bool"]):
         table[column] = table[column].map(_escape)
-    with atomic(path) as scratch:
-        table.to_csv(scratch, index=False, encoding="utf-8", lineterminator="\n", compression=None)
+    # A cell is quoted for the characters of the line ending alone, so that has both at first.
+    text = table.rename(columns=_escape).to_csv(index=False, lineterminator="\r\n")
+    write_text(path, re.sub(r'("[^"]*")|\r(?=\n)', r"\1", text))
 
 
 def _check_whole(path: Path, text: str, text_columns: Sequence[str]) -> None:
     """Refuse what pandas would read as other numbers, or fill in with blanks."""
-    header, *rows = list(filter(None, csv.reader(io.StringIO(text)))) or [[]]
+    header, *rows = list(filter(None, csv.reader(io.StringIO(text, newline="")))) or [[]]
     numeric = [at for at, name in enumerate(header) if name not in text_columns]
     # A spreadsheet also rounds, so its copy is not read as if it were ours.
     resaved = f"{path} was saved again with semicolons, tabs or decimal commas; {REMEDY}"
@@ -53,11 +50,11 @@ def _check_whole(path: Path, text: str, text_columns: Sequence[str]) -> None:
 def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
     """`text_columns` stay text even when they read `NA` or `007`."""
     try:
-        text = existing_file(path).read_text("utf-8-sig")
+        text = existing_file(path).read_bytes().decode("utf-8-sig")
         _check_whole(path, text, text_columns)
         table = pd.read_csv(
-            io.StringIO(text),
-            converters=dict.fromkeys(text_columns, _unescape),
+            io.StringIO(text, newline=""),
+            converters=dict.fromkeys(text_columns, unescape),
             keep_default_na=False,
             na_values=[""],
         )

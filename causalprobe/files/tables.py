@@ -3,19 +3,15 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
-from typing import TextIO
+from itertools import islice
 
 import pandas as pd
 
 from causalprobe.errors import InputError
 from causalprobe.files import columnar, delimited, records, workbook
 from causalprobe.files.cells import Rows, clean
-from causalprobe.files.header import (
-    HEADER_WITHIN,
-    Wanted,
-)
-from causalprobe.files.text import MAX_LINE, MAX_TEXT_BYTES, File, as_path, open_file
+from causalprobe.files.header import HEADER_WITHIN, Wanted
+from causalprobe.files.text import MAX_TEXT_BYTES, File, as_path, open_file
 
 _OUTDATED = {b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook", b"FEA1": "Feather 1"}
 
@@ -24,29 +20,19 @@ def is_binary(file: File) -> bool:
     return file.starts_with(columnar.PARQUET, columnar.FEATHER, workbook.ZIP, *_OUTDATED)
 
 
-def _lines(name: str, text: TextIO) -> Iterator[str]:
-    while line := text.readline(MAX_LINE):
-        if len(line) == MAX_LINE:
-            raise InputError(f"{name} has a line of over {MAX_LINE:,} characters.")
-        if "\0" in line.rstrip("\0"):
-            raise InputError(f"{name} is not a text file.")
-        yield line
-
-
-def _text_rows(file: File, text: TextIO, wanted: Wanted) -> Iterator[Rows]:
-    name = file.name
+def _text_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
     if re.match(r"\s*\[\s*\{", file.start):
-        return records.json_array_rows(name, text, wanted)
-    lines = _lines(name, text)
-    head = list(islice(lines, HEADER_WITHIN))
+        return records.json_array_rows(file, wanted)
+    head = list(islice(delimited.read_lines(file), HEADER_WITHIN))
     filled = [line for line in map(clean, head) if line]
     if filled in ([], ["[]"]):
-        raise InputError(f"{name} is empty.")
+        raise InputError(f"{file.name} is empty.")
+    objects = [bool(re.match(r'\{\s*("|$)', line)) for line in filled]
     _, delimiter, header = delimited.find_header(head, wanted)
     has_header = wanted.all_in(header) and delimiter != " "
-    if not has_header and any(re.match(r'\{\s*("|$)', line) for line in filled):
-        return records.json_lines_rows(name, chain(head, lines), wanted)
-    return delimited.delimited_rows(name, head, lines, wanted)
+    if objects[0] or (any(objects) and not has_header):
+        return records.json_lines_rows(file.name, delimited.read_lines(file), wanted)
+    return delimited.delimited_rows(file, head, wanted)
 
 
 def _file_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
@@ -60,8 +46,7 @@ def _file_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
     elif file.starts_with(workbook.ZIP):
         yield from workbook.workbook_rows(file, wanted)
     else:
-        with file.text() as text:
-            yield from _text_rows(file, text, wanted)
+        yield from _text_rows(file, wanted)
 
 
 def _not_empty(name: str, chunks: Iterator[Rows]) -> Iterator[Rows]:
@@ -77,10 +62,14 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     *,
+    spelt: Sequence[str] = (),
     max_bytes: int = MAX_TEXT_BYTES,
 ) -> Iterator[Rows]:
-    """The rows of a file, a folder of Parquet, `-` or a DataFrame, a chunk at a time."""
-    wanted = Wanted(required, optional)
+    """The rows of a file, a folder of Parquet, `-` or a DataFrame, a chunk at a time.
+
+    `spelt` has names as the user typed them, which choose between columns such as p and P.
+    """
+    wanted = Wanted(required, optional, spelt)
     if isinstance(table, pd.DataFrame):
         yield from _not_empty("The DataFrame", columnar.frame_rows(table, wanted))
     elif isinstance(table, File):

@@ -20,7 +20,7 @@ from causalprobe.errors import InputError, first_line
 MAX_TEXT_BYTES = 2**30  # for files read whole: treebanks, stimuli, lexicons, minimal pairs
 BLOCK = 2**16
 MAX_LINE = 2**20  # characters
-PADDING = "\ufeff\x1a\0 \t\n"  # what editors and joined files leave around a line
+PADDING = "\ufeff\x1a\0 \t\r\n"  # what editors and joined files leave around a line
 _MIXED = "mixes UTF-8 with another encoding, or is cut short; save it again as UTF-8."
 
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of what is refused here
@@ -76,11 +76,14 @@ class File:
         )
 
     @contextmanager
-    def text(self) -> Iterator[TextIO]:
-        """Its text, without byte-order mark and with every line ending as \\n."""
+    def text(self, newline: str | None = None) -> Iterator[TextIO]:
+        """Its text, without byte-order mark. `newline` is as for `open`."""
         encoding = self.encoding
         try:
-            with self._unpacked() as file, io.TextIOWrapper(file, encoding) as text:
+            with (
+                self._unpacked() as file,
+                io.TextIOWrapper(file, encoding, newline=newline) as text,
+            ):
                 yield text
         except UnicodeError as error:
             raise InputError(f"{self.name} {_MIXED}") from error

@@ -8,7 +8,8 @@ from itertools import islice
 from typing import Any
 
 from causalprobe.errors import InputError, first_line
-from causalprobe.files.cells import TEXT_CHUNK, Origin, Rows, as_array, clean
+from causalprobe.files.cells import Origin, Rows
+from causalprobe.files.grid import grid_rows
 from causalprobe.files.header import HEADER_WITHIN, Wanted
 from causalprobe.files.text import File
 
@@ -32,16 +33,9 @@ def _sheet_rows(name: str, book: Any, wanted: Wanted) -> Iterator[Rows]:
         )
     title = max(headers, key=lambda title: wanted.shown_in(headers[title][1]))
     source, (above, header) = Origin(f"{name}, sheet {title}"), headers[title]
-    positions = wanted.positions(source, header)
-    below = book[title].iter_rows(min_row=above + 1, max_col=len(header), values_only=True)
-    body = (
-        (n, row) for n, row in enumerate(below, above + 1) if any(map(clean, row)) and row != header
-    )
-    while part := list(islice(body, TEXT_CHUNK)):
-        columns = {
-            column: as_array([row[at] for _, row in part]) for column, at in positions.items()
-        }
-        yield Rows(source, columns, [number for number, _ in part])
+    rows = enumerate(book[title].iter_rows(max_col=len(header), values_only=True), start=1)
+    head = list(islice(rows, above))
+    return grid_rows(source, head[:-1], header, rows, wanted)
 
 
 def _book_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
