@@ -12,7 +12,7 @@ from inputs import DATA, REPORTS, RUNS
 
 import causalprobe as cp
 from causalprobe.evaluation.analysis import error_rates
-from causalprobe.files.results import read_csv, write_csv
+from causalprobe.files.results import write_csv
 
 PAPER = Path(os.environ.get("CAUSALPROBE_PAPER", DATA.parent / "paper" / "synth-tax.txt"))
 OUT = REPORTS / "paper"
@@ -35,7 +35,9 @@ def scored(case, name):
     folder = RUNS / "paper" / f"{case}-{name}"
     if not (folder / "pairs.csv").exists():
         cp.evaluate(DATA / "marvin-linzen" / f"{name}.tsv", folder, model=f"bert-base-{case}")
-    return read_csv(folder / "pairs.csv", ["subject", "distractor", "reason"])
+    return pd.read_csv(
+        folder / "pairs.csv", converters=dict.fromkeys(("subject", "distractor", "reason"), str)
+    )
 
 
 def table_1():

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ BINARY_CHUNK = 250_000
 _TRUE = {"true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai"}
 _FALSE = {"false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux"}
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."])
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$|^[+-]?inf$"
 _INVISIBLE = dict.fromkeys([0xFEFF, 0x200B, 0x2060, 127, *range(9), *range(14, 28)])
 # What a spreadsheet would run as a formula, and so what we write behind an apostrophe.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -61,16 +62,21 @@ def as_array(values: Any) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
+def loosely(name: str) -> str | Decimal:
+    """What is left of a name without its case and spaces, or its way to write a number."""
+    folded = "".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return Decimal(folded) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", folded) else folded
+
+
 def near_duplicates(names: Iterable[str], column: str) -> list[str]:
-    """A warning for each group of names that differ only in case or spaces."""
-    groups: dict[str, list[str]] = {}
+    """A warning for each group of names that may have been meant as one."""
+    groups: dict[str | Decimal, list[str]] = {}
     for name in dict.fromkeys(names):
-        folded = unicodedata.normalize("NFKC", name).casefold()
-        groups.setdefault("".join(folded.split()), []).append(repr(name))
+        groups.setdefault(loosely(name), []).append(repr(name))
     return [
-        f"In the column {column}, {', '.join(group[:-1])} and {group[-1]} differ only in case or "
-        "spaces, and are kept apart."
-        for group in groups.values()
+        f"In the column {column}, {', '.join(group[:-1])} and {group[-1]} differ only in "
+        f"{'zeros' if isinstance(key, Decimal) else 'case'} or spaces, and are kept apart."
+        for key, group in groups.items()
         if len(group) > 1
     ]
 
@@ -92,7 +98,7 @@ class Origin:
     delimiter: str | None = None
     decimal: str | None = None  # settled by the first number that can be read only one way
     header: Sequence[str] = ()  # the columns' names as the file spells them
-    escaped: bool = False  # whether we wrote it, with an apostrophe before each formula
+    ours: bool = False  # we wrote it, and so put an apostrophe before each formula
     doubt: str | None = None  # where and why its texts cannot be known to the last character
 
 
@@ -138,7 +144,7 @@ class Rows:
             except pa.ArrowNotImplementedError:  # arrays, records and the like
                 encoded = pc.dictionary_encode([as_text(cell) for cell in encoded.to_pylist()])
         cells = encoded.dictionary.to_pylist()
-        texts = [read(unescape(cell) if self.source.escaped else cell) for cell in cells] + [""]
+        texts = [read(unescape(cell) if self.source.ours else cell) for cell in cells] + [""]
         codes = encoded.indices.cast(pa.int64()).fill_null(len(texts) - 1).to_numpy()
         if required:
             self.refuse(np.array([not text for text in texts])[codes], column, "")
@@ -167,7 +173,7 @@ class Rows:
         self.refuse(unknown[codes], column, "is neither true nor false")
         return np.array([word in _TRUE for word in words])[codes]
 
-    def numbers(self, columns: Sequence[str]) -> dict[str, np.ndarray]:
+    def numbers(self, columns: Sequence[str], *, finite: bool = True) -> dict[str, np.ndarray]:
         """float64 with NaN where missing. Read together, since a file has one decimal mark."""
         textual = [name for name in columns if not self._is_numeric(name)]
         for name in textual:
@@ -175,9 +181,11 @@ class Rows:
                 self._find_decimal(name)
         parsed = {}
         for name in columns:
+            if self.is_nested(name):
+                raise self.fault(0, name, "the cell is an array or a record, and not one number")
             cells = self._parse(name) if name in textual else self.columns[name]
             parsed[name] = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            self.refuse(np.isinf(parsed[name]), name, "is not finite")
+            self.refuse(np.isinf(parsed[name]) & finite, name, "is not finite")
         return parsed
 
     def _is_numeric(self, column: str) -> bool:
@@ -187,7 +195,10 @@ class Rows:
 
     def _tidy(self, column: str) -> pa.Array:
         if column not in self._tidied:
-            cells = pc.utf8_lower(self.columns[column].cast(pa.string()).fill_null(""))
+            cells = self.columns[column]
+            if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+                cells = pa.array([as_text(cell) for cell in cells.to_pylist()])
+            cells = pc.utf8_lower(cells.fill_null(""))
             cells = pc.replace_substring(pc.utf8_trim(cells, " \t\xa0\u202f\x1a\0'"), "−", "-")
             self._tidied[column] = cells
         return self._tidied[column]
@@ -201,19 +212,29 @@ class Rows:
                 self.source.decimal = mark
                 return
 
+    def _may_group_by_points(self, column: str) -> bool:
+        """Whether 1.200 may be 1200: beside semicolons, a decimal comma, or a bare 950."""
+        if self.source.delimiter in (None, ";"):
+            return self.source.delimiter == ";"
+        commas = (pc.match_substring_regex(self._tidy(x), r"^-?\d+,\d+$") for x in self.columns)
+        bare = pc.match_substring_regex(self._tidy(column), r"^\d{3}$")
+        return any(map(_any, commas)) or (self.source.delimiter != "," and _any(bare))
+
     def _parse(self, column: str) -> pa.Array:
-        if self.source.decimal == ".":
+        if self.source.decimal == "." and pa.types.is_string(self.columns[column].type):
             try:
                 return self.columns[column].cast(pa.float64())
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            except pa.ArrowInvalid:
                 pass  # something needs tidying, or naming
         cells = self._tidy(column)
         decimal = self.source.decimal
         if decimal is None:
-            marks = "[.,]" if self.source.delimiter == ";" else ","
+            marks = "[.,]" if self._may_group_by_points(column) else ","
             unsure = pc.match_substring_regex(cells, rf"^[+-]?\d+{marks}\d{{3}}$")
             problem = "could have a decimal mark or a thousands separator; save numbers as 1234.5"
             self.refuse(unsure.to_numpy(zero_copy_only=False), column, problem)
+            if _any(pc.match_substring_regex(cells, r"\.\d")):
+                self.source.decimal = "."  # so that later rows cannot settle it otherwise
         decimal, separator = (",", ".") if decimal == "," else (".", ",")
         cells = pc.replace_substring_regex(cells, r"(\d)[ \x{a0}\x{202f}'’](\d{3})", r"\1\2")
         grouped = pc.match_substring_regex(cells, _grouped(separator, decimal))

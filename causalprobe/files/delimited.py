@@ -9,7 +9,7 @@ from causalprobe.errors import InputError, first_line
 from causalprobe.files.cells import Origin, Rows, clean
 from causalprobe.files.destination import Destination
 from causalprobe.files.grid import Numbered, grid_rows
-from causalprobe.files.header import Wanted
+from causalprobe.files.header import HEADER_WITHIN, Wanted
 from causalprobe.files.text import MAX_LINE, File
 
 DELIMITERS = ",;\t|"
@@ -29,6 +29,13 @@ def read_lines(file: File, start: int = 0) -> Iterator[str]:
             if "\0" in line.rstrip("\0"):
                 raise InputError(f"{file.name} is not a text file.")
             yield line
+
+
+def read_head(file: File) -> list[str]:
+    head = list(islice(read_lines(file), HEADER_WITHIN))
+    if clean("".join(head)) in ("", "[]"):
+        raise InputError(f"{file.name} is empty.")
+    return head
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -107,6 +114,8 @@ def _swallowed(source: Origin, line: int) -> InputError:
 
 def _joins_rows(row: list[str], delimiter: str, width: int) -> bool:
     """Whether a cell of several lines could be whole rows, between two cells that are a lone mark."""
+    if width == 1 or delimiter == "\t":  # a TSV is judged as a whole
+        return False
     lines = _LINE_END.split(delimiter.join(row))
     edges = (delimiter, "\n", "\r")
     return all(line.count(delimiter) == width - 1 for line in lines) and any(
@@ -135,20 +144,18 @@ def _parsed(
 ) -> Iterator[Numbered]:
     """Each row, after the line on which it starts."""
     delimiter = source.delimiter or ","
-    quoting = csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL
     reader = csv.reader(
-        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=spaced, strict=True
+        lines,
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL,
+        skipinitialspace=spaced,
+        strict=True,
     )
     number = start
     try:
         for row in reader:
             spans_lines = start + reader.line_num > number + 1
-            if (
-                spans_lines
-                and width > 1
-                and delimiter != "\t"
-                and _joins_rows(row, delimiter, width)
-            ):
+            if spans_lines and not source.ours and _joins_rows(row, delimiter, width):
                 raise _swallowed(source, number)
             yield number, row
             number = start + reader.line_num
@@ -159,12 +166,14 @@ def _parsed(
         ) from error
 
 
-def delimited_rows(file: File, head: list[str], wanted: Wanted) -> Iterator[Rows]:
+def delimited_rows(file: File, wanted: Wanted, *, ours: bool = False) -> Iterator[Rows]:
+    """`ours` says that we wrote the file, where its folder's ledger may not."""
+    head = read_head(file)
     index, delimiter, header = find_header(head, wanted)
     if len(header) == 1 and ".tsv" in file.name.lower():
         delimiter = "\t"
     source, start = Origin(file.name, "line", delimiter), index + 2
-    source.escaped = Destination(file.path.parent).is_ours(file.path.name)
+    source.ours = ours or Destination(file.path.parent).is_ours(file.path.name)
     wanted.positions(source, header)  # a missing column is the likelier fault than any below
     lines, bare = read_lines(file, index + 1), False
     row_names = _has_row_names(source, head[index + 1 :], delimiter, len(header))

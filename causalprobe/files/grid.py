@@ -92,9 +92,10 @@ def grid_rows(
     data = _data(source, header, body)
     part = list(islice(data, TEXT_CHUNK))
     _check_one_header(source, header, part[:HEADER_WITHIN])
-    while part:
-        if len(part) < TEXT_CHUNK:
-            _check_last(source, part)
+    if 0 < len(part) < TEXT_CHUNK and not source.ours:
+        _check_last(source, part)
+    while True:
         columns = {name: as_array([row[at] for _, row in part]) for name, at in positions.items()}
         yield Rows(source, columns, [number for number, _ in part])
-        part = list(islice(data, TEXT_CHUNK))
+        if not (part := list(islice(data, TEXT_CHUNK))):
+            return

@@ -50,14 +50,19 @@ class Wanted:
 
     def _position(self, source: Origin, name: str, names: list[str]) -> int:
         places = [at for at, own in enumerate(names) if own == name]
-        if len(places) > 1:
-            places = [at for at in places if source.header[at] in self.spelt]
-        if len(places) != 1:
-            raise InputError(f"{source.name} has more than one column named {name}.")
-        return places[0]
+        exact = [at for at in places if source.header[at] in self.spelt]
+        if len(places) > 1 and len(exact) != 1:
+            found = ", ".join(source.header[at][:30] for at in places[:4])
+            raise InputError(f"{source.name} has more than one column named {name} ({found}).")
+        return (exact or places)[0]
+
+
+def spellings(*given: str | Sequence[str] | None) -> list[str]:
+    """The names in each `a,b` or `["a", "b"]`, as the user typed them."""
+    lists = (names.split(",") if isinstance(names, str) else names or () for names in given)
+    return [clean(name) for names in lists for name in names]
 
 
 def column_names(given: str | Sequence[str] | None) -> tuple[str, ...]:
     """`a,b` or `["a", "b"]`, as the readers spell them."""
-    names = given.split(",") if isinstance(given, str) else given or ()
-    return tuple(dict.fromkeys(filter(None, map(column_name, names))))
+    return tuple(dict.fromkeys(filter(None, map(column_name, spellings(given)))))

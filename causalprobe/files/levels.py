@@ -1,50 +1,74 @@
-"""Numbering a column's labels across the chunks of a table."""
+"""The levels of a column of labels, across the chunks and files of a table."""
 
-import math
+import re
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
 from causalprobe.files.cells import Rows
 
 EMPTY = 0  # the code of an empty cell
-_NO_NUMBER = ("", "na", "nan", "n/a", "null", "none", "<na>")
+BLANK = -1  # its place among the sorted levels
+# As programs write a number. None writes 11.10, 007 or 1_11 unasked, so those are names.
+_NUMBER = re.compile(r" *-?(0|[1-9][0-9]*)(\.0+|\.[0-9]*[1-9])?([eE][+-][0-9]{1,3})? *")
+_NO_NUMBER = ("", "NA", "<NA>", "#N/A", "NaN", "nan")  # as programs write a missing one
+
+
+def natural(label: str) -> tuple[list[Any], str]:
+    """A sort key by which L9 comes before L10, and 11.2 before 11.10."""
+    parts = re.split(r"(^-[0-9]+\.?[0-9]*|[0-9]+)", label)
+    return [Decimal(part) if at % 2 else part for at, part in enumerate(parts)], label
 
 
 class Levels:
+    """Each label is a level, but for spellings that the column shows to mean nothing.
+
+    Where all labels are numbers, 7 is 7.0. Where none has a space on one side alone, as a token
+    has, spaces on both sides are padding.
+    """
+
     def __init__(self) -> None:
-        self._codes = {"": EMPTY}
+        self.labels = [""]  # by code, each as it was first spelt
+        self._codes: dict[str | Decimal, int] = {"": EMPTY}
+        self._numeric = self._padded = True
 
     def __len__(self) -> int:
-        return len(self._codes) - 1
-
-    @property
-    def labels(self) -> list[str]:
-        return list(self._codes)
+        return len(self.labels) - 1
 
     def code(self, label: str) -> int:
-        return self._codes.setdefault(label, len(self._codes))
+        if label not in self._codes:
+            name = (self._padded and label.strip(" ")) or label
+            key = Decimal(name) if self._numeric and _NUMBER.fullmatch(name) else name
+            code = self._codes.setdefault(key, len(self.labels))
+            if code == len(self.labels):
+                self.labels.append(name)
+            self._codes[label] = self._codes[name] = code
+        return self._codes[label]
 
     def read(self, rows: Rows, column: str, *, required: bool = False) -> np.ndarray:
         codes, labels = rows.labels(column, required=required)
-        # A categorical column lists labels that none of its rows has.
-        used = np.bincount(codes, minlength=len(labels)) > 0
-        own = [
-            self.code(label) if there else EMPTY for label, there in zip(labels, used, strict=True)
-        ]
-        return np.array(own, np.int32)[codes]
+        used = np.flatnonzero(np.bincount(codes))  # a categorical column may list other labels too
+        new = [labels[at] for at in used if labels[at] not in self._codes]
+        self._numeric &= all(_NUMBER.fullmatch(x) or x.strip(" ") in _NO_NUMBER for x in new)
+        self._padded &= all(x.startswith(" ") == x.endswith(" ") for x in new)
+        own = np.zeros(len(labels), np.int32)
+        own[used] = [self.code(labels[at]) for at in used]
+        return own[codes]
 
+    def in_order(self) -> tuple[np.ndarray, list[Any]]:
+        """Each code's place among the sorted levels, or BLANK; and those levels.
 
-def as_settings(labels: list[str]) -> list[str] | list[float | None]:
-    """Labels such as layers as numbers, if all are, so that 10 follows 9 and 4.0 is 4.
-
-    Among numbers, `NA` and its like are empty cells, as R writes them.
-    """
-    try:
-        numbers = [None if label.lower() in _NO_NUMBER else float(label) for label in labels]
-    except ValueError:
-        return labels
-    known = [x for x in numbers if x is not None]
-    padded = any(label[:1] == "0" and label[1:2].isdigit() for label in labels)
-    if padded or not known or not all(math.isfinite(x) and abs(x) < 2**53 for x in known):
-        return labels
-    return [int(x) if x is not None and x.is_integer() else x for x in numbers]
+        A column of numbers gives numbers, and there `NA` is an empty cell.
+        """
+        values: list[Any] = [label or None for label in self.labels]
+        numbers = [float(x) if _NUMBER.fullmatch(x) else None for x in self.labels]
+        known = [x for x in numbers if x is not None]
+        exact = len(set(known)) == len(known) and all(abs(x) < 2**53 for x in known)
+        if self._numeric and known and exact:
+            values = [int(x) if x is not None and x.is_integer() else x for x in numbers]
+            ordered = sorted(set(values) - {None})
+        else:
+            ordered = sorted(self.labels[1:], key=natural)
+        places = {value: place for place, value in enumerate(ordered)}
+        return np.array([places.get(value, BLANK) for value in values], np.int32), ordered

@@ -34,7 +34,7 @@ def _columns(keys: Iterable[str], records: list[dict[str, Any]]) -> dict[str, li
     spellings: dict[str, list[str]] = {}
     for key in keys:
         spellings.setdefault(column_name(key), []).append(key)
-    columns = {}
+    columns: dict[str, list[str]] = {}
     for own in spellings.values():
         apart = len(own) > 1 and any(len(record.keys() & own) > 1 for record in records)
         columns |= {key: [key] for key in own} if apart else {own[0]: own}
@@ -48,7 +48,8 @@ def _rows(
     while part := list(islice(numbered, TEXT_CHUNK)):
         records = [record for _, record in part]
         keys |= dict.fromkeys(key for record in records for key in record)
-        header, columns = _columns(keys, records), {}
+        header = _columns(keys, records)
+        columns = {}
         for name, at in wanted.positions(source, list(header)).items():
             cells = [None] * len(records)
             for key in list(header.values())[at]:

@@ -1,21 +1,24 @@
 """Our own result tables as CSV that is unrounded and safe to open in a spreadsheet."""
 
-import csv
-import io
 import re
+from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from causalprobe.errors import InputError, first_line
-from causalprobe.files.cells import escape, unescape
-from causalprobe.files.text import existing_file
+from causalprobe.errors import InputError
+from causalprobe.files.cells import Rows, escape
+from causalprobe.files.delimited import delimited_rows, read_lines
+from causalprobe.files.header import EVERY_OTHER, Wanted, column_name
+from causalprobe.files.text import open_file
 from causalprobe.files.writing import write_text
+from causalprobe.hashing import digest
 
-_DECIMAL_COMMA = re.compile(r"-?\d+,\d+([eE][+-]?\d+)?")
 REMEDY = "run the command that wrote it again."
+_KEYWORDS = ["verdict", "rule", "part", "answer", "component", "metric", "variant", "quantity"]
 
 
 def _escape(cell: Any) -> Any:
@@ -31,34 +34,55 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     write_text(path, re.sub(r'("[^"]*")|\r(?=\n)', r"\1", text))
 
 
-def _check_whole(path: Path, text: str, text_columns: Sequence[str]) -> None:
-    """Refuse what pandas would read as other numbers, or fill in with blanks."""
-    header, *rows = list(filter(None, csv.reader(io.StringIO(text, newline="")))) or [[]]
-    numeric = [at for at, name in enumerate(header) if name not in text_columns]
-    # A spreadsheet also rounds, so its copy is not read as if it were ours.
-    resaved = f"{path} was saved again with semicolons, tabs or decimal commas; {REMEDY}"
-    if re.search("[;\t]", "".join(header)):
-        raise InputError(resaved)
-    if edited := [name for name in header if not re.fullmatch("[a-z0-9_]+", name)]:
-        raise InputError(f"{path} has a header that was edited (“{edited[0][:40]}”); {REMEDY}")
-    if not text.endswith("\n") or any(len(row) != len(header) for row in rows):
-        raise InputError(f"{path} has a row that is cut short or was edited; {REMEDY}")
-    if any(_DECIMAL_COMMA.fullmatch(row[at]) for row in rows for at in numeric):
-        raise InputError(resaved)
+@dataclass(frozen=True)
+class Columns:
+    """Every column that a tool's result tables have had in any release, by kind."""
+
+    labels: Sequence[str]  # the user's own, which may read `NA`
+    texts: Sequence[str]
+    numbers: Sequence[str]
+    flags: Sequence[str] = ()
+
+    def cells(self, rows: Rows, name: str) -> Any:
+        if name in (*self.labels, *self.texts):
+            cells = rows.verbatim(name, required=False)
+            missing = None if name in self.labels else "NA"  # as R saves an empty cell
+            return ["" if cell == missing else cell for cell in cells]
+        if name in self.flags:
+            return rows.flags(name)
+        numbers = rows.numbers([name], finite=False)[name]
+        whole = all(text.lstrip("-").isdecimal() for text in rows.texts(name, required=False))
+        return numbers.astype(int) if whole else numbers
+
+    def fingerprint(self, table: pd.DataFrame) -> str:
+        """Of its words, which a report looks up, and which saving it again does not change."""
+        words = table[sorted({*self.labels, *self.texts} & set(table))]
+        return digest(words.astype("string").fillna("").replace("NA", "").to_numpy().tolist())
+
+    def check(self, path: Path, table: pd.DataFrame, fingerprint: str | None) -> None:
+        """Released results have no fingerprint, so there only a misspelt keyword shows an edit."""
+        if fingerprint is None:
+            words = table[table.columns.intersection(_KEYWORDS)].to_numpy().ravel()
+            is_edited = not all(re.fullmatch("[a-z0-9_-]*", word) for word in words)
+        else:
+            is_edited = fingerprint != self.fingerprint(table)
+        if is_edited:
+            raise InputError(f"{path} has had its text edited, or its rows sorted; {REMEDY}")
 
 
-def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
-    """`text_columns` stay text even when they read `NA` or `007`."""
-    try:
-        text = existing_file(path).read_bytes().decode("utf-8-sig")
-        _check_whole(path, text, text_columns)
-        table = pd.read_csv(
-            io.StringIO(text, newline=""),
-            converters=dict.fromkeys(text_columns, unescape),
-            keep_default_na=False,
-            na_values=[""],
-        )
-    except (csv.Error, pd.errors.ParserError, pd.errors.EmptyDataError, UnicodeError) as error:
-        raise InputError(f"{path} is damaged ({first_line(error)}); {REMEDY}") from error
-    texts = table.columns.intersection(list(text_columns))
-    return table.assign(**{name: ["" if pd.isna(x) else x for x in table[name]] for name in texts})
+def read_csv(path: Path, columns: Columns) -> pd.DataFrame:
+    """A table of ours, which may since have been saved by a spreadsheet or by R."""
+    known = (*columns.labels, *columns.texts, *columns.numbers, *columns.flags)
+    parts = []
+    with open_file(path) as file:
+        for rows in delimited_rows(file, Wanted((), EVERY_OTHER), ours=True):
+            names = [column_name(name) for name in rows.source.header if name]
+            if odd := [name for name in names if name not in known or names.count(name) > 1]:
+                raise InputError(
+                    f"{path} has a column {odd[0][:40]!r} that was added or renamed; {REMEDY}"
+                )
+            parts.append(pd.DataFrame({name: columns.cells(rows, name) for name in names}))
+        # Only the line's ending shows that the last number has all its digits.
+        if not deque(read_lines(file), 1)[0].endswith(("\n", "\r")):
+            raise InputError(f"{path} has no line break at its end, so may be cut short; {REMEDY}")
+    return pd.concat(parts, ignore_index=True)

@@ -3,14 +3,13 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import pandas as pd
 
 from causalprobe.errors import InputError
 from causalprobe.files import columnar, delimited, records, workbook
 from causalprobe.files.cells import Rows, clean
-from causalprobe.files.header import HEADER_WITHIN, Wanted
+from causalprobe.files.header import Wanted
 from causalprobe.files.text import MAX_TEXT_BYTES, File, as_path, open_file
 
 _OUTDATED = {b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook", b"FEA1": "Feather 1"}
@@ -23,16 +22,13 @@ def is_binary(file: File) -> bool:
 def _text_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
     if re.match(r"\s*\[\s*\{", file.start):
         return records.json_array_rows(file, wanted)
-    head = list(islice(delimited.read_lines(file), HEADER_WITHIN))
-    filled = [line for line in map(clean, head) if line]
-    if filled in ([], ["[]"]):
-        raise InputError(f"{file.name} is empty.")
-    objects = [bool(re.match(r'\{\s*("|$)', line)) for line in filled]
+    head = delimited.read_head(file)
+    objects = [bool(re.match(r'\{\s*("|$)', line)) for line in map(clean, head) if line]
     _, delimiter, header = delimited.find_header(head, wanted)
     has_header = wanted.all_in(header) and delimiter != " "
     if objects[0] or (any(objects) and not has_header):
         return records.json_lines_rows(file.name, delimited.read_lines(file), wanted)
-    return delimited.delimited_rows(file, head, wanted)
+    return delimited.delimited_rows(file, wanted)
 
 
 def _file_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
@@ -50,7 +46,7 @@ def _file_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
 
 
 def _not_empty(name: str, chunks: Iterator[Rows]) -> Iterator[Rows]:
-    if (first := next(chunks, None)) is None:
+    if not (first := next(chunks, None)):
         raise InputError(f"{name} has no rows.")
     yield first
     del first

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from causalprobe.files.header import column_name
+from causalprobe.files.header import column_name, spellings
 from causalprobe.inference.clusters import Clusters
 from causalprobe.inference.paired import Difference, paired_difference
 from causalprobe.paired.arms import Units
@@ -34,7 +34,7 @@ def paired_differences(question: Question, units: Units) -> Iterator[Difference]
 
 def by_columns(by: str | Sequence[str], units: Units, taken: pd.Index) -> pd.DataFrame:
     """Under the names as the user spelt them, unless a column of ours has one."""
-    spelt = {column_name(x): str(x).strip() for x in (by.split(",") if isinstance(by, str) else by)}
+    spelt = {column_name(name): name for name in spellings(by)}
     columns = {}
     for name in units.family[0].by:
         title = f"by_{name}" if name in taken else spelt[name]

@@ -9,9 +9,9 @@ import pandas as pd
 
 from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
-from causalprobe.files.cells import clean
+from causalprobe.files.cells import as_label
 from causalprobe.files.destination import optional_destination
-from causalprobe.files.header import column_name, column_names
+from causalprobe.files.header import column_name, column_names, spellings
 from causalprobe.paired import wording
 from causalprobe.paired.analysis import by_columns, paired_differences
 from causalprobe.paired.arms import pair_units
@@ -69,14 +69,15 @@ def paired_test(
         outcome=column_name(outcome) or "outcome",
         minus=column_name(minus) or None,
         condition=column_name(condition) or None,
-        reference=None if reference is None else clean(reference),
+        reference=None if reference is None else as_label(reference),
         unit=column_names(unit),
         clusters=column_names(clusters),
         strata=column_name(strata) or None,
         by=column_names(by),
     )
     to = optional_destination(out, [TABLE, PICTURE, REPORT], paths_of(table), overwrite)
-    coded = read_coded(named_tables(table), question)
+    spelt = spellings(outcome, minus, condition, unit, clusters, strata, by)
+    coded = read_coded(named_tables(table), question, spelt)
     units = pair_units(coded, question)
     differences = list(paired_differences(question, units))
     unit_name = " × ".join(question.unit) or "row"

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from causalprobe.errors import InputError
-from causalprobe.files.levels import as_settings
+from causalprobe.files.cells import loosely
+from causalprobe.files.levels import BLANK
 from causalprobe.paired.items import Coded, Question
 from causalprobe.runs.tables import SOURCE
 
 MAX_TESTS = 100_000
 # Names that no column has once it is read, as the readers lower the case.
 UNIT, CONDITION, VALUE, REFERENCE, ROWS = "Unit", "Condition", "Value", "Reference", "Rows"
-BLANK = -1  # an empty cell of a `by` column
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +72,9 @@ def _reference_level(question: Question, labels: list[str]) -> str:
     shown = ", ".join(level[:30] for level in levels[:12])
     if given is None:
         raise InputError(f"--condition needs --reference, one of its levels ({shown}).")
-    *values, value = as_settings([*levels, given])
     spellings = [
         [level for level in levels if level == given],
-        [level for level in levels if level.casefold() == given.casefold()],
-        [level for level, own in zip(levels, values, strict=True) if own == value],
+        [level for level in levels if loosely(level) == loosely(given)],
     ]
     if question.condition == SOURCE:
         spellings.append([x for x in levels if x == Path(given).name or x.startswith(f"{given}.")])
@@ -133,14 +131,6 @@ def _family(
         )
 
 
-def _in_order(labels: list[str]) -> tuple[np.ndarray, list]:
-    """Each label's place among the sorted settings, and those settings."""
-    values: list = as_settings(labels)
-    ordered = sorted({value for value in values if value not in (None, "")})
-    places = {value: place for place, value in enumerate(ordered)}
-    return np.array([places.get(value, BLANK) for value in values], np.int32), ordered
-
-
 def _averaged(table: Coded, question: Question, cell: pd.Series) -> tuple[int, list[str]]:
     repeated = cell[cell.duplicated(keep=False)]
     others = [name for name in table.levels if name not in question.labels]
@@ -156,7 +146,7 @@ def pair_units(table: Coded, question: Question) -> Units:
     rows[CONDITION] = source[q.condition] if q.condition else 0
     settings = {}
     for name in q.by:
-        places, settings[name] = _in_order(table.levels[name].labels)
+        places, settings[name] = table.levels[name].in_order()
         rows[name] = places[source[name]]
     rows = rows.dropna()
     if rows.empty:

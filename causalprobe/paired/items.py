@@ -68,7 +68,7 @@ class Coded:
     own_source: bool  # whether the files' names took the place of a column of theirs
 
 
-def read_coded(tables: Sequence[NamedTable], question: Question) -> Coded:
+def read_coded(tables: Sequence[NamedTable], question: Question, spelt: Sequence[str]) -> Coded:
     levels = {name: Levels() for name in (*question.labels, SOURCE)}
     required = [name for name in (*question.numbers, *question.labels) if name != SOURCE]
     chunks: list[dict[str, np.ndarray]] = []
@@ -76,10 +76,14 @@ def read_coded(tables: Sequence[NamedTable], question: Question) -> Coded:
     with progress("Reading rows", None) as advance:
         for table in tables:
             for part in table.parts:
-                for rows in read_table(part, required, EVERY_OTHER, max_bytes=MAX_TABLE_BYTES):
+                for rows in read_table(
+                    part, required, EVERY_OTHER, spelt=spelt, max_bytes=MAX_TABLE_BYTES
+                ):
                     if (count := count + len(rows)) > MAX_ROWS:
                         raise InputError(f"The table has over {MAX_ROWS:,} rows.")
                     chunk = rows.numbers(question.numbers)
+                    unused = rows.columns.keys() - set(question.labels)
+                    measurements.update(filter(rows.is_nested, unused))
                     for name in rows.columns.keys() - measurements:
                         own = levels.setdefault(name, Levels())
                         needed = name in (*question.of_unit, question.condition)

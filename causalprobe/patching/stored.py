@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import BaseModel, FiniteFloat
 
 from causalprobe.errors import InputError
-from causalprobe.files.results import REMEDY, read_csv, write_csv
+from causalprobe.files.results import REMEDY, Columns, read_csv, write_csv
 from causalprobe.files.writing import write_json
 from causalprobe.runs.folder import RUN_VERSION, TAG, ModelRecord, Run, read_versioned, shard_tables
 
@@ -35,7 +35,15 @@ MAX_PATCHES = 10_000_000  # rows, which analysis holds in memory
 
 EFFECTS_VERSION = 1
 EFFECTS, EFFECTS_RECORD = "effects.csv", "effects.json"
-_TEXT = ("dataset", "region", "component", "subspace", "verdict", "reason", "covers", "held_fixed")
+_COLUMNS = Columns(
+    labels=("dataset", "region", "subspace"),
+    texts=("component", "verdict", "reason", "covers", "held_fixed"),
+    numbers="""
+        layer index effect ci_low ci_high band_low band_high p_adjusted random_share flipped rank
+        total items share share_low share_high share_alone share_alone_low share_alone_high
+        share_added share_added_low share_added_high attention attention_low attention_high
+    """.split(),
+)
 
 
 class _Settings(BaseModel):
@@ -102,6 +110,7 @@ class StoredEffects:
     def save(self, folder: Path) -> None:
         write_csv(folder / EFFECTS, self.table)
         record = {"format_version": EFFECTS_VERSION, "shape": list(self.table.shape)}
+        record["fingerprint"] = _COLUMNS.fingerprint(self.table)
         record |= {"margin": self.margin, "warnings": self.warnings}
         record |= {key: self.manifest[key] for key in ("patch", "model", "versions")}
         write_json(folder / EFFECTS_RECORD, record)
@@ -109,8 +118,9 @@ class StoredEffects:
 
 def read_effects(folder: Path) -> StoredEffects:
     record = read_versioned(folder / EFFECTS_RECORD, EFFECTS_VERSION, _EffectsRecord)
-    table = read_csv(folder / EFFECTS, _TEXT)
+    table = read_csv(folder / EFFECTS, _COLUMNS)
     if list(table.shape) != record["shape"]:
         raise InputError(f"{folder / EFFECTS} has lost or gained rows or columns; {REMEDY}")
+    _COLUMNS.check(folder / EFFECTS, table, record.get("fingerprint"))
     table = table.astype({"index": "Int64", "rank": "Int64"})
     return StoredEffects(table, record["margin"], record["warnings"], record)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -46,7 +47,8 @@ def _reason(
     elif judged.within_margin and judged.verdict != Direction.EQUIVALENT:
         clause += ", but the effect is small: it is within the margin"
     if estimate is not difference.mean:
-        clause += "; every unit gave the same value, so the bound is the exact binomial one"
+        units = f"in each level of {strata}, every unit" if strata else "every unit"
+        clause += f"; {units} gave the same value, so the bound is the exact binomial one"
     return clause
 
 
@@ -112,9 +114,15 @@ def largest_first(tests: pd.DataFrame) -> pd.DataFrame:
     return tests.sort_values("estimate", key=abs, ascending=False, kind="stable")
 
 
+def _shown(label: Any) -> str:
+    """In quotation marks where its spaces could not be seen, as in the token ' the'."""
+    text = "" if pd.isna(label) else str(label)
+    return text if text == " ".join(text.split()) else repr(text)
+
+
 def row_labels(tests: pd.DataFrame, by: Sequence[str]) -> dict[str, list[str]]:
     names = [*by, "condition"] if not by or tests["condition"].nunique() > 1 else by
-    return {name: ["" if pd.isna(x) else str(x) for x in tests[name]] for name in names}
+    return {name: [_shown(label) for label in tests[name]] for name in names}
 
 
 def table(

@@ -19,6 +19,7 @@ from causalprobe.progress import note
 from causalprobe.reporting.render import our_reports
 from causalprobe.runs.folder import Run, read_versioned, versions
 from causalprobe.settings import POOLED
+from causalprobe.study.columns import FIRST_WIDTHS, columns_of
 from causalprobe.study.samples.means import ItemMeans
 
 RESULTS_VERSION = 2  # 2 added each table's shape, and the factors
@@ -28,10 +29,6 @@ TABLES = {
     "check": "assumptions statements".split(),
     "fit": "parameters damage variance models predictions predictive sensitivity".split(),
 }
-TEXT_COLUMNS = """
-    dataset intervention reason word assumption check statement model supports sentence covers
-    held_fixed factor level item why_undecided
-""".split()
 
 
 class _Samples(BaseModel):
@@ -77,6 +74,7 @@ class _Record(BaseModel):
     samples: _Samples
     steps: _Entries
     versions: dict
+    fingerprints: dict[str, str] = {}  # of each table's words
 
 
 @dataclass(frozen=True)
@@ -175,15 +173,18 @@ def save_steps(
         if old["samples"] != samples and kept:
             _set_aside(to, stage, outdated)
             kept = {}
+        known = old.get("fingerprints", {})
+        marks = {x: known[x] for entry in kept.values() for x in entry["tables"] if x in known}
         for step in steps:
             for name, table in step.tables.items():
+                marks[name] = columns_of(name).fingerprint(table)
                 write_csv(stage / f"{name}.csv", table)
             if step.posterior is not None:
                 with atomic(stage / POSTERIOR) as scratch:
                     step.posterior.to_netcdf(scratch, engine="h5netcdf")
         libraries = versions("statsmodels", "pingouin", "pymc", "nutpie", "arviz")
         record = {"format_version": RESULTS_VERSION, "samples": samples, "versions": libraries}
-        write_json(stage / RECORD, record | {"steps": kept | new})
+        write_json(stage / RECORD, record | {"steps": kept | new, "fingerprints": marks})
         add(stage)
         for file in set(outdated).difference(*(files[name] for name in kept)):
             if not (stage / file).exists():
@@ -248,9 +249,13 @@ class Stored:
 
 
 def _is_whole(name: str, table: pd.DataFrame, entry: dict[str, Any], datasets: list[str]) -> bool:
+    if not set(table.get("dataset", ())) <= {*datasets, POOLED}:
+        return False
     if "shapes" in entry:
         return list(table.shape) == entry["shapes"].get(name)
-    # The first format recorded no shapes, but wrote these tables in a known order.
+    if table.shape[1] < FIRST_WIDTHS.get(name, 0):
+        return False
+    # The first format wrote these tables in a known order.
     if name in ("comparisons", "hypotheses", "assumptions", "parameters"):
         return list(table["dataset"][-1:]) == datasets[-1:]
     return name != "answers" or list(table["part"][-1:]) == ["q2-used"]
@@ -270,7 +275,8 @@ def load_results(folder: Path) -> Stored:
         )
     for entry in record["steps"].values():
         for name in entry["tables"]:
-            tables[name] = read_csv(path := folder / f"{name}.csv", TEXT_COLUMNS)
+            tables[name] = read_csv(path := folder / f"{name}.csv", columns_of(name))
             if not _is_whole(name, tables[name], entry, list(samples["datasets"])):
-                raise InputError(f"{path} has lost or gained rows or columns; {REMEDY}")
+                raise InputError(f"{path} has lost or gained rows, columns or datasets; {REMEDY}")
+            columns_of(name).check(path, tables[name], record.get("fingerprints", {}).get(name))
     return Stored(samples, record["steps"], record["versions"], tables)

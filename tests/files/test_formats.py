@@ -20,7 +20,6 @@ import pytest
 from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.files.cells import near_duplicates
-from causalprobe.files.results import read_csv, write_csv
 from causalprobe.files.tables import read_table
 from causalprobe.files.text import BLOCK, open_text
 
@@ -174,23 +173,6 @@ def test_names_that_differ_only_in_case_or_spaces_get_a_warning():
     first, second = near_duplicates(names, "dataset")
     assert "dataset, 'relative' and 'RELATIVE' differ" in first and "'a b', 'ab' and 'AB'" in second
     assert not near_duplicates(["a", "a", "b"], "dataset")
-
-
-@pytest.mark.parametrize("options", [{"sep": ";", "decimal": ","}, {"sep": "\t"}, {"decimal": ","}])
-def test_a_result_that_a_spreadsheet_saved_again_gets_a_message(options, tmp_path):
-    TABLE.to_csv(tmp_path / "t.csv", index=False, **options)
-    with pytest.raises(InputError, match="was saved again with semicolons"):
-        read_csv(tmp_path / "t.csv", ["word"])
-
-
-def test_a_result_that_is_cut_inside_a_row_is_refused(tmp_path):
-    write_csv(tmp_path / "t.csv", TABLE)
-    whole = (tmp_path / "t.csv").read_bytes()
-    cuts = [whole[:end] for end in range(len(whole)) if not whole[:end].endswith(b"\n")]
-    for cut in [*cuts, whole.replace(b"007,", b"00")]:
-        (tmp_path / "t.csv").write_bytes(cut)
-        with pytest.raises(InputError, match="run the command that wrote it again"):
-            read_csv(tmp_path / "t.csv", ["word"])
 
 
 @pytest.mark.parametrize("wrong", [None, 3, b"a.csv", {"word": []}, io.StringIO("word,x")])

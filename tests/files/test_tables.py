@@ -5,12 +5,10 @@ import gzip
 import re
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers import primary, simulated
 
 import causalprobe as cp
-from causalprobe.files.results import read_csv, write_csv
 from causalprobe.study.samples.source import item_means
 
 COLUMNS = [
@@ -161,12 +159,3 @@ def test_a_users_own_names_for_arms(table):
     )
     with pytest.raises(cp.InputError, match="no intervention named 'cleen'"):
         cp.compare(cp.Samples(renamed, references={"identity": "cleen"}))
-
-
-def test_written_text_is_never_a_formula_and_reads_back(tmp_path):
-    table = pd.DataFrame(
-        {"word": ["=1+1", "@x", "-y", "'=z", "NA", "007", ""], "x": -0.1 * np.arange(7)}
-    )
-    write_csv(tmp_path / "t.csv", table)
-    assert not any(line[0] in "=@-+" for line in (tmp_path / "t.csv").read_text().splitlines())
-    pd.testing.assert_frame_equal(read_csv(tmp_path / "t.csv", ["word"]), table, rtol=1e-14)

@@ -147,9 +147,7 @@ def lines(text):
     [
         lambda text: "".join(lines(text)[: len(lines(text)) // 2]),
         lambda text: text[: len(text) // 2],
-        lambda text: text.replace(",", ";"),
-        lambda text: text.replace("verdict", "Verdict", 1),
-        lambda text: text.replace("ci_low", "ci low", 1),
+        lambda text: text.replace("verdict", "result", 1),
     ],
 )
 def test_a_damaged_table_is_named(damage, checked, released, tmp_path):

@@ -23,6 +23,8 @@ class Mixing:
 
     def add(self, rows: Rows, cells: np.ndarray, shape: tuple[int, ...]) -> None:
         for name in rows.columns.keys() - self._ignored:
+            if rows.is_nested(name):
+                continue
             levels = self._levels.setdefault(name, Levels())
             codes = levels.read(rows, name)
             if len(levels) > MAX_LEVELS:

@@ -1,6 +1,7 @@
 """Reducing samples to item means a chunk at a time, so that the rows never sit in memory."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,8 @@ import pandas as pd
 from scipy.special import logit
 
 from causalprobe.errors import InputError
-from causalprobe.files.cells import Rows, near_duplicates
+from causalprobe.files.cells import Rows, clean, near_duplicates
+from causalprobe.files.levels import Levels
 from causalprobe.prompts.agreement import LEMMAS, OUTCOMES
 from causalprobe.settings import POOLED
 from causalprobe.study import arms
@@ -66,7 +68,7 @@ def _endings(texts: pd.Series) -> pd.Series | None:
     parts = [_MASK.split(text, maxsplit=1) for text in texts]
     if any(len(part) < 2 for part in parts):
         return None
-    return pd.Series([f"… [MASK]{ending}" for _, ending in parts], texts.index)
+    return pd.Series([clean(f"… [MASK]{ending}") for _, ending in parts], texts.index)
 
 
 class Reducer:
@@ -79,6 +81,7 @@ class Reducer:
         others = (name for name in clusters or () if name not in (*KEY, *LEMMAS))
         self.factors = (*LEMMAS, *others)  # besides those of the key
         self.details = tuple(dict.fromkeys((*self.factors, *schema.SENTENCE)))
+        self.levels: dict[str, Levels] = defaultdict(Levels)
         self.items: dict[tuple[str, ...], int] = {}
         self.of_item: list[dict[str, Any]] = []
         self.arms: dict[Arm, int] = {}
@@ -87,12 +90,14 @@ class Reducer:
         self.rows = self.unusable = 0
         self.rounding, self.mixing = Rounding(), Mixing([*schema.TYPES, *self.factors])
 
+    def _labels(self, rows: Rows, name: str, *, required: bool) -> tuple[np.ndarray, list[str]]:
+        if name not in rows.columns:
+            return np.zeros(len(rows), int), [""]
+        return self.levels[name].read(rows, name, required=required), self.levels[name].labels
+
     def _item_of(self, rows: Rows, numbers: dict[str, np.ndarray]) -> np.ndarray:
-        absent = np.zeros(len(rows), int), [""]
         labels = {
-            name: rows.labels(name, required=name in (*schema.ITEM, *self.factors))
-            if name in rows.columns
-            else absent
+            name: self._labels(rows, name, required=name in (*schema.ITEM, *self.factors))
             for name in (*KEY, *self.details)
         }
         group, first = _groups(*(labels[name][0] for name in (*KEY, *self.factors)))
@@ -114,14 +119,14 @@ class Reducer:
 
     def _name(self, given: str) -> str:
         self.names.add(given)
-        usual = given.lower().replace("_", "-").replace(" ", "-")
+        usual = clean(given).lower().replace("_", "-").replace(" ", "-")
         known = usual in (*arms.REFERENCES, *arms.PAPER_RADII)
         if known and usual in self.renamed.values() and given not in self.renamed:
             raise InputError(f"The table has its own {usual}, so no other arm can be named as it.")
         return self.renamed.get(given, usual if known else given)
 
     def _arm_of(self, rows: Rows, radius: np.ndarray) -> np.ndarray:
-        codes, names = rows.labels("intervention")
+        codes, names = self._labels(rows, "intervention", required=True)
         radius = np.round(np.nan_to_num(radius), 6) + 0.0
         control, swapped = rows.flags("control"), rows.flags("swapped")
         group, first = _groups(codes, pd.factorize(radius)[0], control, swapped)

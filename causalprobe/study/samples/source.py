@@ -15,7 +15,7 @@ from causalprobe.errors import InputError
 from causalprobe.feature import parse_feature
 from causalprobe.files.cells import Rows
 from causalprobe.files.header import EVERY_OTHER, column_names
-from causalprobe.files.levels import as_settings
+from causalprobe.files.levels import BLANK, Levels
 from causalprobe.files.tables import read_table
 from causalprobe.files.text import File, open_file
 from causalprobe.progress import progress
@@ -133,24 +133,30 @@ class _Reader:
 
     def levels(self, by: Sequence[str]) -> dict[Level, ItemMeans]:
         """A row that leaves a column of `by` empty serves each of its levels."""
-        cells = pd.concat(_cells(rows, by).drop_duplicates() for rows in self.chunks(by))
-        settings = {name: _settings(cells[name].unique().tolist()) for name in by}
-        named = pd.DataFrame(
-            {name: [settings[name][x] for x in cells[name]] for name in by}, dtype=object
-        )
-        levels = sorted(set(named.dropna().itertuples(index=False, name=None)))
+        columns = {name: Levels() for name in by}
+
+        def codes(rows: Rows) -> np.ndarray:
+            return np.column_stack([own.read(rows, name) for name, own in columns.items()])
+
+        seen = pd.concat(pd.DataFrame(codes(rows)).drop_duplicates() for rows in self.chunks(by))
+        places, settings = zip(*(own.in_order() for own in columns.values()), strict=True)
+
+        def placed(coded: np.ndarray) -> np.ndarray:
+            return np.column_stack([own[x] for own, x in zip(places, coded.T, strict=True)])
+
+        levels = [
+            level for level in np.unique(placed(seen.to_numpy()), axis=0) if BLANK not in level
+        ]
         if not 0 < len(levels) <= MAX_LEVELS:
             raise TooManyLevels(
                 f"{' × '.join(by)} has {len(levels):,} levels; 1 to {MAX_LEVELS} can be analysed."
             )
-        reducers = {level: self.reducer() for level in levels}
+        names = [tuple(own[x] for own, x in zip(settings, level, strict=True)) for level in levels]
+        reducers = {name: self.reducer() for name in names}
         for rows in self.chunks(by):
-            values = {name: column.map(settings[name]) for name, column in _cells(rows, by).items()}
-            for level, reducer in reducers.items():
-                serves = (
-                    x.isna() | (x == own) for x, own in zip(values.values(), level, strict=True)
-                )
-                if (kept := np.all(list(serves), axis=0)).any():
+            cells = placed(codes(rows))
+            for level, reducer in zip(levels, reducers.values(), strict=True):
+                if (kept := ((cells == level) | (cells == BLANK)).all(axis=1)).any():
                     reducer.add(rows.where(kept))
             if sum(len(r.items) * len(r.arms) for r in reducers.values()) > MAX_CELLS:
                 raise TooManyLevels(f"Items × arms × levels exceed the limit of {MAX_CELLS:,}.")
@@ -172,16 +178,6 @@ class _Reader:
         )
         parts = {level_name(means.mixed, level): part for level, part in levels.items()}
         return replace(means, parts=parts, notes=[note, *means.notes])
-
-
-def _cells(rows: Rows, columns: Sequence[str]) -> pd.DataFrame:
-    return pd.DataFrame({name: rows.texts(name, required=False) for name in columns})
-
-
-def _settings(labels: list[str]) -> dict[str, Any]:
-    return {
-        x: None if own == "" else own for x, own in zip(labels, as_settings(labels), strict=True)
-    }
 
 
 def level_name(columns: Sequence[str], level: Level) -> str:
