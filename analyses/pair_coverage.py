@@ -48,7 +48,7 @@ def with_tokenizer_of(name, folder):
 
 
 def counts(model, score):
-    pairs = cp.evaluate(FILES, model=model, score=score).pairs
+    pairs = cp.evaluate(FILES, model=model, score=score, as_is=False).pairs
     print(pairs["reason"][pairs["sd"].isna()].value_counts().head())
     return pairs.groupby("condition")["sd"].agg(pairs="size", scored="count").reset_index()
 

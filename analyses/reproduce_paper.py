@@ -34,7 +34,9 @@ def scored(case, name):
     """One Marvin–Linzen file's pairs, kept under runs/ since scoring takes minutes."""
     folder = RUNS / "paper" / f"{case}-{name}"
     if not (folder / "pairs.csv").exists():
-        cp.evaluate(DATA / "marvin-linzen" / f"{name}.tsv", folder, model=f"bert-base-{case}")
+        cp.evaluate(
+            DATA / "marvin-linzen" / f"{name}.tsv", folder, model=f"bert-base-{case}", as_is=False
+        )
     return pd.read_csv(
         folder / "pairs.csv", converters=dict.fromkeys(("subject", "distractor", "reason"), str)
     )
@@ -106,7 +108,7 @@ others = [
     DATA / "blimp/distractor_agreement_relational_noun.jsonl",
     DATA / "syntaxgym/number_prep.json",
 ]
-results["blimp-syntaxgym"] = cp.evaluate(others).errors.query("condition != 'all'")
+results["blimp-syntaxgym"] = cp.evaluate(others, as_is=False).errors.query("condition != 'all'")
 for name, table in results.items():
     print(table.round(3).to_string(index=False))
     write_csv(OUT / f"{name}.csv", table)

@@ -30,6 +30,13 @@ class Encoded(NamedTuple):
     offsets: list[tuple[int, int]]  # each token's characters; (0, 0) for a token that was added
 
 
+class _Token(NamedTuple):
+    id: int
+    span: tuple[int, int]
+    is_added: bool
+    word: int | None
+
+
 @dataclass(repr=False)
 class LanguageModel:
     name: str
@@ -115,18 +122,35 @@ class LanguageModel:
         )
         return tuple(token for token in known if token is not None and token in self.vocabulary)[:1]
 
-    def encode(self, text: str) -> Encoded:
-        """The text's tokens, with the added ones; for a causal model none comes last."""
+    def _tokens(self, text: str) -> list[_Token]:
         encoded = self.tokenizer(
             text, return_offsets_mapping=True, return_special_tokens_mask=True, verbose=False
         )
-        added, end = encoded["special_tokens_mask"], len(encoded["input_ids"])
-        while self.causal and end > 1 and added[end - 1]:
-            end -= 1
-        return Encoded(
-            [*self.start, *encoded["input_ids"][:end]],
-            [(0, 0)] * len(self.start) + encoded["offset_mapping"][:end],
-        )
+        columns = (encoded[name] for name in ("input_ids", "offset_mapping", "special_tokens_mask"))
+        tokens = [_Token(token, (0, 0), True, None) for token in self.start]
+        tokens += map(_Token, *columns, encoded.word_ids())
+        own = [at for at, token in enumerate(tokens) if not token.is_added]
+        if not own:
+            return tokens[:1] if self.causal else tokens
+        before, after = tokens[: own[0]], [] if self.causal else tokens[own[-1] + 1 :]
+        tokens = tokens[own[0] : own[-1] + 1]
+        if before and before[0].id == tokens[0].id:
+            before, tokens[0] = [], tokens[0]._replace(word=None)
+        if after and after[-1].id == tokens[-1].id:
+            after, tokens[-1] = [], tokens[-1]._replace(word=None)
+        return [*before, *tokens, *after]
+
+    def encode(self, text: str) -> Encoded:
+        """The text's own tokens, after a start token; for a masked model, also before an end token.
+
+        A text that brings either gets no second one.
+        """
+        tokens = self._tokens(text)
+        return Encoded([token.id for token in tokens], [token.span for token in tokens])
+
+    def word_ids(self, text: str) -> list[int | None]:
+        """The word of each token that `encode` gives; None for the start and the end."""
+        return [token.word for token in self._tokens(text)]
 
     def reads_at(self, word: int) -> int:
         """The position whose output predicts the token at `word`: its own, or the one before."""

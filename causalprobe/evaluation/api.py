@@ -35,7 +35,7 @@ from causalprobe.evaluation.report import document, error_blocks, summary, test_
 from causalprobe.evaluation.scoring.scores import Score
 from causalprobe.evaluation.scoring.sentences import region_surprisals, score_sentences
 from causalprobe.evaluation.scoring.words import score_words
-from causalprobe.files.destination import Destination, discard, optional_destination
+from causalprobe.files.destination import Destination, discard, keep_earlier, optional_destination
 from causalprobe.files.header import column_names
 from causalprobe.files.results import write_csv
 from causalprobe.reporting.blocks import Block, opening
@@ -96,9 +96,10 @@ def _prepared(
     notes = [*wording.split_items(any(pair.item for pair in given), score)]
     if score == "word":
         given = [own for pair in given for own in word_comparisons(pair)]
-    pairs = given if as_is else [as_sentences(pair) for pair in given]
-    changed = sum(pair != original for pair, original in zip(pairs, given, strict=True))
-    return pairs, [*notes, *wording.changed_sentences(changed, len(pairs))]
+    sentences = [as_sentences(pair) for pair in given]
+    bare = sum(pair != original for pair, original in zip(sentences, given, strict=True))
+    notes += wording.bare_sentences(bare, len(given), as_is)
+    return given if as_is else sentences, notes
 
 
 def _factors(
@@ -160,8 +161,17 @@ def _by_scoring(pairs: pd.DataFrame, rates: Callable[[pd.DataFrame], pd.DataFram
     return pd.concat(tables, ignore_index=True)
 
 
+def _earlier_files(to: Destination) -> list[str]:
+    """Those of an earlier evaluation. The tests.csv of `test` is none of them."""
+    names = [name for name in (*FILES, REPORT) if to.is_ours(name)]
+    if "tests.csv" in names:
+        with (to.folder / "tests.csv").open(encoding="utf-8", errors="replace") as tests:
+            if not set(SCORING) <= set(tests.readline().strip().split(",")):
+                names.remove("tests.csv")
+    return names
+
+
 def _write(to: Destination, result: Evaluation) -> None:
-    """An earlier evaluation's table goes when this one has none; the tests.csv of `test` stays."""
     tables = result.errors, result.pairs, result.breakdown, result.regions, result.tests
     blocks = document(result.errors, result.breakdown, result.pairs, result.tests, result.notes)
     with to.staging() as stage:
@@ -169,10 +179,11 @@ def _write(to: Destination, result: Evaluation) -> None:
         for name, table in zip(FILES, tables, strict=True):
             if len(table):
                 write_csv(stage / name, table)
-            elif to.is_ours(name):
-                with (to.folder / name).open(encoding="utf-8") as earlier:
-                    if set(SCORING) <= set(earlier.readline().strip().split(",")):
-                        discard(stage, name)
+        earlier = _earlier_files(to)
+        keep_earlier(to, stage, {*earlier, *(name for name in FILES if (stage / name).exists())})
+        for name in earlier:
+            if not (stage / name).exists():
+                discard(stage, name)
 
 
 @checks_types
@@ -187,7 +198,7 @@ def evaluate(
     perturb: str | Sequence[str] = (),
     prefixes: str | Path | None = None,
     clusters: str | Sequence[str] = (),
-    as_is: bool = False,
+    as_is: bool = True,
     start_token: bool = True,
     device: str = "auto",
     precision: str = "auto",
@@ -196,13 +207,14 @@ def evaluate(
     """The error on minimal pairs, by condition.
 
     `files` are tables of `sentence_good` and `sentence_bad`, the files of CLAMS, Gulordava, Linzen
-    or SyntaxGym, or treebanks; as in the paper, their sentences get a capital and a full stop,
-    unless `as_is`. Without files, the sentences are those of `design`.
+    or SyntaxGym, or treebanks. They are scored as written; with `as_is=False` they get a capital
+    and a full stop, as in the paper. Without files, the sentences are those of `design`.
 
     `score` is `word` or `sentence`; by default `word`, unless a model is causal. Each of
     `perturb` (typos, shuffle, truncate, prefix) is tested against the clean pairs, and several
     models against each other, allowing for the columns in `clusters`. With `out`, writes each of
-    the result's tables that has rows there, and the report, evaluation.html.
+    the result's tables that has rows there, and the report, evaluation.html. An earlier
+    evaluation there moves to a folder of its own.
     """
     design, models = design or Design(), _named(model)
     if score is not None:

@@ -15,17 +15,18 @@ import regex
 from numpy.random import Generator
 
 from causalprobe.errors import InputError
-from causalprobe.evaluation.items.differences import UNSPACED, is_unspaced, shared_start
+from causalprobe.evaluation.items.differences import is_unspaced, shared_start
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.files.cells import clean
 from causalprobe.files.text import open_text
+from causalprobe.prompts.sentences import UNSPACED
 from causalprobe.settings import RESOURCES, one_of
 
 Perturbation = Callable[[list[str], Generator], str | None]
 NAMES = ("typos", "shuffle", "truncate", "prefix")
 PREFIXES = RESOURCES / "prefixes.txt"
 TYPO_RATE = 0.25  # of the words that are long enough
-_CHUNK = regex.compile(rf"(?:(?={UNSPACED})\X|(?:(?!{UNSPACED})\S)+)\s*")
+_CHUNK = regex.compile(rf"(?:\A\s+)?(?:(?={UNSPACED})\X|(?:(?!{UNSPACED})\S)+)\s*")
 _LETTERS = regex.compile(r"(?:\p{L}\p{M}*){3,}")
 
 
@@ -67,12 +68,13 @@ def truncate(context: list[str], rng: Generator) -> str | None:
 
 def prefix(sentences: Sequence[str], context: list[str], rng: Generator) -> str:
     sentence = sentences[int(rng.integers(len(sentences)))]
-    return sentence + ("" if is_unspaced(sentence) else " ") + "".join(context)
+    needs_space = not (is_unspaced(sentence) or sentence[-1].isspace())
+    return sentence + " " * needs_space + "".join(context)
 
 
 def _read_prefixes(path: str | Path) -> list[str]:
     with open_text(path) as text:
-        if sentences := [line for line in map(clean, text) if line]:
+        if sentences := [line.strip("\ufeff\x1a\0\n") for line in text if clean(line)]:
             return sentences
     raise InputError(f"{path} is empty.")
 
@@ -112,10 +114,13 @@ def perturbed(pair: MinimalPair, name: str, change: Perturbation, seed: int) -> 
         return pair
     digest = hashlib.sha256("\n".join([name, *sorted([pair.good, pair.bad])]).encode()).digest()
     context = _context(pair)
-    start = change(context, np.random.default_rng([seed, int.from_bytes(digest[:16])]))
+    # Whitespace that opens the text is no word, and stays in front.
+    indent = context[0].removesuffix(context[0].lstrip()) if context else ""
+    words = [word.lstrip() for word in context]
+    start = change(words, np.random.default_rng([seed, int.from_bytes(digest[:16])]))
     if start is None:
         return replace(pair, fault="too few words come before the difference to perturb")
-    cut, item = sum(map(len, context)), pair.item
+    start, cut, item = indent + start, sum(map(len, context)), pair.item
     if item:
         sentences = {key: own.with_start(cut, start) for key, own in item.sentences.items()}
         item = replace(item, sentences=sentences)

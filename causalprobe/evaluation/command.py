@@ -42,7 +42,13 @@ def evaluate(
         Option(help="Columns of pairs.csv to generalise over. [default: by layout]", metavar="A,B"),
     ] = None,
     sentences: options.ItemOptions,
-    as_is: Annotated[bool, Option("--as-is", help="Add no capital and no full stop.")] = False,
+    as_is: Annotated[
+        bool,
+        Option(
+            "--as-is/--as-sentences",
+            help="Score the text as written, or add a capital and a full stop.",
+        ),
+    ] = True,
     loading: options.LoadingOptions,
     overwrite: options.Overwrite = False,
 ) -> None:

@@ -16,6 +16,8 @@ CLEAN = "none"  # the perturbation of a pair as it was given
 SCORING = ["model", "perturbation"]
 COMPARISON = [*SCORING, "against"]
 TESTED = ("sd", "margin")
+# In nats. Equal scores differ by less than this from one batch, kernel or device to the next.
+TIE = 1e-4
 
 
 def _comparisons(pairs: pd.DataFrame) -> Iterator[tuple[tuple[str, str], tuple[str, str], str]]:
@@ -59,6 +61,7 @@ def paired_tests(pairs: pd.DataFrame, factors: PairFactors) -> tuple[pd.DataFram
     notes: list[str] = []
     for outcome in TESTED:
         own, reference = table[outcome].to_numpy(), table[f"{outcome}_reference"].to_numpy()
+        own = np.where(np.abs(own - reference) <= TIE, reference, own)
         step, bounds = (1.0, (-1.0, 1.0)) if outcome in BINARY else (0.0, None)
         tests = [
             paired_difference(clusters.take(at), own[at], reference[at], step=step, bounds=bounds)

@@ -41,12 +41,15 @@ def interval_in_words(kind: str) -> str:
     return "takes the pairs as independent, so it is too narrow if they share words or templates"
 
 
-def changed_sentences(changed: int, pairs: int) -> Iterator[str]:
-    if changed:
+def bare_sentences(bare: int, pairs: int, as_is: bool) -> Iterator[str]:
+    share = f"{bare:,} of {counted(pairs, 'pair')}"
+    if bare and as_is:
         yield (
-            f"A capital or a full stop was added to {changed:,} of {counted(pairs, 'pair')}, which "
-            "can move the error a long way; --as-is scores them as written."
+            f"A capital or a full stop is missing in {share}, which can move the error a long way. "
+            "They are scored as written; --as-sentences adds both."
         )
+    elif bare:
+        yield f"A capital or a full stop was added to {share}."
 
 
 def dropped_pairs(errors: pd.DataFrame) -> Iterator[str]:

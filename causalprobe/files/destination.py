@@ -4,6 +4,7 @@ A command writes into a hidden stage, and its files then move into place togethe
 ledger remembers them, so that a later command can tell them from a user's.
 """
 
+import filecmp
 import hashlib
 import json
 import os
@@ -11,11 +12,13 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from causalprobe.errors import InputError
 from causalprobe.files.released import is_recognised
 from causalprobe.files.writing import exclusive, sha256, write_json
+from causalprobe.progress import note
 
 LEDGER = ".causalprobe.json"
 LEDGER_VERSION = 1
@@ -137,6 +140,24 @@ class Destination:
         kept = {n: mark for n, mark in _ledger(self.folder).items() if f"{n}{_GONE}" not in names}
         files = kept | {name: _mark(stage / name) for name in written}
         write_json(stage / LEDGER, {"format_version": LEDGER_VERSION, "files": files})
+
+
+def set_aside(to: Destination, stage: Path, files: Iterable[str], why: str) -> None:
+    """Have copies of some earlier results move in with the staged files, in a new subfolder."""
+    name = next(x for n in count(1) if not (to.folder / (x := f"superseded-{n}")).exists())
+    for file in files:
+        (stage / name / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(to.folder / file, stage / name / file)
+    note(f"The results in {to.folder} were {why}, and move to {name}.")
+
+
+def keep_earlier(to: Destination, stage: Path, names: Iterable[str]) -> None:
+    """Set aside those of these results that are there, unless the staged tables are the same."""
+    earlier = [name for name in names if to.is_ours(name)]
+    tables = [name for name in earlier if name.endswith(".csv")]
+    same, _, _ = filecmp.cmpfiles(to.folder, stage, tables, shallow=False)
+    if same != tables:
+        set_aside(to, stage, earlier, "of other inputs or settings")
 
 
 def optional_destination(

@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from causalprobe.files.destination import Destination
+from causalprobe.files.destination import Destination, keep_earlier
 from causalprobe.files.results import write_csv
 from causalprobe.paired.wording import summary
 from causalprobe.reporting import family
@@ -37,3 +37,4 @@ def write_results(
         write_csv(stage / TABLE, tests)
         save_picture(picture, stage / PICTURE)
         write_page(blocks, f"Paired tests of {effect}", stage / REPORT)
+        keep_earlier(to, stage, (TABLE, PICTURE, REPORT))

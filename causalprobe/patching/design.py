@@ -15,6 +15,7 @@ from causalprobe.files.released import is_probe
 from causalprobe.hashing import generator
 from causalprobe.patching.settings import COMPONENTS, STRUCTURAL, TASK_ITEMS, WHOLE
 from causalprobe.prompts.pairs import PromptPair, read_pairs
+from causalprobe.prompts.released import tidied
 from causalprobe.prompts.tasks import task_pairs
 from causalprobe.settings import LEARNED, MAX_ITEMS, MAX_PROBES, TASKS, in_range, one_of
 from causalprobe.subspaces.files import Given, read_subspace
@@ -86,7 +87,7 @@ class PatchDesign:
         """In the order in which a run takes them, which a file's own order does not affect."""
         if self.rows is None:
             return task_pairs(str(self.task), self.seed, causal=causal)
-        rows = sorted(self.rows, key=lambda pair: (pair.dataset, pair.text))
+        rows = sorted(self.rows, key=lambda pair: (pair.dataset, tidied(pair.text), pair.text))
         return [rows[index] for index in generator(self.seed, "items").permutation(len(rows))]
 
 

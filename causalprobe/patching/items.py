@@ -1,6 +1,6 @@
 """From a design and a model to the items, the sites and the record that identifies the run."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -15,14 +15,17 @@ from causalprobe.hashing import digest
 from causalprobe.patching.arms import Cell
 from causalprobe.patching.design import PatchDesign
 from causalprobe.patching.given import GivenSpaces, given_spaces
+from causalprobe.patching.held_out import held_out_folds
 from causalprobe.patching.settings import STRUCTURAL, TESTED_NEURONS, WHOLE
 from causalprobe.patching.stored import MAX_PATCHES
 from causalprobe.patching.swaps import Swapping, site_of
 from causalprobe.prompts.donors import PatchItem, choose_items
 from causalprobe.prompts.factors import PAIR, dataset_factors
 from causalprobe.prompts.pairs import PromptPair
+from causalprobe.prompts.released import alteration, tidied
 from causalprobe.runs.folder import Manifest
 from causalprobe.settings import ANSWER, EVERY_TOKEN, LEARNED
+from causalprobe.subspaces.folds import Fold, Keys
 
 
 def _layers(design: PatchDesign, model: LanguageModel, begun: Manifest | None) -> list[int]:
@@ -60,7 +63,8 @@ def _regions(design: PatchDesign, causal: bool) -> tuple[list[str], list[str]]:
 def _sentences(item: PatchItem) -> tuple:
     """In plain values, so that no class's `repr` enters a stored identity."""
     prompts = [prompt for e in item.exchanges for prompt in (e.base, e.donor)]
-    return item.pair.dataset, item.pair.text, [(p.ids, p.readout, p.answers) for p in prompts]
+    tokens = [(prompt.ids, prompt.readout, prompt.answers) for prompt in prompts]
+    return item.pair.dataset, tidied(item.pair.text), tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +76,7 @@ class PatchPlan:
     given: GivenSpaces
     items: list[PatchItem]  # by dataset and length, since sentences of one length run together
     dropped: pd.DataFrame
+    leak: str | None = None  # a word that the folds hold out only as a form of another
 
     @classmethod
     def of(
@@ -115,19 +120,16 @@ class PatchPlan:
         table = pd.DataFrame(rows).fillna("")
         return table.assign(**{name: "" for name in self.named_regions if name not in table})
 
-    def keys(self) -> list[set[Hashable]]:
-        """What each item must not share with its training items: a word in any region, or a level."""
-        factors = dataset_factors(self.table, self.named_regions, self.design.clusters)
-        keys = []
-        for item, levels in zip(self.items, self.table.to_dict("records"), strict=True):
-            own: set[Hashable] = {(PAIR, levels[PAIR])}
-            for name in factors[item.pair.dataset].varying:
-                if name in item.pair.regions:
-                    own |= {word.casefold() for word in (*item.pair.regions[name], levels[name])}
-                elif name != "probe" and levels[name]:
-                    own.add((name, levels[name]))
-            keys.append(own - {""})
-        return keys
+    def folds(
+        self, dataset: str, split: Callable[[Keys, Keys], list[Fold]]
+    ) -> tuple[list[Fold], str | None]:
+        """As `held_out_folds`, with indices among the dataset's own items."""
+        factors = dataset_factors(self.table, self.named_regions, self.design.clusters)[dataset]
+        indices = self.datasets()[dataset]
+        pairs = [self.items[index].pair for index in indices]
+        rows = self.table.iloc[indices].to_dict("records")
+        has_lemmas = self.design.task is not None
+        return held_out_folds(pairs, rows, factors.varying, split, has_lemmas=has_lemmas)
 
     def datasets(self) -> dict[str, np.ndarray]:
         """The indices of each one's items."""
@@ -215,16 +217,37 @@ class PatchPlan:
             "start_token": bool(self.model.start),
             "sentences": digest([_sentences(item) for item in self.items]),
             "labels": digest(labels),
+            **({"held_out": "every form"} if self.leak else {}),
             "matrices": self.given.hashes,
         }
+
+    def released_fault(self) -> str | None:
+        """What the first release got wrong about these items, if anything."""
+        texts = (pair.text for pair in self.design.rows or ())
+        if altered := alteration(texts, self.model.tokenizer.all_special_tokens):
+            return altered
+        return self.leak and (
+            f"let its folds leak: they learned from {self.leak!r} while they scored the same word, "
+            "or what looks like another form of it"
+        )
+
+    def _warnings(self) -> list[str]:
+        warnings = [*self.given.warnings, self.model.caution]
+        if respaced := [item.pair for item in self.items if item.pair.is_respaced]:
+            examples = (respaced[0].write(donor=False, donor_answer=x).text for x in (False, True))
+            warnings.append(
+                f"In {len(respaced):,} of the items, a space was added before an answer that is a "
+                "word, or left out before one that is a punctuation mark, as in "
+                f"{' and '.join(repr(text[-60:]) for text in examples)}. Write {{answer:s|ed}} to "
+                "join an ending to a word, and {answer: it| .} to keep a space."
+            )
+        return list(dict.fromkeys(filter(None, warnings)))
 
     def description(self, cells: Sequence[Cell]) -> dict[str, Any]:
         record = {"task": self.design.task, "regions": self.named_regions, "passes": self.passes}
         return {
             "patch": self._settings() | record | {"cells": cells if self.neurons else None},
-            "warnings": list(
-                dict.fromkeys(filter(None, [*self.given.warnings, self.model.caution]))
-            ),
+            "warnings": self._warnings(),
             "items": len(self.items),
             "dropped": len(self.dropped),
         }

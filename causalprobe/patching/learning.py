@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import safetensors
@@ -70,13 +71,14 @@ def _check_labels(dataset: str, pairs: Sequence[PromptPair]) -> None:
 
 def with_folds(plan: PatchPlan) -> tuple[PatchPlan, TrainingItems]:
     """The plan with each item in a fold, and the items that each fold may learn from."""
-    keys, items = plan.keys(), list(plan.items)
+    items, leak = list(plan.items), None
     training: TrainingItems = {}
     for dataset, indices in plan.datasets().items():
         if set(plan.methods) & set(FROM_LABELS):
             _check_labels(dataset, [items[index].pair for index in indices])
         orders = np.array([items[index].order for index in indices])
-        folds = cross_folds([keys[index] for index in indices], orders < POOL)
+        folds, leaked = plan.folds(dataset, partial(cross_folds, pool=orders < POOL))
+        leak = leak or leaked
         if sum(len(fold.scored) for fold in folds if len(fold.training)) < max(2, len(indices) / 2):
             raise InputError(
                 f"Most items of {dataset} share a word or template with all the others, so a learned "
@@ -87,7 +89,7 @@ def with_folds(plan: PatchPlan) -> tuple[PatchPlan, TrainingItems]:
             training[dataset][number] = set(orders[fold.training].tolist())
             for index in indices[fold.scored]:
                 items[index] = replace(items[index], fold=number)
-    return replace(plan, items=items), training
+    return replace(plan, items=items, leak=leak), training
 
 
 def _from_labels(method: str, examples: Sequence[Example]) -> FittedSubspace:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -50,10 +51,11 @@ def mean_activations(plan: PatchPlan) -> dict[tuple[str, Place], Tensor]:
 
 def split_for_screening(plan: PatchPlan) -> tuple[list[PatchItem], PatchPlan]:
     """The items to screen neurons on, and the plan for testing them on others."""
-    keys, screened = plan.keys(), []
+    screened, leak = [], None
     reasons: dict[int, str] = {}
     for dataset, indices in plan.datasets().items():
-        parts = halves([keys[index] for index in indices])
+        (parts,), leaked = plan.folds(dataset, lambda keys, bars: [halves(keys, bars)])
+        leak = leak or leaked
         if min(len(parts.scored), len(parts.training)) < 2:
             raise InputError(
                 f"The items of {dataset} cannot be split into two parts that share no word or "
@@ -66,7 +68,7 @@ def split_for_screening(plan: PatchPlan) -> tuple[list[PatchItem], PatchPlan]:
             untested, "it shares a word or template across the split for neurons"
         )
         reasons |= dict.fromkeys(indices[parts.training], "it was used to screen neurons")
-    return screened, plan.without(reasons)
+    return screened, replace(plan.without(reasons), leak=leak)
 
 
 def screen_neurons(plan: PatchPlan, swapping: Swapping, items: Sequence[PatchItem]) -> list[Cell]:

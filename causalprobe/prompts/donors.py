@@ -8,8 +8,8 @@ import pandas as pd
 
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.errors import InputError
-from causalprobe.prompts.agreement.stimuli import Sentence
 from causalprobe.prompts.pairs import PromptPair
+from causalprobe.prompts.sentences import Sentence
 from causalprobe.prompts.tokens import Tokenized, Unusable, question, tokenize
 from causalprobe.settings import ANSWER, EVERY_TOKEN
 
@@ -51,7 +51,19 @@ class PatchItem:
 def _split(model: LanguageModel, sentence: Sentence) -> tuple[Tokenized, int]:
     """The tokens, and the answer's position among them."""
     tokenized = tokenize(model, sentence.text)
-    return tokenized, tokenized.position(sentence.spans[ANSWER], "answer")
+    at = tokenized.position(sentence.spans[ANSWER], "answer")
+    before = sentence.text[: sentence.spans[ANSWER][0]]
+    if model.causal and before[-2:].isspace():
+        # Whitespace is split by what follows it, but the answer is no part of the prompt.
+        read = model.tokenizer.decode(tokenized.ids[:at])
+        for prompt in map(model.encode, (before, before.removesuffix(" "))):
+            if model.tokenizer.decode(prompt.ids) == read:
+                ids, offsets = (
+                    prompt.ids + tokenized.ids[at:],
+                    prompt.offsets + tokenized.offsets[at:],
+                )
+                return replace(tokenized, ids=ids, offsets=offsets), len(prompt.ids)
+    return tokenized, at
 
 
 def _prompt(model: LanguageModel, sentence: Sentence, answers: tuple[int, int]) -> Prompt:

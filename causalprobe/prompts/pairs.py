@@ -7,17 +7,22 @@ from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
+import regex
 
 from causalprobe.errors import InputError
 from causalprobe.files.cells import Rows
 from causalprobe.files.header import EVERY_OTHER, column_name
 from causalprobe.files.tables import read_table
-from causalprobe.prompts.agreement.stimuli import MAX_TEMPLATE, Sentence
+from causalprobe.prompts.agreement.stimuli import MAX_TEMPLATE
+from causalprobe.prompts.sentences import UNSPACED, Part, Sentence, alternatives, joined
 from causalprobe.settings import ANSWER, EVERY_TOKEN, MAX_ITEMS, POOLED
 
-_REGION = re.compile(r"(?<!\\)\{((?:\\.|[^{}\\])*)\}")
+_REGION = re.compile(r"(?<!\\)\{((?:\\.|[^{}\\])*)\}", re.DOTALL)
 _BRACE = re.compile(r"(?<!\\)[{}]")
-_BAR = re.compile(r"(?<!\\)\|")
+_LETTER = rf"(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{N}}]"
+_RUN_TOGETHER = regex.compile(rf"(?!\d\d){_LETTER}{_LETTER}")  # 17 and 45 make one number
+_SPACE_AFTER_WORD = regex.compile(r"""[\w)\]"'”’%] \Z""")
+_CLOSING_MARK = re.compile(r"[.,;:!?…)\]}]+")
 _RESERVED = (EVERY_TOKEN, "dataset", "text", "template")
 
 
@@ -32,7 +37,7 @@ def _class(label: str) -> str:
 
 def _region(inside: str) -> tuple[str, list[str]]:
     name, colon, words = inside.partition(":")
-    return column_name(name), [_plain(x.strip()) for x in _BAR.split(words)] if colon else []
+    return column_name(name), list(map(_plain, alternatives(words))) if colon else []
 
 
 def text_fault(text: str) -> str | None:
@@ -76,23 +81,40 @@ class PromptPair:
         return _class(own), _class(donors)
 
     def write(self, *, donor: bool, donor_answer: bool) -> Sentence:
-        text, spans = "", {}
-        for index, part in enumerate(_REGION.split(self.text)):
-            if index % 2:
-                name, _ = _region(part)
-                words = self.regions[name][donor_answer if name == ANSWER else donor]
-                spans[name] = (len(text), len(text) + len(words))
-                text += words
-            else:  # a region may be empty in one sentence
-                text += _plain(part if text[-1:].strip() else part.lstrip())
-        return Sentence(text.rstrip(), spans)
+        return joined(self._parts(donor, donor_answer, respace=True))
+
+    def _parts(self, donor: bool, donor_answer: bool, *, respace: bool) -> list[Part]:
+        first, *rest = _REGION.split(self.text)
+        parts: list[Part] = [(None, _plain(first))]
+        for inside, following in zip(rest[::2], rest[1::2], strict=True):
+            name, _ = _region(inside)
+            words = self.regions[name][donor_answer if name == ANSWER else donor]
+            if name == ANSWER and respace:
+                before, is_suffix = joined(parts).text, ": " not in inside
+                if _RUN_TOGETHER.match(before[-1:] + words) and before and not is_suffix:
+                    words = f" {words}"
+                elif _CLOSING_MARK.fullmatch(words) and _SPACE_AFTER_WORD.search(before):
+                    parts[-1] = None, parts[-1][1].removesuffix(" ")
+            parts += [(name, words), (None, _plain(following))]
+        return parts
+
+    @property
+    def is_respaced(self) -> bool:
+        """Whether an answer gains the space that a word needs, or loses the one before a mark."""
+        return any(
+            self._parts(*sides, respace=True) != self._parts(*sides, respace=False)
+            for sides in ((False, False), (False, True), (True, True))
+        )
 
     def levels(self, *, causal: bool) -> dict[str, str]:
         """Its level of each factor. A column takes the place of the region or template of its name."""
         blanked = _REGION.sub(lambda match: f"{{{_region(match[1])[0]}}}", self.text)
         if causal:  # such a model sees nothing after the answer
             blanked = "".join(blanked.partition(f"{{{ANSWER}}}")[:2])
-        words = {name: "|".join(sorted(set(words))) for name, words in self.regions.items()}
+        words = {
+            name: "|".join(sorted({word.removeprefix(" ") for word in sides}))
+            for name, sides in self.regions.items()
+        }
         return (
             {"dataset": self.dataset, "text": self.text, "template": blanked} | words | self.columns
         )
@@ -113,9 +135,9 @@ def read_pairs(table: str | os.PathLike[str] | pd.DataFrame) -> list[PromptPair]
         if len(pairs) + len(rows) > MAX_ITEMS:
             raise InputError(f"{rows.source.name} has more than {MAX_ITEMS:,} rows.")
         columns = {
-            column: rows.texts(column, required=column in ("text", "dataset"))
-            for column in rows.columns
+            column: rows.texts(column, required=column == "dataset") for column in rows.columns
         }
+        columns["text"] = rows.verbatim("text")
         for row, cells in enumerate(zip(*columns.values(), strict=True)):
             pairs.append(_pair(rows, row, dict(zip(columns, cells, strict=True)), name or "items"))
     datasets = {pair.dataset for pair in pairs}

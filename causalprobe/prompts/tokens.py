@@ -22,7 +22,8 @@ class Tokenized:
         start, end = span
         word = self.text[start:end]
         hits = [i for i, (a, b) in enumerate(self.offsets) if a < end and b > start and b > a]
-        if len(hits) != 1 or self.text[slice(*self.offsets[hits[0]])].strip() != word:
+        token = self.text[slice(*self.offsets[hits[0]])] if len(hits) == 1 else ""
+        if word not in token or token.strip() != word.strip():
             raise Unusable(f"the {role} {word!r} is not a single token")
         if self.ids[hits[0]] == self.unknown:
             raise Unusable(f"the {role} {word!r} is not in the vocabulary")

@@ -19,6 +19,7 @@ Advance = Callable[[int], None]  # is told of rows as they are done
 Compute = Callable[[Shards, Advance], Generator[tuple[int, bytes], None, None]]
 
 SHARDS = 1000  # about the most that a run is cut into
+_OF_ITEMS = ("items", "sentences", "labels", "held_out")  # the keys of an identity that they decide
 
 
 def _is_intact(shard: Path) -> bool:
@@ -31,20 +32,27 @@ def _is_intact(shard: Path) -> bool:
 
 
 class RunWriter:
-    def __init__(self, path: Path, identity: dict[str, Any]) -> None:
+    def __init__(
+        self, path: Path, identity: dict[str, Any], released_fault: str | None = None
+    ) -> None:
         self.run = Run(path)
         self.identity = json.loads(json.dumps(identity))
         self.started = self.run._exists()
         if self.started:
-            self._refuse_other_settings()
+            self._refuse_other_settings(released_fault)
 
-    def _refuse_other_settings(self) -> None:
+    def _refuse_other_settings(self, released_fault: str | None) -> None:
         stored = self.run.manifest["identity"]
         if stored.get("command") != self.identity.get("command"):
             raise InputError(f"{self.run.path} holds another command's run; give another --out.")
         for key in self.identity | stored:
             value = self.identity.get(key)  # a setting at its default may have no key
             if stored.get(key) != value:
+                if released_fault and key in _OF_ITEMS and "prompts" not in self.run.manifest:
+                    raise InputError(
+                        f"{self.run.path} was begun by an earlier release, which {released_fault}. "
+                        "Its results cannot be trusted, so it is not resumed; give another --out."
+                    )
                 hashed = (
                     key in ("model", "probe", "sentences", "verbs", "labels") or key not in stored
                 )
@@ -57,7 +65,7 @@ class RunWriter:
 
     def start(self, description: dict[str, Any], *, rows: int, shard_rows: int) -> None:
         sizes = {"rows": rows, "shard_rows": shard_rows, "identity": self.identity}
-        manifest = {"format_version": RUN_VERSION, **description, **sizes}
+        manifest = {"format_version": RUN_VERSION, "prompts": "as written", **description, **sizes}
         write_json(self.run.path / MANIFEST, manifest)
 
     def missing(self) -> list[int]:
@@ -113,10 +121,16 @@ def run_to_resume(to: Destination, files: Sequence[str] = ()) -> Manifest | None
 
 @contextmanager
 def resuming(
-    to: Destination, identity: dict[str, Any], files: Sequence[str] = ()
+    to: Destination,
+    identity: dict[str, Any],
+    files: Sequence[str] = (),
+    released_fault: str | None = None,
 ) -> Iterator[RunWriter]:
-    """Hold the folder for the run with this `identity`, whether it is new or was begun before."""
+    """Hold the folder for the run with this `identity`, whether it is new or was begun before.
+
+    `released_fault` is what the first release would have got wrong about its items.
+    """
     with exclusive(to.folder):
         if run_to_resume(to, files) is None:
             (to.folder / MANIFEST).unlink(missing_ok=True)  # a file that --overwrite gave up
-        yield RunWriter(to.folder, identity)
+        yield RunWriter(to.folder, identity, released_fault)

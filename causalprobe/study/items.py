@@ -96,7 +96,7 @@ def encode(stimulus: Stimulus, plural: bool, model: LanguageModel) -> Item:
     )
     start, end = right.spans["verb"]
     if model.causal:
-        text, template = right.text[:start].rstrip(), stimulus.up_to_verb().label
+        text, template = right.text[:start].removesuffix(" "), stimulus.up_to_verb().label
     else:
         text = right.text[:start] + model.tokenizer.mask_token + right.text[end:]
         template = stimulus.label
@@ -105,10 +105,10 @@ def encode(stimulus: Stimulus, plural: bool, model: LanguageModel) -> Item:
         name=right.text,
         text=text,
         template=template,
-        subject=stimulus.subject[0],
-        distractor=stimulus.distractor[0],
+        subject=stimulus.forms("subject")[0],
+        distractor=stimulus.forms("distractor")[0],
         plural=plural,
-        verb=stimulus.verb,
+        verb=stimulus.forms("verb"),
         verb_ids=(wrong_id, right_id) if plural else (right_id, wrong_id),
         sentence=sentence,
         twin=twin,

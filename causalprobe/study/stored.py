@@ -1,10 +1,8 @@
 """An analysis's tables on disk, with the record that says which samples each step read."""
 
 import hashlib
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +10,9 @@ import pandas as pd
 from pydantic import BaseModel
 
 from causalprobe.errors import InputError
-from causalprobe.files.destination import Destination, discard, settle
+from causalprobe.files.destination import Destination, discard, set_aside, settle
 from causalprobe.files.results import REMEDY, read_csv, write_csv
 from causalprobe.files.writing import atomic, write_json
-from causalprobe.progress import note
 from causalprobe.reporting.render import our_reports
 from causalprobe.runs.folder import Run, read_versioned, versions
 from causalprobe.settings import POOLED
@@ -148,14 +145,6 @@ def _old_record(to: Destination) -> dict[str, Any]:
         return {"samples": None, "steps": {}}
 
 
-def _set_aside(to: Destination, stage: Path, files: Sequence[str]) -> None:
-    name = next(x for n in count(1) if not (to.folder / (x := f"superseded-{n}")).exists())
-    for file in (RECORD, *files):
-        (stage / name / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(to.folder / file, stage / name / file)
-    note(f"The results in {to.folder} were of other samples or settings, and move to {name}.")
-
-
 def save_steps(
     to: Destination,
     samples: dict[str, Any],
@@ -171,7 +160,7 @@ def save_steps(
         if old["samples"] != samples or any(old["steps"].get(n) != new[n] for n in new):
             outdated += our_reports(to)
         if old["samples"] != samples and kept:
-            _set_aside(to, stage, outdated)
+            set_aside(to, stage, [RECORD, *outdated], "of other samples or settings")
             kept = {}
         known = old.get("fingerprints", {})
         marks = {x: known[x] for entry in kept.values() for x in entry["tables"] if x in known}

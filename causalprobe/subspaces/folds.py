@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 ENOUGH = 100  # training items; more would sharpen a subspace less than further folds would cost
+Keys = Sequence[Collection[Hashable]]  # of each item
 
 
 @dataclass(frozen=True)
@@ -19,38 +20,42 @@ class Fold:
     training: np.ndarray
 
 
-def _incidence(keys: Sequence[Collection[Hashable]]) -> sparse.csr_array:
-    """(items, keys)."""
+def _incidence(keys: Keys, bars: Keys) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Each (items, keys)."""
     codes: dict[Hashable, int] = {}
-    columns = [codes.setdefault(key, len(codes)) for own in keys for key in own]
-    rows = np.repeat(np.arange(len(keys)), [len(own) for own in keys])
-    return sparse.csr_array((np.ones(len(rows)), (rows, columns)))
+    both = [*keys, *bars]
+    columns = [codes.setdefault(key, len(codes)) for own in both for key in own]
+    rows = np.repeat(np.arange(len(both)), [len(own) for own in both])
+    matrix = sparse.csr_array((np.ones(len(rows)), (rows, columns)))
+    return matrix[: len(keys)], matrix[len(keys) :]
 
 
-def _growing(has: sparse.csr_array, waiting: np.ndarray, pool: np.ndarray) -> Iterator[Fold]:
+def _growing(
+    has: sparse.csr_array, bars: sparse.csr_array, waiting: np.ndarray, pool: np.ndarray
+) -> Iterator[Fold]:
     """Ever larger folds of the `waiting` items, each with the part of `pool` that it leaves."""
-    taken, scored = np.zeros(has.shape[1]), np.zeros_like(waiting)
+    barred, scored = np.zeros(has.shape[1]), np.zeros_like(waiting)
     training = pool
     while (rest := waiting & ~scored).any():
-        cost = has @ ((1 - taken) * (has.T @ training))
+        cost = bars @ ((1 - barred) * (has.T @ training))
         cheapest = np.where(rest, cost, np.inf).argmin()
         scored = scored | (rest & (cost <= 0))
         scored[cheapest] = True
-        taken = (has.T @ scored > 0).astype(float)
-        scored |= waiting & (has @ (1 - taken) == 0)
-        training = pool & (has @ taken == 0)
+        barred = (bars.T @ scored > 0).astype(float)
+        scored |= waiting & (bars @ (1 - barred) == 0)
+        training = pool & (has @ barred == 0)
         yield Fold(np.flatnonzero(scored), np.flatnonzero(training))
 
 
-def cross_folds(keys: Sequence[Collection[Hashable]], pool: np.ndarray) -> list[Fold]:
-    """Each item in one fold, whose training items, from `pool`, have none of the fold's `keys`.
+def cross_folds(keys: Keys, bars: Keys, pool: np.ndarray) -> list[Fold]:
+    """Each item in one fold, whose training items, from `pool`, have no key that the fold `bars`.
 
     A fold keeps a third of the pool as training items, or half of what its first item leaves if that is
-    less. Every item needs at least one key.
+    less. Every item must bar at least one of its own keys.
     """
-    has, waiting, folds = _incidence(keys), np.ones(len(keys), bool), []
+    incidence, waiting, folds = _incidence(keys, bars), np.ones(len(keys), bool), []
     while waiting.any():
-        stages = _growing(has, waiting, pool)
+        stages = _growing(*incidence, waiting, pool)
         fold = next(stages)
         least = min(ENOUGH, pool.sum() / 3, len(fold.training) / 2)
         for larger in stages:
@@ -62,10 +67,10 @@ def cross_folds(keys: Sequence[Collection[Hashable]], pool: np.ndarray) -> list[
     return folds
 
 
-def halves(keys: Sequence[Collection[Hashable]]) -> Fold:
-    """Two parts with no key in common, the smaller as large as it can be made."""
+def halves(keys: Keys, bars: Keys) -> Fold:
+    """A part to score and one with no key that it `bars`, the smaller as large as it can be made."""
     everything = np.ones(len(keys), bool)
-    stages = _growing(_incidence(keys), everything, everything)
+    stages = _growing(*_incidence(keys, bars), everything, everything)
     best = next(stages)
     for fold in stages:
         if len(fold.training) <= min(len(best.scored), len(best.training)):

@@ -175,7 +175,9 @@ def test_a_word_is_found_in_any_script_and_verb_metrics_need_a_verb(tiny_folder,
 def test_pairs_keep_their_columns_and_say_what_was_added(model, tmp_path):
     pairs = ("the dog is old", "the dog are old"), ("The dog is.", "The dog are.")
     columns = {"pairID": ["007", "8"], "Rating": ["-1.5", "2.25"], "margin": ["=A1", "wide"]}
-    result = cp.evaluate(save_pairs(tmp_path, *pairs, **columns), tmp_path / "out", model=model)
+    result = cp.evaluate(
+        save_pairs(tmp_path, *pairs, **columns), tmp_path / "out", model=model, as_is=False
+    )
     written = pd.read_csv(tmp_path / "out" / "pairs.csv", dtype=str)
     assert written[["pairID", "Rating", "input_margin"]].to_numpy().tolist() == [
         ["007", "-1.5", "'=A1"],
@@ -183,7 +185,9 @@ def test_pairs_keep_their_columns_and_say_what_was_added(model, tmp_path):
     ]
     assert list(result.pairs["margin"] < 0) == list(result.pairs["sd"])
     assert "added to 1 of 2 pairs" in str(result)
-    assert not cp.evaluate(tmp_path / "p.csv", model=model, as_is=True).notes
+    as_written = cp.evaluate(tmp_path / "p.csv", model=model)
+    assert as_written.pairs["sentence_good"][0] == "the dog is old"
+    assert "missing in 1 of 2 pairs" in str(as_written)
 
 
 def agreeing(folder):
@@ -219,6 +223,38 @@ def test_the_paired_tests_are_those_of_test_on_pairs_csv(model, gpt2, invoke, tm
             assert list(test[same.index]) == pytest.approx(list(same))
     null = tests.set_index(["model", "against"]).sort_index().loc[(str(copy), model.name)]
     assert (null["estimate"], null["verdict"]) == (0, "inconclusive")
+
+
+@pytest.mark.parametrize("score", ["word", "sentence"])
+def test_rounding_is_no_difference_and_no_error(score, gpt2, tmp_path):
+    """One copy prefers "are" by a rounding error, as another device or kernel might."""
+    network = unmodified_decoder(gpt2.name).requires_grad_(False)
+    network.config.tie_word_embeddings = False
+    output = network.lm_head.weight = torch.nn.Parameter(network.lm_head.weight.clone(), False)
+    right, wrong = gpt2.tokenizer(" is are")["input_ids"]
+    network.transformer.wte.weight[wrong] = network.transformer.wte.weight[right]
+    for name, rounding in (("tied", 0), ("rounded", 2e-6)):
+        output[wrong] = output[right] * (1 + rounding)
+        network.save_pretrained(shutil.copytree(gpt2.name, tmp_path / name))
+    models = [tmp_path / "tied", tmp_path / "rounded"]
+    result = cp.evaluate(agreeing(tmp_path), model=models, score=score)
+    assert -1e-4 < result.pairs["margin"].min() < 0 and not result.pairs["sd"].any()
+    assert list(result.tests["estimate"]) == [0, 0]
+
+
+def test_the_results_of_another_file_are_kept(model, tmp_path):
+    out = tmp_path / "e"
+    cp.evaluate(agreeing(tmp_path), out, model=model, perturb="typos")
+    first = {path.name: path.read_bytes() for path in out.glob("[a-z]*")}
+    other = save_pairs(tmp_path, ("The dog is old.", "The dog are old."))
+    for _ in range(2):
+        cp.evaluate(other, out, model=model)
+    (kept,) = out.glob("superseded-*")
+    assert {path.name: path.read_bytes() for path in kept.iterdir()} == first and len(first) == 4
+    assert len(pd.read_csv(out / "pairs.csv")) == 1
+    for outcome in ("margin", "sd"):
+        cp.paired_test(kept / "pairs.csv", tmp_path / "t", outcome=outcome)
+    assert (tmp_path / "t" / "superseded-1" / "tests.csv").exists()
 
 
 def test_an_evaluation_replaces_an_earlier_one_whole_and_never_its_input(model, tmp_path):

@@ -34,7 +34,11 @@ def test_each_false_line_of_clams_pairs_with_the_true_one_before(tmp_path, capsy
         ("er ist", "er bin"),
     ]
     assert "1 True lines" in capsys.readouterr().err
-    for faulty, cause in (("False\ta\nTrue\tb", "no True line"), ("True\ta\nb", "line 2")):
+    for faulty, cause in (
+        ("False\ta\nTrue\tb", "no True line"),
+        ("True\ta\nb", "line 2"),
+        ("True\ta\tnote", "line 1"),
+    ):
         with pytest.raises(InputError, match=cause):
             read(tmp_path / "de.txt", faulty)
 

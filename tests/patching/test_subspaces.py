@@ -81,9 +81,9 @@ def test_no_fold_learns_from_a_word_or_template_that_it_scores():
         {("word", a), ("word", b), ("template", t)}
         for a, b, t in np.random.default_rng(0).integers(40, size=(150, 3))
     ]
-    folds = cross_folds(keys, np.ones(len(keys), bool))
+    folds = cross_folds(keys, keys, np.ones(len(keys), bool))
     assert sorted(np.concatenate([fold.scored for fold in folds])) == list(range(len(keys)))
-    for fold in (*folds, halves(keys)):
+    for fold in (*folds, halves(keys, keys)):
         scored, taught = (set().union(*(keys[i] for i in x)) for x in (fold.scored, fold.training))
         assert len(fold.training) > 10 and not scored & taught
 

@@ -99,7 +99,7 @@ def test_evaluate_agrees_with_the_model_and_counts_what_it_cannot_score(model, t
     pd.DataFrame(rows, columns=["sentence_good", "sentence_bad"]).to_json(
         tmp_path / "p.jsonl", orient="records", lines=True
     )
-    found = cp.evaluate(tmp_path / "p.jsonl", tmp_path, model=model)
+    found = cp.evaluate(tmp_path / "p.jsonl", tmp_path, model=model, as_is=False)
     with torch.no_grad():
         ids = torch.tensor(
             model.tokenizer([f"The {noun} [MASK] old." for noun in nouns])["input_ids"]
@@ -135,9 +135,9 @@ def test_evaluate_on_our_stimuli_matches_a_runs_identity(model, invoke, tmp_path
 
 
 def test_bert_passes_a_syntaxgym_suite(bert):
-    errors = cp.evaluate(public_data("syntaxgym", "number_prep.json"), model=bert).errors.query(
-        "metric == 'sd'"
-    )
+    errors = cp.evaluate(
+        public_data("syntaxgym", "number_prep.json"), model=bert, as_is=False
+    ).errors.query("metric == 'sd'")
     assert list(errors["condition"]) == [
         "all",
         "number_prep: match_plural",

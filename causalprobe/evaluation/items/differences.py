@@ -6,9 +6,9 @@ from typing import Any
 
 import regex
 
+from causalprobe.prompts.sentences import UNSPACED
+
 Span = tuple[int, int]
-# These scripts mark no word's end, so each character stands alone and the tokenizer decides.
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _UNSPACED = regex.compile(UNSPACED)
 _WORD = regex.compile(rf"(?={UNSPACED})\X|(?:(?!{UNSPACED})\w)+")  # this \w has combining marks
 

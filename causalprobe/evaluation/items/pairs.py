@@ -56,7 +56,7 @@ def stimulus_pairs(design: Design) -> Iterator[MinimalPair]:
             good, bad = (stimulus.write(plural, other, verb).text for verb in (plural, not plural))
             nouns = f"{stimulus.values[plural]} subject, {stimulus.values[other]} distractor"
             condition = f"{stimulus.construction}: {nouns}"
-            lemmas = stimulus.subject[0], stimulus.distractor[0]
+            lemmas = stimulus.forms("subject")[0], stimulus.forms("distractor")[0]
             yield MinimalPair(
                 condition, good, bad, plural, *lemmas, {"template": stimulus.label}, as_written=True
             )

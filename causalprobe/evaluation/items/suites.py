@@ -31,7 +31,8 @@ class Regions:
     def joined(cls, contents: Mapping[int, str]) -> "Regions":
         text, spans = "", {}
         for number, content in sorted(contents.items()):
-            part = _SPACE_BEFORE_STOP.sub(r"\1", f" {content}" if text and content else content)
+            touches = text[-1:].strip() and content[:1].strip()
+            part = _SPACE_BEFORE_STOP.sub(r"\1", f" {content}" if touches else content)
             spans[number] = len(text), len(text) + len(part)
             text += part
         return cls(text, spans)

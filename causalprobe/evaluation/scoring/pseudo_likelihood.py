@@ -20,7 +20,7 @@ HELD_TOKENS = 2**22  # of masked copies at a time
 
 def _masked_spans(model: LanguageModel, tokenized: Tokenized) -> Iterator[tuple[int, int]]:
     """Each token of the text, with where its word ends."""
-    word = model.tokenizer(tokenized.text, verbose=False).word_ids()
+    word = model.word_ids(tokenized.text)
     end = len(word)
     for at in reversed(range(len(word))):
         if word[at] is not None:

@@ -8,16 +8,16 @@ from functools import cache
 import numpy as np
 
 from causalprobe.engine.language_model import LanguageModel
+from causalprobe.evaluation.comparisons import TIE
 from causalprobe.evaluation.items.differences import Span, differing_parts
 from causalprobe.evaluation.items.formulas import Region
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.evaluation.items.suites import METRICS, SuiteItem
 from causalprobe.evaluation.scoring.pseudo_likelihood import pseudo_log_probs
-from causalprobe.evaluation.scoring.scores import Score, encode, has_single_tokens
+from causalprobe.evaluation.scoring.scores import Score, encode, has_single_tokens, is_wrong
 from causalprobe.progress import progress
 from causalprobe.prompts.tokens import Tokenized, Unusable
 
-TIE = 1e-4  # bits; equal surprisals differ by less than this from one batch to the next
 NO_START = "the first token differs, and without a start token it is left out of the sum"
 
 
@@ -78,15 +78,15 @@ def _of_item(item: SuiteItem, scored: Mapping[str, Scored]) -> Score:
     surprisals = {region: _surprisal(item, region, scored) for region in item.formula.regions()}
     if any(map(math.isnan, surprisals.values())):
         return Score(reason=f"an empty region has no {item.metric}")
-    slack = item.formula.slack(surprisals)
-    return Score(sd=float(slack <= TIE), margin=slack * math.log(2))
+    margin = item.formula.slack(surprisals) * math.log(2)
+    return Score(sd=float(margin <= TIE), margin=margin)
 
 
 def _of_pair(good: Scored, bad: Scored) -> Score:
     margin = good.total - bad.total
     reason = NO_START if good.tokenized.ids[:1] != bad.tokenized.ids[:1] else ""
     return Score(
-        sd=float(margin < 0),
+        sd=is_wrong(margin),
         reason=reason,
         margin=margin,
         log_p_good=good.total,
@@ -128,6 +128,6 @@ def region_surprisals(item: SuiteItem, scored: Mapping[str, Scored]) -> Iterator
             yield {
                 "condition": condition,
                 "region": number,
-                "content": sentence.text[slice(*span)].strip(),
+                "content": sentence.text[slice(*span)].removeprefix(" "),
                 "surprisal": _surprisal(item, Region(condition, number), scored),
             }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from causalprobe.errors import InputError
 from causalprobe.files.tables import read_table
-from causalprobe.prompts.agreement.stimuli import Forms
+from causalprobe.prompts.agreement.stimuli import Forms, read_words
 from causalprobe.settings import RESOURCES
 
 BUILT_IN = ("wide", "marvin-linzen")
@@ -28,7 +28,8 @@ def read_lexicon(name: str | Path) -> Lexicon:
     distractors = set()
     for rows in read_table(path, ["singular", "plural", "class"], ["role"]):
         roles = rows.texts("role", required=False) if "role" in rows.columns else [""] * len(rows)
-        cells = zip(*map(rows.texts, ("singular", "plural", "class")), roles, strict=True)
+        forms = (map(str.lstrip, read_words(rows, column)) for column in ("singular", "plural"))
+        cells = zip(*forms, rows.texts("class"), roles, strict=True)
         for row, (singular, plural, kind, role) in enumerate(cells):
             kind, role = kind.lower(), role.lower()
             if kind not in subjects:

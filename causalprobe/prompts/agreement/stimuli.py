@@ -5,10 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from causalprobe.errors import InputError
 from causalprobe.feature import NUMBER
+from causalprobe.files.cells import Rows
 from causalprobe.files.header import column_name
 from causalprobe.files.tables import read_table
+from causalprobe.prompts.released import tidied
+from causalprobe.prompts.sentences import Part, Sentence, alternatives, joined
 
 Forms = tuple[str, str]  # singular, plural; so `forms[plural]` picks one
 ROLES = ("subject", "distractor", "verb")
@@ -19,15 +24,9 @@ BETWEEN = " … "  # in a template's label, for what stands between the two noun
 _SLOT = re.compile(r"\{([^{}]*)\}")
 
 
-@dataclass(frozen=True)
-class Sentence:
-    text: str
-    spans: dict[str, tuple[int, int]]  # the characters of each role's word
-
-
 def _slot(inside: str) -> tuple[str, list[str]]:
     role, colon, forms = inside.partition(":")
-    return role.strip().lower(), [form.strip() for form in forms.split("|")] if colon else []
+    return role.strip().lower(), alternatives(forms) if colon else []
 
 
 def template_fault(template: str) -> str | None:
@@ -60,10 +59,15 @@ class Stimulus:
     values: Forms = NUMBERS  # what the two forms are called
 
     @property
-    def sort_key(self) -> tuple[str, str]:
+    def sort_key(self) -> tuple[str, str, str]:
         """Fixed for good, since stored runs rest on this order."""
-        cells = self.construction, self.template, self.subject, self.distractor, self.verb
-        return repr(cells), self.name
+        words = (tuple(map(tidied, getattr(self, role))) for role in ROLES)
+        return repr((self.construction, tidied(self.template), *words)), self.name, repr(self)
+
+    def forms(self, role: str) -> Forms:
+        """The words themselves, without a leading space."""
+        singular, plural = getattr(self, role)
+        return singular.lstrip(), plural.lstrip()
 
     @property
     def label(self) -> str:
@@ -83,17 +87,22 @@ class Stimulus:
 
     def write(self, subject_plural: bool, distractor_plural: bool, verb_plural: bool) -> Sentence:
         plural = dict(zip(ROLES, (subject_plural, distractor_plural, verb_plural), strict=True))
-        text, spans = "", {}
+        parts: list[Part] = []
         for index, part in enumerate(_SLOT.split(self.template)):
             if index % 2:
                 role, agreeing = _slot(part)
-                part = (agreeing or getattr(self, role))[plural[role]]
-                if not agreeing:
-                    spans[role] = (len(text), len(text) + len(part))
-            elif not text or text.endswith(" "):
-                part = part.lstrip()  # an agreeing word may be empty in one number
-            text += part
-        return Sentence(text, spans)
+                word = (agreeing or getattr(self, role))[plural[role]]
+                parts.append((f"agrees with {role}" if agreeing else role, word))
+            else:
+                parts.append((None, part))
+        return joined(parts)
+
+
+def read_words(rows: Rows, column: str) -> list[str]:
+    """As written, with a leading space but with no other padding."""
+    cells = rows.verbatim(column)
+    rows.refuse(np.array([cell.isspace() for cell in cells]), column, "")
+    return [" " * cell.startswith(" ") + cell.strip() for cell in cells]
 
 
 def read_stimuli(path: str | Path, values: Forms = NUMBERS) -> Iterator[Stimulus]:
@@ -103,12 +112,13 @@ def read_stimuli(path: str | Path, values: Forms = NUMBERS) -> Iterator[Stimulus
     for rows in read_table(path, ["construction", "template", *words], ["frame"]):
         if (count := count + len(rows)) > MAX_STIMULI:
             raise InputError(f"{path} has more than {MAX_STIMULI:,} rows.")
-        columns = [rows.texts(name) for name in ("construction", "template", *words)]
+        columns = [rows.texts("construction"), rows.verbatim("template")]
+        columns += (read_words(rows, name) for name in words)
         names = rows.texts("frame", required=False) if "frame" in rows.columns else [""] * len(rows)
         for row, (construction, template, *forms) in enumerate(zip(*columns, strict=True)):
             if fault := template_fault(template):
                 raise rows.fault(row, "template", fault)
             subject, distractor, verb = zip(forms[::2], forms[1::2], strict=True)
-            if verb[0] == verb[1]:
+            if verb[0].lstrip() == verb[1].lstrip():
                 raise rows.fault(row, words[-1], f"{verb[1]!r} is also the {values[0]} form")
             yield Stimulus(construction, template, subject, distractor, verb, names[row], values)

@@ -10,7 +10,7 @@ from causalprobe.errors import InputError
 from causalprobe.files.header import column_name
 from causalprobe.files.tables import read_table
 from causalprobe.progress import note
-from causalprobe.prompts.agreement.stimuli import NUMBERS, Forms
+from causalprobe.prompts.agreement.stimuli import NUMBERS, Forms, read_words
 from causalprobe.prompts.tokens import word_id
 from causalprobe.settings import RESOURCES
 
@@ -34,7 +34,8 @@ def read_verbs(path: str | Path, values: Forms = NUMBERS) -> list[Forms]:
     pairs: list[Forms] = []
     first, second = map(column_name, values)
     for rows in read_table(path, [first, second]):
-        pairs += zip(rows.texts(first), rows.texts(second), strict=True)
+        ones, others = (map(str.lstrip, read_words(rows, column)) for column in (first, second))
+        pairs += zip(ones, others, strict=True)
         if len(pairs) > MAX_VERBS:
             raise InputError(f"{path} has more than {MAX_VERBS:,} verbs.")
     return pairs

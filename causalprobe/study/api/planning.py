@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
-from causalprobe.files.destination import Destination, optional_destination
+from causalprobe.files.destination import Destination, keep_earlier, optional_destination
 from causalprobe.files.results import write_csv
 from causalprobe.inference.reasons import say
 from causalprobe.progress import progress
@@ -183,4 +183,5 @@ def power(
             write_csv(stage / "power.csv", table)
             draw = partial(power_figure.power, table, TARGET)
             save_picture(Picture("power", "Power", draw), stage / "power.png")
+            keep_earlier(to, stage, ("power.csv", "power.png"))
     return Power(table, notes=[*means.notes, *failures])

@@ -18,6 +18,7 @@ from causalprobe.progress import progress
 from causalprobe.prompts.agreement.metrics import Scorer
 from causalprobe.prompts.agreement.stimuli import Stimulus
 from causalprobe.prompts.agreement.verbs import Verbs, verb_list
+from causalprobe.prompts.released import tidied
 from causalprobe.runs.folder import RUN_VERSION
 from causalprobe.runs.resume import SHARDS
 from causalprobe.settings import Design
@@ -201,12 +202,14 @@ class Plan:
             "interventions": [_describe(arm) for arm in targeted if arm not in TARGETED],
             **({"arms": papers} if len(papers) < len(TARGETED) else {}),
             "items": len(self.items),
-            "sentences": digest([(i.dataset, i.name, i.twin.ids, i.verb_ids) for i in self.items]),
+            "sentences": digest(
+                [(i.dataset, tidied(i.name), i.twin.ids, i.verb_ids) for i in self.items]
+            ),
             "verbs": digest(self.verbs.ids),
         }
         if version == 1 and len(hashes) == 1:  # that format had one probe and no template column
             return identity
-        labels = digest([(item.template, item.probe) for item in self.items])
+        labels = digest([(tidied(item.template), item.probe) for item in self.items])
         return identity | {"probes": hashes, "labels": labels}
 
     def _probe_record(self, probe: Probe) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from functools import partial
 from causalprobe.files.destination import Destination
 from causalprobe.files.results import write_csv
 from causalprobe.progress import duration, note
+from causalprobe.prompts.released import alteration
 from causalprobe.runs.folder import RUN_VERSION, Run, format_version, versions
 from causalprobe.runs.resume import Compute, RunWriter, resuming
 from causalprobe.runs.workers import Workers
@@ -75,7 +76,9 @@ def _seconds_per_row(plan: Plan, job: Job) -> float:
 
 
 def sample_plan(plan: Plan, to: Destination, version: int, workers: Workers) -> Run:
-    with resuming(to, plan.identity(version), folder.RUN_FILES) as writer:
+    sentences = (item.name for item in plan.items)
+    fault = alteration(sentences, plan.model.tokenizer.all_special_tokens)
+    with resuming(to, plan.identity(version), folder.RUN_FILES, fault) as writer:
         _announce(plan)
         if not writer.started:
             _start(plan, writer, workers)

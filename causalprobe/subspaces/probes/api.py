@@ -13,7 +13,7 @@ from causalprobe.arguments import checks_types
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.loading import as_model
 from causalprobe.errors import InputError
-from causalprobe.files.destination import Destination, discard, optional_destination
+from causalprobe.files.destination import Destination, discard, keep_earlier, optional_destination
 from causalprobe.files.results import write_csv
 from causalprobe.files.writing import sha256
 from causalprobe.reporting.blocks import Block, Picture, Table, Text, number, warnings
@@ -139,6 +139,7 @@ def _save(to: Destination, kind: str, scores: pd.DataFrame, picture: Picture) ->
     with to.staging() as stage:
         write_csv(stage / TABLE, scores)
         save_picture(picture, stage / PICTURES[kind])
+        keep_earlier(to, stage, (TABLE, *PICTURES.values()))
         if (old := _kind_scored(to)) and old != kind and to.is_ours(PICTURES[old]):
             discard(stage, PICTURES[old])
 

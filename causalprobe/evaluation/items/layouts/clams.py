@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from causalprobe.errors import InputError
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.files.cells import clean
-from causalprobe.files.text import PADDING, File
+from causalprobe.files.text import File
 from causalprobe.progress import note
 
-_LINE = re.compile(r'"?(true|false)"?[ ,;]+(\S.*)', re.IGNORECASE)
+# After a tab, a space is the sentence's own. A further tab begins another cell.
+_LINE = re.compile(
+    r'[\ufeff ]*"?(true|false)"?(?: *\t+|[,;] ?| +)(.*?\S.*?)[\t\x1a\0]*\n?', re.IGNORECASE
+)
 
 
 def fits(file: File) -> bool:
-    first = next(filter(None, map(clean, file.start.splitlines())), "")
-    return bool(_LINE.fullmatch(first))
+    return bool(_LINE.fullmatch(next(filter(clean, file.start.split("\n")), "")))
 
 
 def _unquoted(cell: str) -> str:
@@ -26,9 +28,9 @@ def read(file: File, name: str) -> Iterator[MinimalPair]:
     good, sentences, paired = None, 0, set()
     with file.text() as text:
         for number, line in enumerate(text, start=1):
-            if not (line := clean(line.strip(PADDING))):
+            if not clean(line):
                 continue
-            if not (match := _LINE.fullmatch(line)):
+            if not (match := _LINE.fullmatch(line)) or "\t" in match[2]:
                 raise InputError(
                     f"{file.name}, line {number:,}, is not True or False and a sentence, as in CLAMS."
                 )

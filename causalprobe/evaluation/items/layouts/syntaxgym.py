@@ -9,7 +9,7 @@ from causalprobe.errors import InputError, first_line
 from causalprobe.evaluation.items.formulas import Formula, Junction, parse_formula
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.evaluation.items.suites import METRICS, Regions, SuiteItem
-from causalprobe.files.cells import clean
+from causalprobe.files.cells import as_text, clean
 from causalprobe.files.header import column_name
 from causalprobe.files.text import PADDING, File
 
@@ -56,7 +56,7 @@ def _sentences(item: dict[str, Any], formula: Formula, where: str) -> dict[str, 
     sentences = {}
     for condition in item["conditions"]:
         name, regions = clean(condition["condition_name"]), condition["regions"]
-        contents = {int(region["region_number"]): clean(region["content"]) for region in regions}
+        contents = {int(region["region_number"]): as_text(region["content"]) for region in regions}
         if name in sentences or len(contents) < len(regions):
             raise InputError(f"{where}, has the condition {name!r}, or a region of it, twice.")
         sentences[name] = Regions.joined(contents)
@@ -86,6 +86,6 @@ def read(file: File, suite: dict[str, Any], name: str) -> Iterator[MinimalPair]:
             yield MinimalPair(name, *item.example, columns=columns, item=item)
     except InputError:
         raise
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
         raise InputError(f"{file.name} is not a whole SyntaxGym suite: {fault}.") from error

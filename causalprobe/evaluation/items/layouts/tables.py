@@ -32,7 +32,7 @@ def read(table: Path | File, name: str) -> Iterator[MinimalPair]:
         header = [column_name(cell) for cell in rows.source.header]
         if twice := [column for column in (*_OURS, "uid") if header.count(column) > 1]:
             raise InputError(f"{rows.source.name} has more than one column named {twice[0]}.")
-        good, bad = (rows.texts(column) for column in SENTENCES)
+        good, bad = (rows.verbatim(column) for column in SENTENCES)
         named_by = "condition" if "condition" in rows.columns else "uid"
         conditions, subjects, distractors, terms = (
             rows.texts(column, required=False) if column in rows.columns else [""] * len(rows)

@@ -11,19 +11,21 @@ from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.files.cells import clean
 from causalprobe.files.header import EVERY_OTHER
 from causalprobe.files.tables import read_table
-from causalprobe.files.text import PADDING, File, open_file
+from causalprobe.files.text import File, open_file
+from causalprobe.prompts.agreement.stimuli import read_words
 
 END = "<eos>"
 _GULORDAVA = ("form", "class", "len_prefix", "sent")
 _GOLD = re.compile(r"([0-9]{1,6}) (\S+) (\S+) ([0-9]{1,6})")
 
 
-def _tokens(sentence: str) -> list[str]:
-    return sentence.removesuffix(END).split()
+def _tokens(sentence: str) -> list[re.Match[str]]:
+    return list(re.finditer(r"\S+", re.sub(rf" ?{END}\s*\Z", "", sentence)))
 
 
-def _with(tokens: list[str], index: int, form: str) -> str:
-    return " ".join([*tokens[:index], form, *tokens[index + 1 :]])
+def _with(token: re.Match[str], form: str) -> str:
+    """The token's sentence, with `form` in its place."""
+    return token.string[: token.start()] + form + token.string[token.end() :]
 
 
 def fits_gulordava(file: File) -> bool:
@@ -41,7 +43,8 @@ class _Candidate:
 def _candidates(file: File) -> Iterator[tuple[tuple[str, ...], _Candidate]]:
     """Each row, after what it shares with its partner."""
     for rows in read_table(file, _GULORDAVA, EVERY_OTHER):
-        forms, classes, places, sentences = map(rows.texts, _GULORDAVA)
+        forms, sentences = read_words(rows, "form"), rows.verbatim("sent")
+        classes, places = rows.texts("class"), rows.texts("len_prefix")
         pattern, number, version, kind, attractors, distance = (
             rows.texts(name, required=False) if name in rows.columns else [""] * len(rows)
             for name in ("pattern", "constr_id", "sent_id", "type", "n_attr", "len_context")
@@ -56,7 +59,7 @@ def _candidates(file: File) -> Iterator[tuple[tuple[str, ...], _Candidate]]:
             # A nonce sentence is made from an original, whose structure it keeps.
             original = f"{pattern[row]} {number[row]}".strip() or sentences[row]
             ours = {"original": original, "attractors": attractors[row], "distance": distance[row]}
-            text = _with(tokens, int(place[1]), forms[row])
+            text = _with(tokens[int(place[1])], forms[row].lstrip())
             yield (
                 (kind[row], original, version[row], place[1], sentences[row]),
                 _Candidate(rows.lines[row], label == "correct", text, columns | ours),
@@ -88,8 +91,7 @@ def fits_linzen(file: File) -> bool:
 
 def _lines(file: File) -> list[tuple[int, str]]:
     with file.text() as text:
-        numbered = enumerate((clean(line.strip(PADDING)) for line in text), start=1)
-        return [(number, line) for number, line in numbered if line]
+        return [(n, line.strip("\ufeff\x1a\0\n")) for n, line in enumerate(text, 1) if clean(line)]
 
 
 def read_linzen(file: File, name: str) -> Iterator[MinimalPair]:
@@ -108,17 +110,17 @@ def read_linzen(file: File, name: str) -> Iterator[MinimalPair]:
     if len(sentences) != len(answers):
         raise InputError(f"{file.name} has {len(sentences):,} lines and {path} {len(answers):,}.")
     for (_, sentence), (number, answer) in zip(sentences, answers, strict=True):
-        if not (cells := _GOLD.fullmatch(answer)):
+        if not (cells := _GOLD.fullmatch(" ".join(answer.split()))):
             raise InputError(
                 f"{path}, line {number:,}, is not an index, the right form, the wrong form and a "
                 "number of attractors."
             )
         tokens, index, right, wrong = _tokens(sentence), int(cells[1]), cells[2], cells[3]
-        if index >= len(tokens) or tokens[index].lower() not in (right.lower(), "<unk>"):
+        if index >= len(tokens) or tokens[index][0].lower() not in (right.lower(), "<unk>"):
             raise InputError(
                 f"{path}, line {number:,}: word {index} of the sentence, counting from 0, is not "
                 f"{right[:60]!r}."
             )
-        good, bad = (_with(tokens, index, form) for form in (right, wrong))
+        good, bad = (_with(tokens[index], form) for form in (right, wrong))
         columns = {"attractors": cells[4]}
         yield MinimalPair(name, good, bad, columns=columns, factors=("contrast",), is_verb=True)

@@ -84,7 +84,7 @@ def _pair(
         "nouns_between": str(len(nouns)),
         "distance": str(verb["id"] - subject["id"]),
     }
-    good, bad = (clean(before + form + after) for form in (verb["form"], wrong))
+    good, bad = (before + form + after.removesuffix(" ") for form in (verb["form"], wrong))
     factors = ("document", "verb_lemma")
     return MinimalPair(
         name, good, bad, columns=columns, factors=factors, is_verb=True, as_written=True
