@@ -26,6 +26,11 @@ def test_conllu_plus_is_read_by_its_declared_columns(tmp_path):
         read_treebank(tmp_path / "t")
 
 
+def test_a_form_keeps_its_own_kind_of_space(tmp_path):
+    (tmp_path / "t").write_text("1\t500\u202f000\t_\tNUM\t_\t_\t0\troot\t_\t_\n", "utf-8")
+    assert read_treebank(tmp_path / "t")[0].words == ("500\u202f000",)
+
+
 def test_pairs_come_from_a_workbook_or_standard_input(tmp_path, monkeypatch, capsys):
     PAIRS.to_excel(tmp_path / "pairs.xlsx")
     pairs = list(read_minimal_pairs(tmp_path / "pairs.xlsx"))

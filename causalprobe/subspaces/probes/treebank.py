@@ -76,7 +76,9 @@ def _columns(path: str | Path, declared: str) -> list[str]:
 
 def _parse(comments: list[str], block: list[str], columns: list[str] | None) -> conllu.TokenList:
     # Tabs alone separate fields: a form may hold spaces, on which the library would split.
-    rows = ["\t".join(" ".join(f.split()) or "_" for f in row.split("\t")) for row in block]
+    rows = [
+        "\t".join(re.sub(" +", " ", f.strip()) or "_" for f in row.split("\t")) for row in block
+    ]
     (sentence,) = conllu.parse("\n".join([*comments, *rows]) + "\n", fields=columns)
     return sentence
 
