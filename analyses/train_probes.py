@@ -5,6 +5,7 @@ processor may give other bits, and a run cannot be resumed with another probe th
 """
 
 import sys
+from dataclasses import replace
 
 from inputs import VECTORS, ewt, probe_file
 
@@ -30,7 +31,8 @@ for probe in trained(dict.fromkeys(SWEEP_LAYERS, seeds)):
     seed = probe.training["seed"]
     probe.save(probe_file(probe.layer, "distance", seed))
     if "--ship" in sys.argv and probe.layer == 7 and not shipped_path(seed).exists():
-        probe.save(shipped_path(seed))
+        # Without the tokenizer's part, which a later transformers may describe otherwise.
+        replace(probe, fingerprint=probe.fingerprint.rpartition("-")[0]).save(shipped_path(seed))
 for probe in trained({7: seeds}, control=True):
     probe.save(probe_file(7, "placebo", probe.training["seed"]))
 for probe in trained({7: [0]}, kind="depth"):

@@ -72,7 +72,9 @@ class WeightOptions:
     """These and the next two groups have the names of the public functions' keywords."""
 
     revision: Annotated[str | None, flag("The model's branch, tag or commit on the hub.")] = None
-    device: Annotated[str, flag("auto, cpu, cuda or cuda:N.")] = "auto"
+    device: Annotated[str, flag("auto, cpu, cuda, cuda:N or mps. auto can spread over GPUs.")] = (
+        "auto"
+    )
     precision: Annotated[
         str, flag("float32, float16 or bfloat16. auto is float16 for interventions on a GPU.")
     ] = "auto"
@@ -83,6 +85,10 @@ class LoadingOptions(WeightOptions):
     start_token: Annotated[
         bool, flag("Give a causal model a start token where its tokenizer adds none.")
     ] = True
+    start: Annotated[
+        str | None,
+        flag("The token that starts a causal model's prompts, in place of its own.", "TEXT"),
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,35 @@
 """Reading a model's weights and tokenizer from a folder, the hub or the hub's cache."""
 
+import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from transformers.modeling_utils import load_state_dict
 from transformers.models.auto.modeling_auto import (
     MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
     MODEL_FOR_MASKED_LM_MAPPING_NAMES,
 )
 
+from causalprobe.engine.devices import is_out_of_memory
+from causalprobe.engine.precision import PRECISIONS
 from causalprobe.errors import InputError, first_line
 from causalprobe.progress import note
 
 HUB_SECONDS = 10  # how long a cached model waits to hear of a newer commit
+# What a checkpoint may hold beside the language model: heads that were trained along with it,
+# the encoders of pictures and sound, and constants that older versions of transformers saved.
+_HARMLESS = re.compile(
+    r"(^|\.)(pooler|seq_relationship|sop_classifier|mtp"
+    r"|vision_tower|vision_model|visual|audio_tower|multi_modal_projector)\."
+    r"|\.(position_ids|inv_freq|masked_bias|causal_mask|(attn|attention)\.bias)$"
+)
 
 
 def cached_commit(name: str, revision: str | None) -> str | None:
@@ -63,10 +76,21 @@ def is_causal(config: Any) -> bool:
     return masked is None or (causal != masked and causal in (config.architectures or ()))
 
 
-def _check_tokenizer(name: str, tokenizer: Any, config: Any) -> None:
-    if not tokenizer.is_fast:
+def auto_class(causal: bool) -> Any:
+    return transformers.AutoModelForCausalLM if causal else transformers.AutoModelForMaskedLM
+
+
+def check_single_stack(name: str, config: Any) -> None:
+    if config.is_encoder_decoder:
+        raise InputError(
+            f"{name} is an encoder-decoder model, and only a single stack of layers can be studied."
+        )
+
+
+def check_tokenizer(name: str, tokenizer: Any, config: Any, causal: bool) -> None:
+    if not getattr(tokenizer, "is_fast", False):
         raise InputError(f"{name} needs a fast tokenizer.")
-    if tokenizer.mask_token_id is None and not is_causal(config):
+    if tokenizer.mask_token_id is None and not causal:
         raise InputError(f"{name} needs a fast tokenizer with a mask token.")
     vocabulary_size = config.get_text_config().vocab_size
     # Without its files, transformers makes up a tokenizer of little but special tokens.
@@ -83,51 +107,112 @@ def _check_tokenizer(name: str, tokenizer: Any, config: Any) -> None:
         )
 
 
-def _read_network(name: str, source: dict[str, Any], widen: bool) -> tuple[Any, dict[str, Any]]:
-    config = transformers.AutoConfig.from_pretrained(name, **source)
-    if config.is_encoder_decoder:
-        raise InputError(
-            f"{name} is an encoder-decoder model, and only a single stack of layers can be studied."
-        )
-    options: dict[str, Any] = {"dtype": torch.float32 if widen else "auto"}
-    if getattr(config, "attn_logit_softcapping", None):
-        options["attn_implementation"] = "eager"  # the default leaves that cap out
-    auto = transformers.AutoModelForCausalLM
-    if not is_causal(config):
-        auto = transformers.AutoModelForMaskedLM
-    return auto.from_pretrained(name, output_loading_info=True, **options, **source)
+class Checkpoint:
+    """A model's files. Its weights are read only when they are asked for."""
 
+    def __init__(self, name: str, revision: str | None) -> None:
+        is_folder = Path(name).is_dir()
+        if name.startswith((".", "/", "~")) and not is_folder:
+            raise InputError(f"The model folder {name} does not exist.")
+        if revision is not None and is_folder:
+            raise InputError(f"{name} is a folder, and only a model on the hub has revisions.")
+        is_cached = cached_commit(name, revision) is not None
+        self.name, self._revision, self._is_download = name, revision, not (is_cached or is_folder)
+        self._source: dict[str, Any] = {
+            "revision": revision,
+            "local_files_only": is_cached and not _hub_answers(name, revision),
+        }
+        with self._reading():
+            self._refuse_adapter()
+            self.config = self._open(transformers.AutoConfig)
+            self.tokenizer = self._open(transformers.AutoTokenizer)
+        self.commit, self.causal = cached_commit(name, revision), is_causal(self.config)
 
-def read_checkpoint(name: str, revision: str | None, *, widen: bool) -> tuple[Any, Any]:
-    """The transformers model, frozen, in float32 if `widen` and else as stored, and its tokenizer."""
-    is_folder = Path(name).is_dir()
-    if name.startswith((".", "/", "~")) and not is_folder:
-        raise InputError(f"The model folder {name} does not exist.")
-    if revision is not None and is_folder:
-        raise InputError(f"{name} is a folder, and only a model on the hub has revisions.")
-    is_cached = cached_commit(name, revision) is not None
-    source = {
-        "revision": revision,
-        "local_files_only": is_cached and not _hub_answers(name, revision),
-        "trust_remote_code": False,
-    }
-    try:
-        with _quiet(bars=not (is_cached or is_folder)):  # bars are for downloads
-            model, report = _read_network(name, source, widen)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
-    except InputError:
-        raise
-    except Exception as error:  # the hub, the network and each weight format raise their own
-        wanted = name if revision is None else f"{name} at revision {revision}"
-        raise InputError(
-            f"Cannot load {wanted} as a language model from a folder or the Hugging Face "
-            f"hub ({first_line(error)})."
-        ) from error
-    if report["missing_keys"]:
-        head = "language-model" if is_causal(model.config) else "masked-language-model"
-        raise InputError(
-            f"{name} lacks weights such as {min(report['missing_keys'])}, which would be random: "
-            f"it needs its {head} head."
+    def _open(self, auto: Any, **options: Any) -> Any:
+        return auto.from_pretrained(self.name, trust_remote_code=False, **self._source, **options)
+
+    def _file(self, name: str) -> str | None:
+        return transformers.utils.cached_file(
+            self.name,
+            name,
+            _raise_exceptions_for_missing_entries=False,
+            _raise_exceptions_for_connection_errors=False,
+            **self._source,
         )
-    _check_tokenizer(name, tokenizer, model.config)
-    return model.eval().requires_grad_(False), tokenizer
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            with _quiet(bars=self._is_download):
+                yield
+        except Exception as error:  # the hub, the network and each weight format raise their own
+            if isinstance(error, InputError) or is_out_of_memory(error):
+                raise
+            at = "" if self._revision is None else f" at revision {self._revision}"
+            raise InputError(
+                f"Cannot load {self.name}{at} as a language model from a folder or the Hugging "
+                f"Face hub ({first_line(error)})."
+            ) from error
+
+    def _refuse_adapter(self) -> None:
+        """transformers drops it without peft, and with peft reports nothing of the base's weights."""
+        if self._file("adapter_config.json"):
+            raise InputError(
+                f"{self.name} holds an adapter (adapter_config.json). Merge it with peft's "
+                "`merge_and_unload` and save that in another folder, or load it with peft and give "
+                "it to `load_model(network, tokenizer=…)`."
+            )
+
+    def _weight_files(self) -> list[str | None]:
+        for name in ("model.safetensors", "pytorch_model.bin"):
+            if whole := self._file(name):
+                return [whole]
+            if index := self._file(f"{name}.index.json"):
+                shards = set(json.loads(Path(index).read_bytes())["weight_map"].values())
+                return [self._file(shard) for shard in sorted(shards)]
+        return []
+
+    @cached_property
+    def _weights(self) -> list[torch.Tensor]:
+        """Their shapes and types alone."""
+        with self._reading():
+            files = [load_state_dict(file, map_location="meta") for file in self._weight_files()]
+        return [x for file in files for name, x in file.items() if not _HARMLESS.search(name)]
+
+    @property
+    def precision(self) -> str:
+        """The narrowest that holds every weight exactly. The config's `dtype` may say otherwise."""
+        types = {x.dtype for x in self._weights if x.is_floating_point()}
+        return next((x for x in PRECISIONS if types == {getattr(torch, x)}), "float32")
+
+    def size(self, precision: str) -> int:
+        """In bytes. Quantised weights keep their type."""
+        width = getattr(torch, precision).itemsize
+        return sum(
+            x.numel() * (width if x.is_floating_point() else x.itemsize) for x in self._weights
+        )
+
+    def read(self, precision: str, placement: dict[str, Any]) -> Any:
+        """The transformers model, frozen."""
+        with self._reading():
+            network, report = self._open(
+                auto_class(self.causal),
+                dtype=getattr(torch, precision),
+                output_loading_info=True,
+                adapter_kwargs=dict(self._source),  # or with peft it asks a silent hub for minutes
+                **placement,
+            )
+        if unused := sorted(x for x in report["unexpected_keys"] if not _HARMLESS.search(x)):
+            raise InputError(
+                f"{self.name} has weights that a {type(network).__name__} with its config would "
+                f"leave unused, such as {unused[0]} ({len(unused):,} in all). It is another kind "
+                "of model, such as a classifier, or config.json does not describe it."
+            )
+        if report["missing_keys"]:
+            head = "language-model" if self.causal else "masked-language-model"
+            raise InputError(
+                f"{self.name} lacks weights such as {min(report['missing_keys'])}, which would be "
+                f"random: it needs its {head} head."
+            )
+        check_tokenizer(self.name, self.tokenizer, network.config, self.causal)
+        return network.eval().requires_grad_(False)

@@ -1,12 +1,16 @@
-"""Choosing the CPU or a GPU, and keeping a GPU's arithmetic exact."""
+"""Choosing where a model goes, and keeping a GPU's arithmetic exact."""
 
 import shutil
 import warnings
+from typing import Any
 
 import torch
+from psutil import virtual_memory
 
 from causalprobe.errors import InputError, first_line
 from causalprobe.progress import note
+
+WEIGHT_SHARE = 0.85  # of a device's free memory; the rest is for the batches
 
 
 def _gpu_fault(device: torch.device) -> str | None:
@@ -26,7 +30,7 @@ def _gpu_fault(device: torch.device) -> str | None:
     return None
 
 
-def _switch_off_rounding() -> None:
+def switch_off_rounding() -> None:
     """TF32 keeps 10 bits of a float32, and is the default for convolutions."""
     torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32 = False
@@ -36,14 +40,19 @@ def _switch_off_rounding() -> None:
 
 def choose_device(name: str) -> torch.device:
     kind, _, index = name.partition(":")
-    if name != "auto" and (kind not in ("cpu", "cuda") or (index and not index.isdigit())):
-        raise InputError(f"The device is {name!r}; choose auto, cpu, cuda or cuda:N.")
+    is_numbered = kind in ("cpu", "cuda") and index.isdigit()
+    if name not in ("auto", "cpu", "cuda", "mps") and not is_numbered:
+        raise InputError(f"The device is {name!r}; choose auto, cpu, cuda, cuda:N or mps.")
     if kind == "cpu":
         return torch.device("cpu")
+    if kind != "cuda" and torch.backends.mps.is_available():
+        return torch.device("mps")
+    if kind == "mps":
+        raise InputError("The device mps was asked for, but torch finds no Apple GPU.")
     gpu = torch.device("cuda", int(index)) if index else torch.device("cuda")
     fault = _gpu_fault(gpu)
     if fault is None and torch.cuda.is_available():
-        _switch_off_rounding()
+        switch_off_rounding()
         return gpu
     if name != "auto":
         if fault is None or 0 < torch.cuda.device_count() <= int(index or 0):
@@ -54,8 +63,38 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cpu")
 
 
+def placement(device: torch.device, size: int, *, any_gpu: bool, spill: bool) -> dict[str, Any]:
+    """transformers' arguments that send weights of `size` bytes straight to where they will run.
+
+    With `any_gpu` that is the first GPU that holds them, or else all. With `spill`, what the GPUs
+    cannot hold stays in the CPU's memory.
+    """
+    if device.type != "cuda" or not spill:
+        return {"device_map": {"": device}}
+    torch.cuda.empty_cache()  # or an earlier copy's memory would count as taken
+    gpus = range(torch.cuda.device_count()) if any_gpu else [device.index or 0]
+    room: dict[int | str, int] = {}
+    for gpu in gpus:  # in turn, since to ask a GPU is to take some of its memory
+        room[gpu] = int(WEIGHT_SHARE * torch.cuda.mem_get_info(gpu)[0])
+        if size <= room[gpu]:
+            return {"device_map": {"": torch.device("cuda", gpu)}}
+    room["cpu"] = int(WEIGHT_SHARE * virtual_memory().available)
+    return {"device_map": "auto", "max_memory": room}
+
+
+def input_device(network: Any) -> torch.device:
+    """accelerate takes the inputs of offloaded embeddings from any device."""
+    weight = network.get_input_embeddings().weight
+    return torch.device("cpu") if weight.is_meta else weight.device
+
+
+def is_offloaded(network: Any) -> bool:
+    """Whether accelerate keeps some weights aside, and fetches them for each pass."""
+    return any(weight.is_meta for weight in network.parameters())
+
+
 def is_out_of_memory(error: Exception) -> bool:
-    """On a CPU, NumPy raises MemoryError and torch a plain RuntimeError."""
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
-        "DefaultCPUAllocator" in str(error)
+    """On a CPU or an Apple GPU torch raises a plain RuntimeError, and NumPy a MemoryError."""
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
+        sign in str(error) for sign in ("DefaultCPUAllocator", "MPS backend out of memory")
     )

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from causalprobe.engine.devices import input_device
 from causalprobe.engine.encoder import Encoder, Ids
 from causalprobe.engine.patch import Patch, Paused
 from causalprobe.errors import InputError
@@ -141,7 +142,7 @@ class GeneralDecoder(General):
 
     def log_probs(self, sentences: Sequence[Ids]) -> list[Tensor]:
         """The sentences must be of one length."""
-        ids = torch.tensor(sentences, device=self.model.device)
+        ids = torch.tensor(sentences, device=input_device(self.model))
         logits = self._logits(ids, ids.shape[1])
         return [
             of_sentence[:-1].float().log_softmax(1).gather(1, following[:, None])[:, 0]

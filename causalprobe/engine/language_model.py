@@ -16,13 +16,14 @@ from causalprobe.engine.compute import map_threads
 from causalprobe.engine.core import Engine
 from causalprobe.engine.devices import is_out_of_memory
 from causalprobe.engine.encoder import Encoder, Ids
+from causalprobe.engine.identity import Identity
 from causalprobe.engine.patch import Patch, Paused
 from causalprobe.engine.precision import COARSE
 from causalprobe.errors import InputError
 
 R = TypeVar("R")
 Reader = Callable[[Tensor], Tensor]
-BATCH_TOKENS = {"cpu": 1536, "cuda": 2**16}
+BATCH_TOKENS = {"cpu": 1536, "mps": 2**13, "cuda": 2**16}
 
 
 class Encoded(NamedTuple):
@@ -41,12 +42,13 @@ class _Token(NamedTuple):
 class LanguageModel:
     name: str
     revision: str | None
-    fingerprint: str  # of the weights, so that a renamed copy is still recognised
+    identity: Identity
     tokenizer: Any
     encoder: Encoder
     device: torch.device
     precision: str  # of the weights and their products
     start_token: bool = True  # whether `start` is wanted
+    start_text: str | None = None  # the token that the user chose for it
     precision_error: float = 0.0  # the most that it moved a log-probability in the trial
     batch_tokens: int = field(init=False)
 
@@ -55,6 +57,15 @@ class LanguageModel:
 
     def __repr__(self) -> str:
         return f"LanguageModel({self.name!r}, device={str(self.device)!r}, {self.precision})"
+
+    @property
+    def network(self) -> Any:
+        """transformers' model, for its user to edit. Passes run on a twin of it."""
+        return self.identity.network
+
+    @property
+    def fingerprint(self) -> str:
+        return self.identity.fingerprint
 
     @property
     def caution(self) -> str | None:
@@ -73,7 +84,7 @@ class LanguageModel:
 
     @property
     def config(self) -> Any:
-        return self.encoder.model.config.get_text_config()
+        return self.network.config.get_text_config()
 
     @property
     def causal(self) -> bool:
@@ -109,7 +120,9 @@ class LanguageModel:
 
     @cached_property
     def start(self) -> tuple[int, ...]:
-        """The start token that `encode` adds for a causal model whose tokenizer adds none."""
+        """The start token that `encode` adds: the user's, or one where the tokenizer adds none."""
+        if self.start_text is not None:
+            return tuple(self.tokenizer.encode(self.start_text, add_special_tokens=False))
         if not (self.causal and self.start_token):
             return ()
         if self.tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"][0]:
@@ -124,8 +137,13 @@ class LanguageModel:
 
     def _tokens(self, text: str) -> list[_Token]:
         encoded = self.tokenizer(
-            text, return_offsets_mapping=True, return_special_tokens_mask=True, verbose=False
+            text,
+            add_special_tokens=self.start_text is None,
+            return_offsets_mapping=True,
+            return_special_tokens_mask=True,
+            verbose=False,
         )
+        self.check_known(encoded["input_ids"])
         columns = (encoded[name] for name in ("input_ids", "offset_mapping", "special_tokens_mask"))
         tokens = [_Token(token, (0, 0), True, None) for token in self.start]
         tokens += map(_Token, *columns, encoded.word_ids())
@@ -151,6 +169,16 @@ class LanguageModel:
     def word_ids(self, text: str) -> list[int | None]:
         """The word of each token that `encode` gives; None for the start and the end."""
         return [token.word for token in self._tokens(text)]
+
+    def check_known(self, ids: Sequence[int]) -> None:
+        """Refuse a token that was added to the tokenizer, and not to the model."""
+        size = len(self.vocabulary)
+        if ids and max(ids) >= size:
+            raise InputError(
+                f"The token {self.tokenizer.decode(max(ids))!r} is number {max(ids):,} of the "
+                f"tokenizer, but {self.name} has only {size:,} tokens. It was added without "
+                "`resize_token_embeddings`; resize the model, or leave the token out."
+            )
 
     def reads_at(self, word: int) -> int:
         """The position whose output predicts the token at `word`: its own, or the one before."""
@@ -205,6 +233,7 @@ class LanguageModel:
 
     def reader(self, tokens: Sequence[int]) -> Reader:
         """A function from the encoder's features to the float32 logits of `tokens`, (n, V)."""
+        self.check_known(tokens)
         columns = torch.tensor(tokens, device=self.device)
         if not self.encoder.fast:
             return lambda logits: logits[:, columns].float()

@@ -1,6 +1,6 @@
-"""Finding a model by hub name or folder, and choosing the path that runs it."""
+"""Taking a model from a hub name, a folder or a network in memory."""
 
-import hashlib
+import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,36 +8,29 @@ from typing import Any
 import torch
 
 from causalprobe.arguments import checks_types
-from causalprobe.engine.bert import Bert, DistilBert, Roberta
-from causalprobe.engine.checkpoints import cached_commit, is_causal, read_checkpoint
-from causalprobe.engine.decoder_families import Gemma, Gemma2, Gemma3, Gpt2, GptNeoX, Llama
-from causalprobe.engine.devices import choose_device
-from causalprobe.engine.encoder import Encoder
-from causalprobe.engine.general import general
+from causalprobe.engine.checkpoints import Checkpoint, check_single_stack
+from causalprobe.engine.devices import (
+    choose_device,
+    input_device,
+    is_offloaded,
+    is_out_of_memory,
+    switch_off_rounding,
+)
+from causalprobe.engine.fingerprint import fingerprint
+from causalprobe.engine.identity import Identity
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.modernbert import ModernBert
-from causalprobe.engine.precision import PRECISIONS, convert, widened
-from causalprobe.engine.trial import on_best_path, trial
+from causalprobe.engine.networks import check_network, unwrapped
+from causalprobe.engine.placing import Placing, first_that_serves
+from causalprobe.engine.precision import (
+    ON_A_GPU,
+    PRECISIONS,
+    precision_of,
+)
+from causalprobe.engine.preparing import FailsInHalf, in_float32, runnable
 from causalprobe.errors import InputError
 from causalprobe.progress import note
 from causalprobe.settings import one_of
 
-FAMILIES: dict[str, type[Encoder]] = {
-    "bert": Bert,
-    "roberta": Roberta,
-    "xlm-roberta": Roberta,
-    "camembert": Roberta,
-    "distilbert": DistilBert,
-    "modernbert": ModernBert,
-    "gpt2": Gpt2,
-    "gpt_neox": GptNeoX,
-    "llama": Llama,
-    "qwen2": Llama,
-    "qwen3": Llama,
-    "gemma": Gemma,
-    "gemma2": Gemma2,
-    "gemma3_text": Gemma3,
-}
 # The hub's oldest models have a short name and a full one; one spelling avoids a second download.
 _OWNERS = {
     "bert-": "google-bert",
@@ -57,102 +50,129 @@ def full_name(name: str | Path) -> str:
     return next((f"{owner}/{name}" for p, owner in _OWNERS.items() if name.startswith(p)), name)
 
 
-def _fingerprint(model: Any) -> str:
-    """A hash of a slice of every weight in the encoder: quick, and changed by fine-tuning."""
-    digest = hashlib.sha256()
-    for _, weight in sorted(model.base_model.named_parameters()):
-        flat = weight.flatten()
-        digest.update(flat[:: max(1, len(flat) // 1021)].float().numpy().tobytes())
-    return digest.hexdigest()[:16]
+def _warned(model: LanguageModel) -> LanguageModel:
+    if model.caution:
+        note(f"Warning: {model.caution}")
+    return model
 
 
-def _encoder(network: Any) -> Encoder:
-    family = FAMILIES.get(network.config.model_type)
-    causal = is_causal(network.config)
-    if family is not None and family.causal == causal:
-        return family(network)
-    return general(network, causal)
-
-
-def _converted(model: LanguageModel, precision: str, device: torch.device) -> LanguageModel:
-    network = model.encoder.model
-    try:
-        convert(network, precision, device)
-    except torch.OutOfMemoryError as error:
-        smaller = "--precision bfloat16 or " if precision == "float32" else ""
-        raise InputError(
-            f"{model.name} does not fit in the memory of {device}; try {smaller}--device cpu."
-        ) from error
-    encoder = type(model.encoder)(network)
-    return replace(model, encoder=encoder, device=device, precision=precision)
-
-
-class _FailsInHalf(InputError):
-    """The model cannot be run in the half precision that was asked for."""
-
-
-def _load(
-    name: str, revision: str | None, device: torch.device, precision: str, start_token: bool
+def read_model(
+    name: str | Path, device: str, precision: str, revision: str | None
 ) -> LanguageModel:
-    network, tokenizer = read_checkpoint(name, revision, widen=precision == "float32")
-    model = LanguageModel(
-        name,
-        cached_commit(name, revision),
-        _fingerprint(network),
-        tokenizer,
-        _encoder(network),
-        torch.device("cpu"),
-        "float32",
-        start_token,
-    )
-    with widened(network):
-        model, exact = on_best_path(model)
-    model = _converted(model, precision, device)
-    if precision == "float32":
-        return model
+    """`load_model` of a name, for use within one call."""
+    one_of("precision", precision, ("auto", *PRECISIONS))
+    where = choose_device(device)
+    checkpoint = Checkpoint(full_name(name), revision)
+    check_single_stack(checkpoint.name, checkpoint.config)
+    if precision == "auto" and where.type == "cpu":
+        precision = "float32"
     try:
-        return replace(model, precision_error=(trial(model) - exact).abs().max().item())
-    except InputError as cause:
-        raise _FailsInHalf(f"{name} does not run in {precision} on {device} ({cause})") from cause
+        exact = "float32" if precision == "float32" else checkpoint.precision
+        placing = Placing(checkpoint, device, where, exact)
+        model = first_that_serves(placing, ON_A_GPU if precision == "auto" else [precision])
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        halves = "--precision bfloat16, " if precision in ("auto", "float32") else ""
+        raise InputError(
+            f"{checkpoint.name} does not fit in the memory of {where}; try {halves}a smaller "
+            "model or another --device."
+        ) from error
+    if is_offloaded(model.network):
+        note(
+            f"{model.name} does not fit on the GPUs, so part of it waits on the CPU, which is slow."
+        )
+    return _warned(model)
+
+
+def _in_memory(
+    name: str, revision: str | None, network: Any, tokenizer: Any, held: str
+) -> LanguageModel:
+    check_network(name, network, tokenizer)
+    if input_device(network).type == "cuda":
+        switch_off_rounding()
+    identity = Identity(network, held)
+    try:
+        return _warned(
+            runnable(name, revision, identity, tokenizer, in_float32(name, identity, tokenizer))
+        )
+    except FailsInHalf as problem:
+        raise InputError(f"{problem}; convert it with `.float()`.") from problem
+
+
+def _holding(model: LanguageModel, held: str | None) -> LanguageModel:
+    model = copy.copy(model)
+    model.identity = replace(model.identity, held=held)
+    return model
+
+
+def _as_it_is_now(model: LanguageModel) -> LanguageModel:
+    """Its user may have edited, moved or converted it since it was loaded."""
+    if model.identity.held is None:
+        return model
+    network, held = model.network, fingerprint(model.network, model.tokenizer)
+    is_in_place = (input_device(network), precision_of(network)) == (model.device, model.precision)
+    if held == model.identity.held and is_in_place:
+        return _holding(model, None)
+    name = f"{model.name} (edited)" if model.identity.is_checkpoint else model.name
+    edited = _in_memory(name, model.revision, network, model.tokenizer, held)
+    return starting(edited, model.start_token, model.start_text)
+
+
+def starting(model: LanguageModel, start_token: bool, start: str | None) -> LanguageModel:
+    """The model with that start; or with its own, where neither argument asks for another."""
+    if start is None:
+        return model if start_token else replace(model, start_token=False, start_text=None)
+    if not start_token:
+        raise InputError("Give --start or --no-start-token, not both.")
+    if not model.causal:
+        raise InputError(f"--start is for causal models, and {model.name} is a masked one.")
+    ids = model.tokenizer.encode(start, add_special_tokens=False)
+    is_unknown = ids == [model.tokenizer.unk_token_id] and start != model.tokenizer.unk_token
+    if len(ids) != 1 or is_unknown:
+        tokens = model.tokenizer.convert_ids_to_tokens(ids)
+        raise InputError(f"--start takes one token, and to {model.name} {start!r} is {tokens}.")
+    model.check_known(ids)
+    return replace(model, start_token=True, start_text=start)
 
 
 @checks_types
 def load_model(
-    name: str | Path,
+    name: str | Path | torch.nn.Module,
     *,
+    tokenizer: Any = None,
     device: str = "auto",
     precision: str = "auto",
     revision: str | None = None,
     start_token: bool = True,
+    start: str | None = None,
 ) -> LanguageModel:
-    """Load a masked or a causal language model by hub name or from a folder.
+    """Load a masked or a causal language model by hub name or from a folder, or take one in memory.
 
-    `precision` is that of the weights and their products: float32 on a CPU and float16 on a GPU
-    unless given; or bfloat16. `revision` is a branch, tag or commit on the hub; the model's own
-    `revision` is the commit that was loaded. With `start_token`, a causal model's
-    sentences get a start token where its tokenizer adds none.
+    One in memory needs its `tokenizer`. It runs where it is, in its own precision, and is never
+    changed. Otherwise `precision` is that of the weights and their products: float32 on a CPU and
+    float16 on a GPU unless given; or bfloat16. `revision` is a branch, tag or commit on the hub;
+    the model's own `revision` is the commit that was loaded. With `start_token`, a causal model's
+    prompts get a start token where its tokenizer adds none. `start` chooses that token, by its text.
     """
-    one_of("precision", precision, ("auto", *PRECISIONS))
-    where, name = choose_device(device), full_name(name)
-    if precision == "auto" and where.type == "cpu":
-        precision = "float32"
-    if precision != "auto":
-        try:
-            model = _load(name, revision, where, precision, start_token)
-        except _FailsInHalf as problem:
-            raise InputError(f"{problem}; use --precision float32.") from problem
-        if model.caution:
-            note(f"Warning: {model.caution}")
-        return model
-    try:
-        model = _load(name, revision, where, "float16", start_token)
-        if not model.caution:
-            return model
-        note(f"{name} is off by {model.precision_error:.2g} in float16, so it runs in float32.")
-        del model
-    except _FailsInHalf as problem:
-        note(f"{problem}, so it runs in float32.")
-    return _load(name, revision, where, "float32", start_token)
+    if isinstance(name, torch.nn.Module) == (tokenizer is None):
+        raise InputError("Give a tokenizer with a model in memory, and none with a name or folder.")
+    if isinstance(name, torch.nn.Module):
+        if (device, precision, revision) != ("auto", "auto", None):
+            raise InputError(
+                "A model in memory runs where it is and as it is, so it takes no device, precision "
+                "or revision."
+            )
+        network = unwrapped(name)
+        label = f"{network.name_or_path or type(network).__name__} (in memory)"
+        check_network(label, network, tokenizer)
+        held = fingerprint(network, tokenizer)
+        model = _in_memory(label, None, network, tokenizer, held)
+    else:
+        model = read_model(name, device, precision, revision)
+        is_exact = model.precision == "float32"
+        held = model.fingerprint if is_exact else fingerprint(model.network, model.tokenizer)
+    return starting(_holding(model, held), start_token, start)
 
 
 def as_model(
@@ -162,11 +182,10 @@ def as_model(
     *,
     precision: str = "auto",
     start_token: bool = True,
+    start: str | None = None,
 ) -> LanguageModel:
-    """For work with no intervention, which is float32 on any device unless told otherwise."""
+    """The model as it is now. By name, it is float32 on any device unless told otherwise."""
     if isinstance(model, LanguageModel):
-        return model if start_token else replace(model, start_token=False)
+        return starting(_as_it_is_now(model), start_token, start)
     precision = "float32" if precision == "auto" else precision
-    return load_model(
-        model, device=device, precision=precision, revision=revision, start_token=start_token
-    )
+    return starting(read_model(model, device, precision, revision), start_token, start)

@@ -1,44 +1,46 @@
 """Changing the precision of a model's weights without holding them twice."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn.utils import parametrize
+
+from causalprobe.engine.devices import is_offloaded
+from causalprobe.engine.twin import HALVES, twin
 
 PRECISIONS = ("float32", "float16", "bfloat16")
+ON_A_GPU = ("float16", "bfloat16", "float32")  # what `auto` tries, in turn
 COARSE = 0.1  # a `precision_error` that is as large as the effects under study
 
 
-class _Widen(torch.nn.Module):
-    def forward(self, weight: Tensor) -> Tensor:
-        return weight.float()
+def precision_of(network: Any) -> str:
+    return str(network.get_input_embeddings().weight.dtype).removeprefix("torch.")
 
 
-@contextmanager
-def widened(network: Any) -> Iterator[None]:
-    """Run half-precision weights in float32, widening each only while it is in use."""
-    halves = [
-        (module, name)
-        for module in network.modules()
-        for name, weight in module.named_parameters(recurse=False)
-        if weight.dtype in (torch.float16, torch.bfloat16)
-    ]
-    for module, name in halves:
-        parametrize.register_parametrization(module, name, _Widen(), unsafe=True)
-    try:
-        yield
-    finally:
-        for module, name in halves:
-            parametrize.remove_parametrizations(module, name, leave_parametrized=False)
+class _Widening(dict):
+    """A module's parameters, each widened only while it is in use."""
+
+    def __getitem__(self, name: str) -> Any:
+        weight = super().__getitem__(name)
+        return weight.float() if weight is not None and weight.dtype in HALVES else weight
 
 
-def convert(network: Any, precision: str, device: torch.device) -> None:
+def widened(network: Any) -> Any:
+    """A twin that runs half-precision weights in float32."""
+    wide = twin(network)
+    for module in wide.modules():
+        module._parameters = _Widening(module._parameters)
+    return wide
+
+
+def can_convert(network: Any, precision: str) -> bool:
+    """Whether its weights are all at hand, and would need no more room than they have."""
+    is_quantised = hasattr(network.config, "quantization_config")
+    return precision != "float32" and not is_offloaded(network) and not is_quantised
+
+
+def convert(network: Any, precision: str) -> None:
     """One weight at a time. Buffers, such as the rotary rates, keep all their bits."""
-    stored = network.dtype
+    stored = network.get_input_embeddings().weight.dtype
     for weight in network.parameters():
         if weight.dtype == stored:
-            weight.data = weight.data.to(device, getattr(torch, precision))
-    network.to(device)
+            weight.data = weight.data.to(getattr(torch, precision))

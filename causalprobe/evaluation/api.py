@@ -38,6 +38,7 @@ from causalprobe.evaluation.scoring.words import score_words
 from causalprobe.files.destination import Destination, discard, keep_earlier, optional_destination
 from causalprobe.files.header import column_names
 from causalprobe.files.results import write_csv
+from causalprobe.hashing import digest
 from causalprobe.reporting.blocks import Block, opening
 from causalprobe.reporting.render import write_page
 from causalprobe.reporting.result import Result
@@ -75,11 +76,11 @@ def _given_pairs(paths: Sequence[Path], design: Design) -> list[MinimalPair]:
 
 
 def _named(model: Model | Sequence[Model]) -> dict[str, Model]:
-    """Each under its name, and its revision too where two loaded ones share a name."""
+    """Each under its name, and its revision or fingerprint too where two loaded ones share a name."""
     models = [model] if isinstance(model, Model) else list(model)
     names = [own.name if isinstance(own, LanguageModel) else str(own) for own in models]
     labels = [
-        f"{name}@{own.revision}"
+        f"{name}@{own.revision or digest(own.fingerprint)[:8]}"
         if isinstance(own, LanguageModel) and names.count(name) > 1
         else name
         for name, own in zip(names, models, strict=True)
@@ -200,6 +201,7 @@ def evaluate(
     clusters: str | Sequence[str] = (),
     as_is: bool = True,
     start_token: bool = True,
+    start: str | None = None,
     device: str = "auto",
     precision: str = "auto",
     overwrite: bool = False,
@@ -222,7 +224,12 @@ def evaluate(
     paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
     changes, given = choose_changes(perturb, prefixes), _given_pairs(paths, design)
     load = partial(
-        for_scoring, device=device, revision=revision, precision=precision, start_token=start_token
+        for_scoring,
+        device=device,
+        revision=revision,
+        precision=precision,
+        start_token=start_token,
+        start=start,
     )
     # Several are each tried before any is scored, and loaded again, so that only one is held.
     if len(models) == 1:

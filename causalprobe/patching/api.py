@@ -92,6 +92,7 @@ def patch(
     device: str = "auto",
     precision: str = "auto",
     start_token: bool = True,
+    start: str | None = None,
     scheduler: Any = None,
     format: str = "html",
     overwrite: bool = False,
@@ -136,6 +137,6 @@ def patch(
     if stored and stored["identity"].get("command") == "patch":
         check_record(to.folder / MANIFEST, stored, PatchManifest)
     to.check([*RUN_FILES, *result_files(format)])
-    with open_workers(model, revision, device, precision, start_token, scheduler) as workers:
+    with open_workers(model, revision, device, precision, start_token, start, scheduler) as workers:
         levels = sample_patches(to, design, workers)
     return _analyze(to, levels, margin, design.clusters, format)

@@ -47,8 +47,11 @@ def _layers_for(
     space: Given, model: LanguageModel, component: str, layers: Sequence[int]
 ) -> Sequence[int]:
     """A file that records where it was learned is used only there."""
-    if space.fingerprint not in (None, model.fingerprint):
-        raise InputError(f"{space.name} was learned from other weights than {model.name}'s.")
+    if space.fingerprint and (cause := model.identity.mismatch(space.fingerprint)):
+        raise InputError(
+            f"{space.name} was learned from another model than {model.name} ({cause}). To try it "
+            "here all the same, give its bare matrix."
+        )
     if space.component not in (None, component):
         raise InputError(f"{space.name} is for the component {space.component}, not {component}.")
     if space.layer is not None and space.layer not in layers:

@@ -56,7 +56,7 @@ def sample_patches(to: Destination, design: PatchDesign, workers: Workers) -> pd
         return replace(plan.swapping, means=means)
 
     learner = Learner(plan, training, to)
-    with resuming(to, plan.identity(), released_fault=plan.released_fault()) as writer:
+    with resuming(to, plan.identity(), plan.model, released_fault=plan.released_fault()) as writer:
         to.check(learner.files())
         note(f"{len(plan.items):,} items × {plan.rows_per_item:,} patches of {plan.model.name}.")
         if len(plan.dropped):

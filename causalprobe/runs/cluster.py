@@ -15,7 +15,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.loading import load_model
+from causalprobe.engine.loading import read_model
 from causalprobe.errors import InputError, first_line
 from causalprobe.progress import note
 from causalprobe.runs.folder import shard_bytes
@@ -47,11 +47,9 @@ def _model(spec: ModelSpec) -> LanguageModel:
             # Dask runs one task per core, so each keeps to one.
             threadpool_limits(1)
             torch.set_num_threads(1)
-            model = load_model(
-                spec.name, device=spec.device, precision=spec.precision, revision=spec.revision
-            )
-            if model.fingerprint != spec.fingerprint:
-                raise InputError(f"A worker's copy of {spec.name} has other weights than this one.")
+            model = read_model(spec.name, spec.device, spec.precision, spec.revision)
+            if cause := model.identity.mismatch(spec.fingerprint):
+                raise InputError(f"A worker's copy of {spec.name} is not this one: {cause}.")
             _loaded.clear()
             _loaded[spec] = model
         return _loaded[spec]

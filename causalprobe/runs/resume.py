@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -13,6 +13,9 @@ from causalprobe.files.destination import Destination
 from causalprobe.files.writing import atomic, exclusive, write_json
 from causalprobe.progress import note, progress
 from causalprobe.runs.folder import MANIFEST, RUN_VERSION, Manifest, Run, read_shard
+
+if TYPE_CHECKING:
+    from causalprobe.engine.language_model import LanguageModel
 
 Shards = Mapping[int, Sequence]  # each one's items, by its index
 Advance = Callable[[int], None]  # is told of rows as they are done
@@ -33,13 +36,29 @@ def _is_intact(shard: Path) -> bool:
 
 class RunWriter:
     def __init__(
-        self, path: Path, identity: dict[str, Any], released_fault: str | None = None
+        self,
+        path: Path,
+        identity: dict[str, Any],
+        model: "LanguageModel | None" = None,
+        released_fault: str | None = None,
     ) -> None:
         self.run = Run(path)
         self.identity = json.loads(json.dumps(identity))
         self.started = self.run._exists()
         if self.started:
+            if model is not None:
+                self._refuse_other_model(model)
             self._refuse_other_settings(released_fault)
+
+    def _refuse_other_model(self, model: "LanguageModel") -> None:
+        if not (stored := self.run.manifest["identity"].get("model")):
+            return
+        if cause := model.identity.mismatch(str(stored)):
+            raise InputError(
+                f"{self.run.path} holds a run of another model than {model.name} ({cause}); give "
+                "another --out, or that model to resume it."
+            )
+        self.identity["model"] = stored  # which may be a fingerprint of the first version
 
     def _refuse_other_settings(self, released_fault: str | None) -> None:
         stored = self.run.manifest["identity"]
@@ -53,9 +72,7 @@ class RunWriter:
                         f"{self.run.path} was begun by an earlier release, which {released_fault}. "
                         "Its results cannot be trusted, so it is not resumed; give another --out."
                     )
-                hashed = (
-                    key in ("model", "probe", "sentences", "verbs", "labels") or key not in stored
-                )
+                hashed = key in ("probe", "sentences", "verbs", "labels") or key not in stored
                 shown = not hashed and not isinstance(value, list | dict | None)
                 detail = f"{key} is {stored[key]} there and {value} here" if shown else key
                 raise InputError(
@@ -123,6 +140,7 @@ def run_to_resume(to: Destination, files: Sequence[str] = ()) -> Manifest | None
 def resuming(
     to: Destination,
     identity: dict[str, Any],
+    model: "LanguageModel | None",
     files: Sequence[str] = (),
     released_fault: str | None = None,
 ) -> Iterator[RunWriter]:
@@ -133,4 +151,4 @@ def resuming(
     with exclusive(to.folder):
         if run_to_resume(to, files) is None:
             (to.folder / MANIFEST).unlink(missing_ok=True)  # a file that --overwrite gave up
-        yield RunWriter(to.folder, identity, released_fault)
+        yield RunWriter(to.folder, identity, model, released_fault)

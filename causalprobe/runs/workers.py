@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from causalprobe.engine.compute import map_threads
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.loading import as_model, load_model
+from causalprobe.engine.loading import as_model, read_model, starting
+from causalprobe.errors import InputError
 from causalprobe.runs import cluster
 from causalprobe.runs.folder import shard_bytes
 from causalprobe.runs.jobs import AnyJob, AnySampler
@@ -72,20 +73,21 @@ def open_workers(
     device: str,
     precision: str,
     start_token: bool,
+    start: str | None,
     scheduler: Any,
 ) -> Iterator[Workers]:
     """With a cluster, `device` is its workers'; this process may have no GPU, and needs none."""
     with cluster.connect(scheduler) as client:
         if isinstance(model, LanguageModel):
-            loaded = as_model(model, start_token=start_token)
+            loaded = as_model(model)
+            if client is not None and not loaded.identity.is_checkpoint:
+                raise InputError(
+                    f"Dask's workers read the model by its name, and {loaded.name} is only in this "
+                    "process. Save it and its tokenizer with `save_pretrained` where they can read "
+                    "it, and give that folder as the model."
+                )
         else:
             if client is not None and precision == "auto":
                 precision = "float16" if device.startswith("cuda") else "float32"
-            loaded = load_model(
-                model,
-                device=device if client is None else "cpu",
-                precision=precision,
-                revision=revision,
-                start_token=start_token,
-            )
-        yield Workers(loaded, client, device)
+            loaded = read_model(model, device if client is None else "cpu", precision, revision)
+        yield Workers(starting(loaded, start_token, start), client, device)

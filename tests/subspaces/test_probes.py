@@ -204,7 +204,7 @@ def test_a_hub_models_name_does_not_stand_for_its_weights(bert):
     assert probe.model == bert.name and bert.revision
     with pytest.raises(cp.InputError, match="--revision"):
         replace(probe, fingerprint="0" * 16).checked(bert)
-    assert replace(probe, fingerprint=None).is_for(bert)
+    assert replace(probe, fingerprint=None).mismatch(bert) is None
 
 
 def rescaled(model, factor):

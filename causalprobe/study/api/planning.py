@@ -85,7 +85,7 @@ def simulate(
     per_item = 2 * sum(draws for *_, draws in layout.cells())
     size = max(1, SHARD_ROWS // per_item)
     items = range(sum(layout.sizes))
-    with resuming(to, settings) as writer:
+    with resuming(to, settings, None) as writer:
         with to.staging() as stage:
             write_csv(stage / "truth.csv", parameters)
         if not writer.started:

@@ -57,6 +57,7 @@ def sample(
     device: str = "auto",
     precision: str = "auto",
     start_token: bool = True,
+    start: str | None = None,
     scheduler: Any = None,
     overwrite: bool = False,
 ) -> Run:
@@ -65,7 +66,8 @@ def sample(
     Items are shared among the probes: `probe`, which may be a sequence, or else a number of
     `probes` (five) for the model and `layer`, shipped, cached or trained on `treebank`.
     `interventions` are targeted arms to run beside the paper's. `scheduler` is the address of a
-    dask scheduler, or a `distributed.Client`. `precision` and `start_token` are `load_model`'s.
+    dask scheduler, or a `distributed.Client`. `precision`, `start_token` and `start` are
+    `load_model`'s.
     `overwrite` lets a new run replace files that causalprobe did not write, but never samples.
     """
     out, design, chosen = Path(out), design or Design(), open_probes(probe, layer)
@@ -77,7 +79,7 @@ def sample(
     if design.verbs is not None:
         read_verbs(design.verbs, design.values)  # a faulty file is named before the model loads
     check_probe_count(probes, chosen)
-    with open_workers(model, revision, device, precision, start_token, scheduler) as workers:
+    with open_workers(model, revision, device, precision, start_token, start, scheduler) as workers:
         lm = workers.model
         check_templates(design, lm)
         if not chosen:
@@ -121,6 +123,7 @@ def run(
     device: str = "auto",
     precision: str = "auto",
     start_token: bool = True,
+    start: str | None = None,
     scheduler: Any = None,
     metric: str = "prob",
     margins: Margins | None = None,
@@ -151,6 +154,7 @@ def run(
         device=device,
         precision=precision,
         start_token=start_token,
+        start=start,
         scheduler=scheduler,
         overwrite=overwrite,
     )

@@ -106,6 +106,7 @@ def sweep(
     device: str = "auto",
     precision: str = "auto",
     start_token: bool = True,
+    start: str | None = None,
     scheduler: Any = None,
     metric: str = "prob",
     clusters: str | Sequence[str] | None = None,
@@ -130,7 +131,7 @@ def sweep(
         given.setdefault(each.layer, []).append(each)
     rows: list[tuple[Any, ...]] = []
     warnings: dict[int, list[str]] = {}
-    with open_workers(model, revision, device, precision, start_token, scheduler) as workers:
+    with open_workers(model, revision, device, precision, start_token, start, scheduler) as workers:
         lm = workers.model
         check_templates(design, lm)
         asked = () if layers is None else map(int, layers)

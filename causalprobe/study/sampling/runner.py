@@ -78,7 +78,7 @@ def _seconds_per_row(plan: Plan, job: Job) -> float:
 def sample_plan(plan: Plan, to: Destination, version: int, workers: Workers) -> Run:
     sentences = (item.name for item in plan.items)
     fault = alteration(sentences, plan.model.tokenizer.all_special_tokens)
-    with resuming(to, plan.identity(version), folder.RUN_FILES, fault) as writer:
+    with resuming(to, plan.identity(version), plan.model, folder.RUN_FILES, fault) as writer:
         _announce(plan)
         if not writer.started:
             _start(plan, writer, workers)

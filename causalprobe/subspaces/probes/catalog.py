@@ -31,25 +31,27 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CAUSALPROBE_CACHE") or home / "causalprobe")
 
 
-def cache_path(model: LanguageModel, layer: int, treebank_hash: str, seed: int) -> Path:
+def cache_path(fingerprint: str, layer: int, treebank_hash: str, seed: int) -> Path:
     folder = cache_folder() / f"seed-{seed}" if seed else cache_folder()
-    return folder / f"{model.fingerprint}-layer{layer}-{treebank_hash[:16]}.safetensors"
+    return folder / f"{fingerprint}-layer{layer}-{treebank_hash[:16]}.safetensors"
 
 
 def _stored(model: LanguageModel, layer: int, treebank_hash: str | None, seed: int) -> Probe | None:
     if shipped_path(seed).exists():
         shipped = load_probe(shipped_path(seed))
         same_data = treebank_hash in (None, shipped.training["sha256"])
-        if shipped.layer == layer and same_data and shipped.is_for(model):
+        if shipped.layer == layer and same_data and not shipped.mismatch(model):
             return shipped
-    pattern = cache_path(model, layer, treebank_hash or "*", seed)
-    cached = sorted(pattern.parent.glob(pattern.name))
+    for fingerprint in model.identity.fingerprints:
+        pattern = cache_path(fingerprint, layer, treebank_hash or "*", seed)
+        if cached := sorted(pattern.parent.glob(pattern.name)):
+            break
     if len(cached) > 1:
         raise InputError(
             f"{pattern.parent} holds probes for layer {layer} of {model.name} from "
             f"{len(cached)} treebanks; choose one with --treebank or --probe."
         )
-    return load_probe(cached[0]) if cached else None
+    return load_probe(cached[0]).checked(model) if cached else None
 
 
 def has_probe(model: LanguageModel, layer: int) -> bool:
@@ -109,7 +111,7 @@ def find_probes(
         rank = min(128, model.width // 2)
         for probe in train_probes(treebank, seeds=missing, model=model, rank=rank):
             layer, seed = probe.layer, probe.training["seed"]
-            path = cache_path(model, layer, treebank_hash, seed)
+            path = cache_path(model.fingerprint, layer, treebank_hash, seed)
             probe.save(path)
             note(
                 f"Layer {layer}, seed {seed}: held-out UUAS {probe.scores['uuas']:.3f}, against the "

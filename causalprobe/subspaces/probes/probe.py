@@ -86,19 +86,20 @@ class Probe:
         """Whether it learned a control task's meaningless trees."""
         return bool(self.training.get("control"))
 
-    def is_for(self, model: LanguageModel) -> bool:
-        """The weights decide where they are recorded, since one name can stand for several."""
+    def mismatch(self, model: LanguageModel) -> str | None:
+        """Why it is not for `model`. A fingerprint decides, since one name can stand for several."""
         if self.fingerprint is not None:
-            return self.fingerprint == model.fingerprint
-        return self.model is None or full_name(self.model) == model.name
+            return model.identity.mismatch(self.fingerprint)
+        is_named = self.model is None or full_name(self.model) == model.name
+        return None if is_named else "they differ in their names"
 
     def checked(self, model: LanguageModel) -> "Probe":
         """This probe with its rows as long as the model is wide, or the reason it does not fit."""
-        if not self.is_for(model):
+        if cause := self.mismatch(model):
             raise InputError(
-                f"The probe was trained for {self.model or 'a model'}, whose weights are not those of "
-                f"{model.name} as loaded here; give the --model and --revision that it was trained "
-                "on, or train one with `causalprobe probe train`."
+                f"The probe was trained for {self.model or 'a model'}, which is not {model.name} as "
+                f"loaded here ({cause}); give the --model and --revision that it was trained on, "
+                "train one with `causalprobe probe train`, or give its bare matrix."
             )
         if model.width not in self.B.shape:
             raise InputError(

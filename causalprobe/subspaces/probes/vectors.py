@@ -1,6 +1,5 @@
 """A treebank's word vectors at several layers, from one pass of the model."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from torch import Tensor
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.errors import InputError
 from causalprobe.files.writing import atomic
+from causalprobe.hashing import digest
 from causalprobe.progress import note, progress
 from causalprobe.subspaces.probes.treebank import Tree
 
@@ -54,9 +54,15 @@ def _align(tree: Tree, model: LanguageModel, special: set[int]) -> tuple[list[in
     return ids, np.where(added, -1, owner)
 
 
-def _file(stem: Path) -> Path:
-    first_format = stem.with_suffix(".npy")
-    return first_format if first_format.exists() else stem.with_suffix(".npz")
+def _stem(model: LanguageModel, fingerprint: str, trees: Sequence[Tree]) -> str:
+    key = digest((fingerprint, [tree.words for tree in trees]))
+    return key if model.precision == "float32" else f"{key}-{model.precision}"
+
+
+def _file(folder: Path, stems: Sequence[str], layer: int) -> Path:
+    """The one that is there, under any fingerprint and in either format; or else the newest."""
+    files = [folder / f"{stem}-layer{layer}.{kind}" for stem in stems for kind in ("npz", "npy")]
+    return next(filter(Path.exists, files), files[0])
 
 
 def word_vectors(
@@ -66,8 +72,8 @@ def word_vectors(
     if not all(0 <= layer <= model.layers for layer in layers):
         raise InputError(f"{model.name} has layers 0 to {model.layers}, not {list(layers)}.")
     # Whatever stands first gets a huge vector from a causal model, so no word may.
-    if not model.start_token:
-        model = replace(model, start_token=True)
+    if not model.start_token or model.start_text is not None:
+        model = replace(model, start_token=True, start_text=None)
     special = {*model.tokenizer.all_special_ids, *model.start}
     kept, tokens, owners = [], [], []
     for tree in trees:
@@ -81,9 +87,10 @@ def word_vectors(
     if skipped := len(trees) - len(kept):
         note(f"Left out {skipped:,} sentences that are too long or have a word with no token.")
 
-    key = hashlib.sha256(repr((model.fingerprint, [t.words for t in kept])).encode()).hexdigest()
-    stem = key[:16] if model.precision == "float32" else f"{key[:16]}-{model.precision}"
-    files = {layer: _file(folder / f"{stem}-layer{layer}") for layer in layers}
+    stems = [_stem(model, fingerprint, kept) for fingerprint in model.identity.fingerprints]
+    files = {layer: _file(folder, stems, layer) for layer in layers}
+    if any(not file.name.startswith(stems[0]) for file in files.values()):
+        model.identity.warn_of_first_version()
     missing = [layer for layer, file in files.items() if not file.exists()]
     if missing:
         starts = np.cumsum([0, *map(len, kept)])
