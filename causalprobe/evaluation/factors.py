@@ -8,6 +8,7 @@ import pandas as pd
 
 from causalprobe.errors import InputError
 from causalprobe.files.header import column_name
+from causalprobe.files.levels import EMPTY, Levels
 from causalprobe.inference.families import FEW_LEVELS
 from causalprobe.prompts.agreement import LEMMAS
 
@@ -59,7 +60,8 @@ class PairFactors:
         for name in self.names:
             column = _column(pairs, name)
             assert column is not None
-            levels = column.mask(column == "", "\n" + pairs["pair"].astype("string"))
+            levels = Levels().codes(list(column))
+            levels = np.where(levels == EMPTY, -pairs["pair"].to_numpy(int), levels)
             may_be_fixed = not self.by_user and name in (*SHARED_WORDS, *DESIGN)
             if not may_be_fixed or column[column != ""].nunique() >= FEW_LEVELS:
                 codes[name] = pd.factorize(levels)[0]

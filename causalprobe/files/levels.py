@@ -1,6 +1,7 @@
 """The levels of a column of labels, across the chunks and files of a table."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -46,14 +47,17 @@ class Levels:
             self._codes[label] = self._codes[name] = code
         return self._codes[label]
 
+    def codes(self, labels: Sequence[str]) -> np.ndarray:
+        new = set(labels).difference(self._codes)
+        self._numeric &= all(_NUMBER.fullmatch(x) or x.strip(" ") in _NO_NUMBER for x in new)
+        self._padded &= all(x.startswith(" ") == x.endswith(" ") for x in new)
+        return np.array([self.code(label) for label in labels], np.int32)
+
     def read(self, rows: Rows, column: str, *, required: bool = False) -> np.ndarray:
         codes, labels = rows.labels(column, required=required)
         used = np.flatnonzero(np.bincount(codes))  # a categorical column may list other labels too
-        new = [labels[at] for at in used if labels[at] not in self._codes]
-        self._numeric &= all(_NUMBER.fullmatch(x) or x.strip(" ") in _NO_NUMBER for x in new)
-        self._padded &= all(x.startswith(" ") == x.endswith(" ") for x in new)
         own = np.zeros(len(labels), np.int32)
-        own[used] = [self.code(labels[at]) for at in used]
+        own[used] = self.codes([labels[at] for at in used])
         return own[codes]
 
     def in_order(self) -> tuple[np.ndarray, list[Any]]:

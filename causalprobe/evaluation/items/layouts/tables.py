@@ -22,8 +22,11 @@ def fits(file: File) -> bool:
 def other_columns(rows: Rows, used: Sequence[str]) -> list[dict[str, str]]:
     """Each row's other cells, under the names that the file gives them."""
     spelt = {column_name(name): name for name in rows.source.header}
-    cells = {spelt[n]: rows.texts(n, required=False) for n in rows.columns if n not in used}
-    return [{name: own[row] for name, own in cells.items()} for row in range(len(rows))]
+    labels = {spelt[n]: rows.labels(n, required=False) for n in rows.columns if n not in used}
+    return [
+        {name: texts[codes[row]] for name, (codes, texts) in labels.items()}
+        for row in range(len(rows))
+    ]
 
 
 def read(table: Path | File, name: str) -> Iterator[MinimalPair]:

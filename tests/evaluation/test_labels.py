@@ -1,0 +1,24 @@
+"""The other columns of minimal pairs are labels, by the rule that `test` follows."""
+
+import pandas as pd
+import pytest
+
+from causalprobe.evaluation.factors import PairFactors
+from causalprobe.evaluation.items.layouts import tables
+from causalprobe.evaluation.items.table import other_columns
+
+
+@pytest.mark.parametrize(
+    ("labels", "codes"),
+    [
+        ([" is", "is", " is"], [0, 1, 0]),
+        (["2.1", "2.10", "2.1"], [0, 1, 0]),
+        (["7", "7.0", "", ""], [0, 0, 1, 2]),
+    ],
+)
+def test_a_label_is_kept_as_written_and_clusters_by_its_level(labels, codes, tmp_path):
+    given = pd.DataFrame({"sentence_good": "It is.", "sentence_bad": "It are.", "k": labels})
+    given.to_csv(tmp_path / "t.csv", index=False)
+    pairs = other_columns(list(tables.read(tmp_path / "t.csv", "t")), ())
+    assert list(pairs["k"]) == labels
+    assert list(PairFactors(("k",), by_user=True).codes(pairs)["k"]) == codes
