@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from causalprobe.evaluation.factors import PairFactors
+from causalprobe.evaluation.verdicts import TIE
 from causalprobe.inference.clusters import Clusters
 from causalprobe.inference.paired import paired_difference
 from causalprobe.prompts.agreement import BINARY
@@ -16,8 +17,6 @@ CLEAN = "none"  # the perturbation of a pair as it was given
 SCORING = ["model", "perturbation"]
 COMPARISON = [*SCORING, "against"]
 TESTED = ("sd", "margin")
-# In nats. Equal scores differ by less than this from one batch, kernel or device to the next.
-TIE = 1e-4
 
 
 def _comparisons(pairs: pd.DataFrame) -> Iterator[tuple[tuple[str, str], tuple[str, str], str]]:

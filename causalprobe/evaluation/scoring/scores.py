@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.evaluation.comparisons import TIE
 from causalprobe.evaluation.items.differences import words
 from causalprobe.prompts.tokens import Tokenized, Unusable
 
@@ -22,10 +21,6 @@ class Score:
     margin: float = math.nan  # log p(good) − log p(bad), in nats
     log_p_good: float = math.nan  # of whole sentences
     log_p_bad: float = math.nan
-
-
-def is_wrong(margin: float) -> float:
-    return float(margin < -TIE)
 
 
 def encode(model: LanguageModel, text: str) -> Tokenized:

@@ -8,13 +8,13 @@ from functools import cache
 import numpy as np
 
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.evaluation.comparisons import TIE
 from causalprobe.evaluation.items.differences import Span, differing_parts
 from causalprobe.evaluation.items.formulas import Region
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.evaluation.items.suites import METRICS, SuiteItem
 from causalprobe.evaluation.scoring.pseudo_likelihood import pseudo_log_probs
-from causalprobe.evaluation.scoring.scores import Score, encode, has_single_tokens, is_wrong
+from causalprobe.evaluation.scoring.scores import Score, encode, has_single_tokens
+from causalprobe.evaluation.verdicts import breaks_formula, is_wrong
 from causalprobe.progress import progress
 from causalprobe.prompts.tokens import Tokenized, Unusable
 
@@ -79,14 +79,14 @@ def _of_item(item: SuiteItem, scored: Mapping[str, Scored]) -> Score:
     if any(map(math.isnan, surprisals.values())):
         return Score(reason=f"an empty region has no {item.metric}")
     margin = item.formula.slack(surprisals) * math.log(2)
-    return Score(sd=float(margin <= TIE), margin=margin)
+    return Score(sd=float(breaks_formula(margin)), margin=margin)
 
 
 def _of_pair(good: Scored, bad: Scored) -> Score:
     margin = good.total - bad.total
     reason = NO_START if good.tokenized.ids[:1] != bad.tokenized.ids[:1] else ""
     return Score(
-        sd=is_wrong(margin),
+        sd=float(is_wrong(margin)),
         reason=reason,
         margin=margin,
         log_p_good=good.total,

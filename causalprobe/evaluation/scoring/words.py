@@ -8,8 +8,9 @@ from pathlib import Path
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.evaluation.items.differences import DifferingWords, Span, differing_parts
 from causalprobe.evaluation.items.pairs import MinimalPair
-from causalprobe.evaluation.scoring.scores import Score, encode, has_single_tokens, is_wrong
+from causalprobe.evaluation.scoring.scores import Score, encode, has_single_tokens
 from causalprobe.evaluation.scoring.slots import contraction, is_noun
+from causalprobe.evaluation.verdicts import is_wrong
 from causalprobe.progress import progress
 from causalprobe.prompts.agreement.metrics import Scorer
 from causalprobe.prompts.agreement.stimuli import Forms
@@ -124,7 +125,7 @@ def score_words(
                 for index in askers[keys[key]]:
                     score, asked = scores[index], questions[index].tokens
                     score.margin = float(row[columns[asked[0]]] - row[columns[asked[1]]])
-                    score.sd = is_wrong(score.margin)
+                    score.sd = float(is_wrong(score.margin))
                     if scorer and index in plural:
                         errors = scorer(row[None], plural[index], _in_order(asked, plural[index]))
                         score.prob, score.pmv, score.evv = (

@@ -15,25 +15,20 @@ from causalprobe.settings import POOLED
 from causalprobe.study.analysis import contrasts
 from causalprobe.study.analysis.bayes import variation
 from causalprobe.study.analysis.bayes.compat import diagnostics
+from causalprobe.study.analysis.bayes.convergence import has_converged, needs_longer_chains
 from causalprobe.study.analysis.bayes.damage import curve_table
 from causalprobe.study.analysis.bayes.equation import VARIANTS, variants_for
 from causalprobe.study.analysis.bayes.held_out import compare_variants
+from causalprobe.study.analysis.bayes.measures import Key
 from causalprobe.study.analysis.bayes.observations import Observations, observe
-from causalprobe.study.analysis.bayes.parameters import (
-    named_draws,
-    parameter_table,
-    with_diagnostics,
-)
+from causalprobe.study.analysis.bayes.parameters import draws_of, named_draws, parameter_table
 from causalprobe.study.analysis.bayes.predictive import PREDICTIVE_COLUMNS, predictive_table
 from causalprobe.study.analysis.bayes.priors import Priors
 from causalprobe.study.analysis.bayes.sampler import CHAINS, sample_posterior, sample_prior
 from causalprobe.study.analysis.evidence import Evidence, headline
-from causalprobe.study.settings import POSTERIOR_DRAWS
 from causalprobe.study.wording.fit import Fitted
 
 POSTERIOR_VERSION = 2  # 2 added `variance_share` and the variant's name
-MAX_R_HAT = 1.01
-MIN_ESS = 400
 # Steps for each draw that is kept. Δ's middle knots mix slowly, and more so in log-odds.
 THIN = {"relaxed": 2, "literal": 2, "logistic": 4}
 THIN_AGAIN = 8
@@ -66,6 +61,13 @@ class Posterior:
         )
 
 
+def _with_diagnostics(table: pd.DataFrame, posterior: xr.Dataset) -> pd.DataFrame:
+    rows = table[["dataset", *Key._fields]].to_numpy()
+    chains = [draws_of(posterior, dataset, Key(*key)) for dataset, *key in rows]
+    r_hat, ess = diagnostics(np.stack(chains, axis=2))
+    return table.assign(r_hat=r_hat, ess_bulk=ess)
+
+
 def _convergence(raw: xr.Dataset, stats: xr.Dataset, table: pd.DataFrame) -> dict[str, Any]:
     chains, draws = stats["diverging"].shape
     hidden = [raw[name].to_numpy() for name in ("centre", "spread", "sigma") if name in raw]
@@ -80,7 +82,7 @@ def _convergence(raw: xr.Dataset, stats: xr.Dataset, table: pd.DataFrame) -> dic
         "divergences": divergences,
         "max_r_hat": max_r_hat,
         "min_ess_bulk": min_ess,
-        "converged": max_r_hat <= MAX_R_HAT and min_ess >= MIN_ESS and not divergences,
+        "converged": has_converged(max_r_hat, min_ess, divergences),
     }
 
 
@@ -103,14 +105,9 @@ def fit_variant(
         raw, stats = sample_posterior(observed, priors, draws=draws, seed=seed, thin=thin)
         fitted = _summarised(evidence, observed, prior, raw, stats, seed)
         fitted.diagnostics["thin"] = thin
-        if not _needs_longer_chains(fitted.diagnostics):
+        if not needs_longer_chains(fitted.diagnostics):
             break
     return fitted
-
-
-def _needs_longer_chains(d: dict[str, Any]) -> bool:
-    """Length does not mend divergences, and whoever asks for few draws wants a quick answer."""
-    return not d["converged"] and not d["divergences"] and d["draws"] >= POSTERIOR_DRAWS
 
 
 def _summarised(
@@ -123,7 +120,7 @@ def _summarised(
 ) -> Posterior:
     posterior, sigma = named_draws(observed, raw["link"].to_numpy()), raw["sigma"].to_numpy()
     posterior["variance_share"] = variation.shares(observed, sigma)
-    table = with_diagnostics(parameter_table(evidence, observed, posterior, prior), posterior)
+    table = _with_diagnostics(parameter_table(evidence, observed, posterior, prior), posterior)
     table = variation.with_new_templates(table, observed, posterior, sigma, seed)
     kept = {name: (("chain", "draw"), stats[name].to_numpy()) for name in ("diverging", "energy")}
     sample_stats = xr.Dataset(kept, {name: posterior[name] for name in ("chain", "draw")})

@@ -11,7 +11,6 @@ from scipy.special import expit
 from causalprobe.inference.reasons import Reason
 from causalprobe.settings import POOLED
 from causalprobe.study.analysis.bayes import measures
-from causalprobe.study.analysis.bayes.compat import diagnostics
 from causalprobe.study.analysis.bayes.equation import LEVELS, Interpolation, parameters
 from causalprobe.study.analysis.bayes.measures import Key, Plain
 from causalprobe.study.analysis.bayes.observations import Contrast, Observations
@@ -165,10 +164,3 @@ def parameter_table(
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"radius": float})
     table["delta"] = table["radius"].map(observed.deltas)
     return table
-
-
-def with_diagnostics(table: pd.DataFrame, posterior: xr.Dataset) -> pd.DataFrame:
-    rows = table[["dataset", *Key._fields]].to_numpy()
-    chains = [draws_of(posterior, dataset, Key(*key)) for dataset, *key in rows]
-    r_hat, ess = diagnostics(np.stack(chains, axis=2))
-    return table.assign(r_hat=r_hat, ess_bulk=ess)

@@ -1,0 +1,112 @@
+"""How the rows of effects.csv get their verdicts as one family, on effects set by hand."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from by_hand import ITEMS, around, causes, spanning, t_for
+
+from causalprobe.inference.reasons import Untestable
+from causalprobe.patching.analysis import effects
+from causalprobe.patching.stored import MEASURED, Patches
+from causalprobe.patching.verdicts import Why
+from causalprobe.prompts.factors import PAIR
+
+ONE_ITEM = np.where(np.arange(ITEMS) == 0, 5.0, np.nan)
+
+
+def judged(*sites, total=20.0, added=1, **columns):
+    """Each site gives the effects of `whole` and of any subspaces. The margin is 1.
+
+    After its complement, a subspace has `added` times its effect alone.
+    """
+    names = np.arange(ITEMS).astype(str)
+    items = pd.DataFrame({"dataset": "one", "template": names, PAIR: names, **columns})
+    cells, passes = [], []
+    for layer, site in enumerate(sites):
+        for subspace, effect in site.items():
+            cells.append({"layer": layer, "region": "noun", "index": None, "subspace": subspace})
+            passes.append(
+                {"base": 0, "donor": total, "patched": effect, "rank": 1, "random": 0}
+                | {"complement": site["whole"] - added * effect, "random_complement": site["whole"]}
+            )
+    measured = {
+        name: np.array([[np.resize(own.get(name, np.nan), ITEMS) for own in passes]], float)
+        for name in MEASURED
+    }
+    settings = {"component": "residual", "regions": [x for x in columns if x != "probe"]}
+    patches = Patches({"patch": settings}, items, pd.DataFrame(cells), measured)
+    return effects(patches, 0.05).table
+
+
+@pytest.mark.parametrize(
+    ("effect", "verdict"),
+    [
+        (spanning(1.01, 2), "used"),
+        (spanning(0.99, 2), "inconclusive"),
+        (spanning(-0.99, 0.99), "unused"),
+        (0.0, "unused"),
+        (5.0, "used"),
+    ],
+)
+def test_one_site_is_judged_by_its_own_interval_or_by_the_value_that_all_items_give(
+    effect, verdict
+):
+    assert judged({"whole": effect})["verdict"].item() == verdict
+
+
+def test_a_site_is_judged_by_the_interval_that_covers_all_rows():
+    row = judged({"whole": spanning(1.01, 2)}, {"whole": around(5)}).iloc[0]
+    assert row["band_low"] < 1 < row["ci_low"] and row["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(("p", "verdict"), [(0.049, "used"), (0.051, "inconclusive")])
+def test_rows_without_a_test_cost_the_others_nothing(p, verdict):
+    sites = {"whole": around(5)}, {"whole": 0.0}, {"whole": ONE_ITEM}
+    assert judged(*sites, total=around(t_for(p), 1, noise=1))["verdict"][0] == verdict
+
+
+@pytest.mark.parametrize(("p", "verdict"), [(0.01, "used"), (0.03, "inconclusive")])
+def test_every_test_behind_a_verdict_is_at_the_familys_level(p, verdict):
+    table = judged({"whole": around(5), "mine": around(0.5 + t_for(p), 1, noise=1)})
+    assert table["verdict"].tolist() == ["used", verdict]
+
+
+def test_an_effect_that_cannot_be_tested_is_inconclusive_and_says_why():
+    row = judged({"whole": ONE_ITEM}).iloc[0]
+    assert (row["verdict"], *causes(row["reason"])) == ("inconclusive", Untestable.ONE_ITEM)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_shares_are_given_only_where_the_whole_vector_has_a_clear_effect(sign):
+    clear = judged({"whole": sign * around(4), "mine": sign * around(1, noise=1)})
+    assert clear["share"].tolist() == pytest.approx([1, 0.25])
+    unclear = judged({"whole": around(sign * 0.01, 0.1), "mine": around(1, noise=1)})
+    assert unclear["share"].isna().all()
+    assert causes(unclear["reason"][1]) == [Why.NO_WHOLE_EFFECT]
+
+
+@pytest.mark.parametrize(("low", "said"), [(1.105, True), (0.99, False)])
+def test_a_share_clearly_above_1_says_so(low, said):
+    table = judged({"whole": 4.0, "das": 4 * spanning(low, 1.5)})
+    assert causes(table["reason"][1]) == [Why.CARRIES] + [Why.OVERSHOOTS] * said
+
+
+def test_a_subspace_of_an_unused_site_says_that_its_whole_is_small():
+    table = judged(*({"whole": around(x), "a": x / 2, "b": x / 2} for x in (0.5, 5)))
+    assert table["verdict"].tolist() == ["unused"] + ["used"] * 5
+    assert [Why.SMALL_WHOLE in causes(own) for own in table["reason"]] == [0, 1, 1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("subspace", "fixed", "said"),
+    [("means", "noun", True), ("mine", "noun", False), ("means", "probe", False)],
+)
+def test_a_learned_subspace_names_the_factors_that_were_not_held_out(subspace, fixed, said):
+    table = judged({"whole": around(4), subspace: around(2, noise=1)}, **{fixed: "same"})
+    assert causes(table["reason"][1]) == [Why.CARRIES] + [Why.NOT_HELD_OUT] * said
+
+
+def test_a_subspaces_effect_is_that_alone_and_its_share_the_mean_of_both_orders():
+    row = judged({"whole": around(4), "mine": around(1, noise=1)}, added=3).iloc[1]
+    measured = row[["effect", "share_alone", "share_added", "share"]]
+    assert measured.tolist() == pytest.approx([1, 0.25, 0.75, 0.5])

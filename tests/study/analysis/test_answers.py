@@ -1,0 +1,303 @@
+"""The five parts of Q1 and Q2, as "The answers" in docs/statistics.md gives them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from by_hand import ITEMS, UNTESTABLE, Between, Table, around, causes, spanning
+
+from causalprobe.inference.reasons import say_all
+from causalprobe.study.analysis import answers, contrasts, spread
+from causalprobe.study.analysis.comparisons import apply_rule
+from causalprobe.study.analysis.evidence import Evidence, headline, scopes
+from causalprobe.study.analysis.hypotheses import HYPOTHESES
+from causalprobe.study.analysis.rules import RULES, Margins
+from causalprobe.study.analysis.verdicts import Missing
+from causalprobe.study.wording.answers import Found
+from causalprobe.study.wording.reasons import Compared
+
+HIGHER, LOWER, SAME = around(1.5), around(0.5), spanning(0.9, 1.1)
+A_LITTLE_HIGHER, A_LITTLE_LOWER, VAGUE = around(1.1), around(0.9), spanning(0, 2)
+NO_SPREAD = pd.DataFrame(columns=spread.COLUMNS)
+
+
+def comparisons(table, rules=RULES[:1]):
+    evidence = scopes(table.means(), "prob")
+    every, main = list(evidence.values()), headline(evidence)
+    return [c for rule in rules for c in apply_rule(rule, every, main, Margins())]
+
+
+def changes(table):
+    answer, reasons = answers.changes_alpha(comparisons(table), NO_SPREAD)
+    return answer, {reason.cause: reason for reason in reasons}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected", "has_a_lesser_change"),
+    [
+        (HIGHER, SAME, "yes", False),
+        (VAGUE, LOWER, "yes", False),
+        (SAME, SAME, "no", False),
+        (SAME, A_LITTLE_HIGHER, "no", True),
+        (SAME, spanning(1.1, 2), "undecided", True),
+        (SAME, VAGUE, "undecided", False),
+        (SAME, np.nan, "undecided", False),
+    ],
+)
+def test_alpha_changes_if_one_arm_is_beyond_the_margins_and_not_if_all_are_within(
+    first, second, expected, has_a_lesser_change
+):
+    answer, said = changes(Table().ratio("a", prob=first).ratio("b", prob=second))
+    assert (answer, Found.NOT_BEYOND_MARGINS in said) == (expected, has_a_lesser_change)
+    assert not {Found.HIDDEN_BY_POOLING, Found.PERHAPS_LARGE, Found.UNTESTABLE} & set(said)
+
+
+@pytest.mark.parametrize("ratio", [HIGHER, SAME])
+def test_a_verdict_that_was_withheld_answers_nothing(ratio):
+    family = comparisons(Table().ratio("a", prob=ratio))
+    for c in family:
+        c.withhold(UNTESTABLE.problem)
+    assert answers.changes_alpha(family, NO_SPREAD)[0] == "undecided"
+
+
+def test_only_the_gap_rule_says_whether_alpha_changes():
+    family = comparisons(Table().ratio("a", prob=SAME), RULES)
+    assert answers.changes_alpha(family, NO_SPREAD)[0] == "no"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        Table().gap("a", prob=HIGHER),
+        Table().gap("a", prob=HIGHER).gap("a", control=True, prob=around(-1, noise=1)),
+    ],
+)
+def test_without_a_ratio_of_gaps_nothing_is_said_of_alpha(table):
+    answer, said = changes(table)
+    assert (answer, list(said)) == ("undecided", [Found.UNTESTABLE])
+
+
+def test_without_a_targeted_arm_nothing_is_said_of_alpha():
+    with pytest.raises(Missing):
+        changes(Table().gap("identity", prob=HIGHER))
+
+
+@pytest.mark.parametrize("across", ["radii", "datasets"])
+@pytest.mark.parametrize(
+    ("first", "second", "expected", "hidden"),
+    [
+        (HIGHER, LOWER, "undecided", ["alpha-higher", "alpha-lower"]),
+        (A_LITTLE_HIGHER, A_LITTLE_LOWER, "no", ["alpha-higher", "alpha-lower"]),
+        (around(3), LOWER, "yes", ["alpha-lower"]),
+        (HIGHER, HIGHER, "yes", []),
+        (spanning(0.7, 1.3), SAME, "no", []),
+    ],
+)
+def test_changes_that_cancel_in_the_pool_are_named_and_if_large_forbid_a_no(
+    across, first, second, expected, hidden
+):
+    if across == "radii":
+        table = Table().ratio("a", 1, prob=first).ratio("a", 2, prob=second)
+    else:
+        table = Table(["one", "two"]).ratio("a", prob=np.concatenate([first, second]))
+    answer, said = changes(table)
+    named = said.get(Found.HIDDEN_BY_POOLING)
+    assert [c.verdict for c in (named.facts["comparisons"] if named else ())] == hidden
+    assert (answer, Found.PERHAPS_LARGE in said) == (expected, expected == "undecided")
+
+
+def test_a_dataset_that_differs_from_the_pool_is_named_once_for_all_its_radii():
+    table, ratio = Table(["one", "two"]), np.concatenate([around(3), LOWER])
+    _, said = changes(table.ratio("a", 1, prob=ratio).ratio("a", 2, prob=ratio))
+    named = said[Found.HIDDEN_BY_POOLING].facts["comparisons"]
+    assert [c.key for c in named] == [("two", "a", None, "gap")]
+
+
+def test_an_arms_only_radius_is_not_named_for_passing_a_milder_correction():
+    barely = spanning(1.04, 2)
+    answer, said = changes(Table().ratio("a", prob=barely).ratio("b", prob=barely))
+    assert (answer, list(said)) == ("undecided", [Found.CHANGES])
+
+
+def slopes(other=None, **verdicts):
+    """The gap's slopes are inconclusive unless given. M's, and another dataset's, are `other`."""
+    rows = [
+        (dataset, outcome, h.name, verdicts.get(name, "inconclusive") if own else other)
+        for dataset, outcome, own in (("all", "gap", True), ("all", "M", 0), ("one", "gap", 0))
+        for h in HYPOTHESES
+        for name in h.signs
+    ]
+    table = pd.DataFrame(rows, columns=["dataset", "outcome", "hypothesis", "verdict"])
+    return table.assign(p_value=[np.nan] + [0.5] * (len(table) - 1))
+
+
+ONE_OF_EACH = dict.fromkeys(("dist_dp_v", "dist_dp_s", "angle_ps", "angle_pd"), "opposite")
+
+
+@pytest.mark.parametrize("other", ["as-predicted", "opposite"])
+@pytest.mark.parametrize(
+    ("verdicts", "expected"),
+    [
+        ({}, "undecided"),
+        ({"dist_dp_v": "as-predicted"}, "undecided"),
+        ({"dist_dp_v": "as-predicted", "relative_dp_v": "as-predicted"}, "yes"),
+        (ONE_OF_EACH | {"dist_dp_s": "as-predicted"}, "yes"),
+        (ONE_OF_EACH, "no"),
+        (ONE_OF_EACH | {"relative_dp_v": "as-predicted"}, "no"),
+        (ONE_OF_EACH | {"angle_pd": "inconclusive"}, "undecided"),
+    ],
+)
+def test_a_prediction_needs_all_of_one_hypothesis_and_a_no_refutes_each(verdicts, expected, other):
+    assert answers.as_predicted(slopes(other, **verdicts), "all")[0] == expected
+
+
+def test_slopes_that_were_not_tested_give_their_reason():
+    table = slopes().assign(p_value=np.nan)
+    table["reason"] = [("why",)] + [("another",)] * (len(table) - 1)
+    with pytest.raises(Missing, match="why"):
+        answers.as_predicted(table, "all")
+
+
+def special(probe, random=0.0, swap=0.0, logit=None):
+    """Each arm's change of the gap, as a share of it. `swap` is swap-random less swap-subspace."""
+    table = Table(two_scales=logit is not None).gap("identity", prob=0.25)
+    table.gap("swap-subspace", prob=0.125).gap("swap-random", prob=0.125 + 0.25 * swap)
+    on_logit = {} if logit is None else {"logit": 0.25 * (1 + logit)}
+    table.gap("match-subject", prob=0.25 * (1 + probe), **on_logit)
+    table.gap("match-random", prob=0.25 * (1 + random) + around(0, 1e-6, noise=1))
+    answer, reasons = answers.beats_random(table.evidence())
+    return answer, *causes(reasons[1:])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("random", [0.2, -0.2])
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [
+        (0.301, 0.5, ("yes", Found.WITHHELD)),
+        (0.299, 0.5, ("undecided",)),
+        (0.1, 0.301, ("undecided",)),
+        (0.1, 0.299, ("no", Found.WITHHELD)),
+    ],
+)
+def test_the_subspace_is_special_if_its_change_exceeds_a_random_ones_by_a_tenth(
+    sign, random, low, high, expected
+):
+    assert special(sign * spanning(low, high), random) == expected
+
+
+@pytest.mark.parametrize("ends", [(0.1, 0.5), (-0.5, -0.1), (0, 0.1), (-0.1, 0)])
+def test_an_excess_whose_interval_ends_on_the_margin_is_undecided(ends, monkeypatch):
+    monkeypatch.setattr(Evidence, "ratio", lambda *_: Between(*ends))
+    assert special(0.0) == ("undecided",)
+
+
+def test_a_change_that_is_far_less_than_a_random_subspaces_is_not_special():
+    assert special(around(0.1), random=0.6)[0] == "no"
+
+
+@pytest.mark.parametrize(
+    ("random", "swap", "expected"),
+    [
+        (0.2, 0.2, ("yes", Found.WITHHELD)),
+        (0.2, -0.2, ("undecided", Found.COMPARISONS_DISAGREE)),
+        (0.4, 0.4, ("undecided", Found.COMPARISONS_DISAGREE)),
+    ],
+)
+def test_special_is_judged_as_it_stands_and_net_of_the_swap_arms(random, swap, expected):
+    assert special(around(0.4), random, swap) == expected
+
+
+@pytest.mark.parametrize(
+    ("prob", "logit", "expected"),
+    [
+        (around(0.5), around(0.5), ("yes",)),
+        (around(0.5), spanning(0.001, 0.5), ("yes",)),
+        (around(0.5), spanning(-0.001, 0.5), ("undecided", Found.WITHHELD)),
+        (around(0), spanning(0.095, 0.099), ("no",)),
+        (around(0), spanning(-0.01, 0.101), ("undecided", Found.WITHHELD)),
+        (spanning(0, 1), around(0.5), ("undecided",)),
+    ],
+)
+def test_special_needs_log_odds_to_show_an_excess_for_yes_and_a_small_one_for_no(
+    prob, logit, expected
+):
+    assert special(prob, logit=logit) == expected
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [(0.601, 0.9, "yes"), (0.6, 0.9, "undecided"), (0.3, 0.6, "undecided"), (0.3, 0.599, "no")],
+)
+def test_number_is_readable_above_an_accuracy_of_six_tenths(low, high, expected, monkeypatch):
+    monkeypatch.setattr(contrasts, "accuracy", lambda e, column: Between(low, high))
+    assert answers.number_readable(Table().evidence())[0] == expected
+
+
+@pytest.fixture
+def used(monkeypatch):
+    def answer(**gamma):
+        monkeypatch.setattr(contrasts, "gamma", lambda e: gamma[e.outcome])
+        table = Table(two_scales="logit" in gamma).arm("identity", prob=0.0)
+        return answers.number_used(table.evidence())
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected", "small"),
+    [
+        (0.101, 0.5, "yes", False),
+        (0.1, 0.5, "undecided", False),
+        (-0.099, 0.099, "no", False),
+        (0, 0.099, "no", False),
+        (0.001, 0.099, "no", True),
+        (-0.099, 0.1, "undecided", False),
+        (-0.1, 0.099, "undecided", False),
+        (-0.5, -0.2, "undecided", False),
+    ],
+)
+def test_number_is_used_above_a_share_of_a_tenth_and_not_within_it(
+    used, low, high, expected, small
+):
+    answer, [shown] = used(prob=Between(low, high))
+    assert (answer, shown.facts["small"]) == (expected, small)
+
+
+LARGE, NOTHING, UNKNOWN = Between(0.2, 0.4), Between(-0.05, 0.05), Between(-1, 1)
+
+
+@pytest.mark.parametrize(
+    ("prob", "logit", "expected"),
+    [
+        (LARGE, LARGE, "yes"),
+        (LARGE, UNKNOWN, "yes"),
+        (LARGE, UNTESTABLE, "yes"),
+        (LARGE, NOTHING, "undecided"),
+        (NOTHING, LARGE, "undecided"),
+        (NOTHING, UNKNOWN, "no"),
+        (UNKNOWN, LARGE, "undecided"),
+    ],
+)
+def test_log_odds_can_only_contradict_that_number_is_used(used, prob, logit, expected):
+    assert used(prob=prob, logit=logit)[0] == expected
+
+
+def test_a_share_that_cannot_be_tested_gives_its_reason(used):
+    with pytest.raises(Missing):
+        used(prob=UNTESTABLE)
+
+
+@pytest.mark.parametrize(("pull", "others"), [(1, "yes"), (-1, "undecided")])
+def test_a_negative_pull_leaves_only_readability(pull, others):
+    table = Table().ratio("a", prob=HIGHER)
+    table.arm("identity", prob=around(0.5 + 0.1 * pull), n_subspace=1.0)
+    table.arm("identity", swapped=True, prob=0.5).arm("swap-subspace", prob=0.1)
+    table.arm("swap-subspace", swapped=True, prob=np.linspace(0, 0.01, ITEMS), n_subspace=0.0)
+    hypotheses = slopes(dist_dp_s="as-predicted").replace({"dataset": {"all": "one", "one": "all"}})
+    rows = answers.answer_table(table.evidence(), comparisons(table), hypotheses, NO_SPREAD)
+    assert dict(zip(rows["part"], rows["verdict"], strict=True)) == {
+        **dict.fromkeys(("q1-changes", "q1-predicted", "q2-used"), others),
+        "q1-special": "undecided",  # for want of its arms
+        "q2-readable": "yes",
+    }
+    assert (Compared.NEGATIVE_PULL.value in say_all(rows["reason"][0])) == (pull < 0)

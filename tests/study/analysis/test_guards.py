@@ -1,0 +1,199 @@
+"""The "Tables that would mislead" of docs/statistics.md: the warnings, and what is withheld."""
+
+import numpy as np
+import pytest
+from by_hand import ITEMS, Between, Table, around, causes, spanning, with_p
+
+from causalprobe.study.analysis import findings, hypotheses
+from causalprobe.study.analysis.assumptions.judging import Assumption, Check
+from causalprobe.study.analysis.cautions import cautions, pulls_backwards
+from causalprobe.study.analysis.evidence import Evidence
+from causalprobe.study.analysis.rules import GAP, Margins
+from causalprobe.study.wording.cautions import Caution
+from causalprobe.study.wording.reasons import Compared, Lacks
+
+FORWARDS, BACKWARDS = around(0.1), around(-0.1)
+TEMPLATES = np.repeat(["a", "b"], ITEMS // 2)
+
+
+@pytest.mark.parametrize(
+    ("table", "backwards"),
+    [
+        (Table().gap("identity", prob=spanning(-1, -0.001)), True),
+        (Table().gap("identity", prob=spanning(-1, 0.001)), False),
+        (Table().gap("identity", prob=FORWARDS, logit=BACKWARDS), True),
+        (Table().gap("identity", prob=BACKWARDS, logit=FORWARDS), True),
+        (Table().gap("arm", control=True, prob=BACKWARDS), True),
+        (Table().gap("arm", control=True, prob=BACKWARDS).gap("identity", prob=FORWARDS), False),
+        (Table().gap("arm", prob=BACKWARDS), False),
+    ],
+)
+def test_the_pull_is_backwards_if_clearly_negative_on_either_scale(table, backwards):
+    assert pulls_backwards(table.evidence()) == backwards
+
+
+@pytest.mark.parametrize(
+    ("factor", "backwards"), [("template", True), ("probe", True), ("subject", False)]
+)
+def test_a_backwards_pull_need_not_generalise_over_templates_or_probes(factor, backwards):
+    pull = around(np.where(TEMPLATES == "a", -0.1, -0.2))
+    e = Table(**{factor: TEMPLATES}).gap("identity", prob=pull).evidence(factors=(factor,))
+    assert pulls_backwards(e) == backwards
+
+
+@pytest.mark.parametrize(
+    ("pulls", "named"),
+    [((0.1, 0.1), []), ((0.3, -0.1), [("two",)]), ((0.1, -0.3), [None])],
+)
+def test_a_backwards_pull_is_pointed_out_in_the_pool_or_else_in_a_dataset(pulls, named):
+    table = Table(["one", "two"]).gap("identity", prob=np.concatenate([around(x) for x in pulls]))
+    assert [reason.facts["datasets"] for reason in cautions(table.means())] == named
+
+
+@pytest.mark.parametrize(("low", "said"), [(0.501, [Caution.MOSTLY_WRONG]), (0.499, [])])
+def test_a_model_that_is_clearly_wrong_more_often_than_not_is_pointed_out(low, said):
+    table = Table().arm("arm", 0, prob=around(0.1)).arm("identity", prob=spanning(low, 0.9))
+    assert causes(cautions(table.means())) == said
+
+
+@pytest.mark.parametrize("ends", [(-1, 0), (0.5, 1)])
+def test_an_interval_that_ends_on_0_or_on_a_half_gets_no_warning(ends, monkeypatch):
+    monkeypatch.setattr(Evidence, "mean", lambda e, y: Between(*ends))
+    assert cautions(Table().gap("identity", prob=0.0).means()) == []
+
+
+@pytest.mark.parametrize(("mass", "named"), [(0.299, [["b"]]), (0.3, [])])
+def test_a_template_whose_median_mass_is_under_three_tenths_is_named(mass, named):
+    table = Table(template=TEMPLATES, mass=[0.9] * 17 + [mass] * 15).arm("identity", prob=FORWARDS)
+    assert [list(reason.facts["masses"]) for reason in cautions(table.means())] == named
+
+
+@pytest.mark.parametrize(
+    ("levels", "said"),
+    [
+        ((16, 16), []),
+        ((4, 2), []),
+        ((9, 4), [(Caution.SMALL_DATASET, "two")]),
+        ((5, 2), [(Caution.SMALL_DATASET, "two")]),
+        ((16, 7), []),
+        ((16, 6), [(Caution.SMALL_DATASET, "two")]),
+        ((16, 1), [(Caution.UNTESTABLE_DATASET, "two")]),
+        ((16,), []),
+    ],
+)
+def test_a_dataset_that_halves_the_degrees_of_freedom_or_stops_the_tests_is_named(levels, said):
+    subjects = [f"{at} {item % n}" for at, n in enumerate(levels) for item in range(ITEMS)]
+    table = Table(["one", "two"][: len(levels)], subject=subjects).arm("identity", prob=FORWARDS)
+    found = cautions(table.means(factors=("subject",)))
+    assert [(reason.cause, reason.facts["dataset"]) for reason in found] == said
+
+
+def test_exactly_half_the_degrees_of_freedom_get_no_warning():
+    levels = np.arange(ITEMS)
+    subjects = np.concatenate([levels % 2, 2 + levels % 5, 2 + levels % 5])  # 3 df, of 6
+    table = Table(["a", "b", "c"], subject=subjects).arm("identity", prob=FORWARDS)
+    assert cautions(table.means(factors=("subject",))) == []
+
+
+@pytest.mark.parametrize(("items", "named"), [(ITEMS + 1, ["two"]), (1, [])])
+def test_a_dataset_of_one_item_is_named_if_there_are_others(items, named):
+    table = Table(["one", "two"]).arm("identity", prob=FORWARDS)
+    table.items = table.items.head(items)
+    assert [reason.facts["dataset"] for reason in cautions(table.means())] == named
+
+
+@pytest.fixture
+def find(monkeypatch):
+    """With one slope, which is as predicted unless the arm's gap is under its control's."""
+
+    def slope(e, distance, outcome):
+        sign = -1 if e.average(e.gap("arm")) > 0.25 else 1
+        return with_p(1e-6 if distance == "dist_dp_s" else 1, sign)
+
+    monkeypatch.setattr(hypotheses, "slope", slope)
+    return lambda table, **fields: findings.find(table.means(**fields), Margins())
+
+
+def by_dataset(found):
+    """The verdicts on the arm's gap, and on its slope."""
+    slopes = found.hypotheses.query("distance == 'dist_dp_s' and outcome == 'gap'")
+    gaps = {c.key[0]: c.verdict for c in found.comparisons if c.rule is GAP and c.radius is None}
+    return {row.dataset: (gaps[row.dataset], row.verdict) for row in slopes.itertuples()}
+
+
+GIVEN, WITHHELD = ("alpha-higher", "as-predicted"), ("inconclusive", "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("pulls", "expected"),
+    [
+        ((0.3, -0.1), {"all": GIVEN, "one": GIVEN, "two": WITHHELD}),
+        ((0.1, -0.3), {"all": WITHHELD, "one": WITHHELD, "two": WITHHELD}),
+    ],
+)
+def test_a_backwards_pull_withholds_its_datasets_verdicts_and_in_the_pool_all(
+    find, pulls, expected
+):
+    table = Table(["one", "two"], template=TEMPLATES).ratio("arm", prob=around(2))
+    found = find(table.gap("identity", prob=np.concatenate([around(x) for x in pulls])))
+    assert by_dataset(found) == expected
+    assert set(found.spread["verdict_without"]) == {expected["all"][0]}
+    reasons = {c.rule.name: causes(c.reasons) for c in found.comparisons if c.key[0] == "two"}
+    assert (reasons["gap"], reasons["match-subject"]) == ([Compared.NEGATIVE_PULL], [Lacks.ARM])
+    assert causes(found.hypotheses["reason"].iloc[-1]) == [Compared.NEGATIVE_PULL]
+
+
+@pytest.mark.parametrize(
+    ("ratio", "expected", "answer"), [(2, GIVEN, "yes"), (0.5, WITHHELD, "undecided")]
+)
+def test_no_finding_stands_that_a_layer_contradicts(find, ratio, expected, answer):
+    parts = {"layer 1": Table().ratio("arm", prob=around(ratio)).means()}
+    table = Table(template=TEMPLATES).ratio("arm", prob=around(2))
+    found = find(table, mixed=("layer",), parts=parts)
+    assert by_dataset(found)["one"] == expected
+    assert set(found.spread["verdict_without"]) == {expected[0]}
+    assert found.answers["verdict"].tolist()[:2] == [answer] * 2
+
+
+def test_no_answer_stands_that_a_layer_contradicts(find):
+    def decoded(number):
+        table = Table().ratio("arm", prob=around(2))
+        table.arm("identity", prob=0.1, n_subspace=number)
+        return table.arm("swap-subspace", swapped=True, prob=0.0, n_subspace=1 - number)
+
+    def readable(number):
+        found = find(decoded(np.ones(1)), mixed=("layer",), parts={"1": decoded(number).means()})
+        return found.answers.set_index("part")["verdict"]["q2-readable"]
+
+    assert (readable(np.ones(1)), readable(np.array([0, 0, 0, 1]))) == ("yes", "undecided")
+
+
+@pytest.mark.parametrize(
+    ("layer", "verdict"),
+    [
+        (Table().arm("identity", prob=around(0.9)), "inconclusive"),
+        (Table().arm("identity", prob=spanning(0, 1)), "supported"),
+        (Table().arm("arm", prob=around(0.9)), "supported"),
+    ],
+)
+def test_no_assumption_is_supported_that_a_layer_violates(layer, verdict):
+    competent = Assumption("B1", "", "", [Check("M", lambda e: e.mean(e.M("identity")), high=0.5)])
+    means = Table().arm("identity", prob=FORWARDS).means(mixed=("l",), parts={"1": layer.means()})
+    table = findings.check_assumptions(means, [competent])
+    assert set(table.query("dataset == 'one'")["verdict"]) == {verdict}
+
+
+def test_a_verdict_says_which_factor_dominates_it_and_whether_it_rests_on_one_level(find):
+    ratio = around(np.where(TEMPLATES == "a", 3, 1))
+    table = Table(template=TEMPLATES).ratio("arm", prob=ratio)
+    fragile, vague = (find(table, factors=factors) for factors in ((), ("template",)))
+    for found, why in ((fragile, Compared.FRAGILE), (vague, Compared.DOMINATED)):
+        [c] = (c for c in found.comparisons if c.primary and c.rule is GAP)
+        assert {Compared.FRAGILE, Compared.DOMINATED} & set(causes(c.reasons)) == {why}
+
+
+def test_verdicts_without_each_level_are_shown_where_nothing_was_withheld(find):
+    ratio = around(np.where(TEMPLATES == "a", 1.9, 0.1))
+    found = find(Table(template=TEMPLATES).ratio("arm", prob=ratio))
+    assert by_dataset(found)["one"][0] == "inconclusive"
+    assert found.spread["verdict_without"].tolist() == ["alpha-lower", "alpha-higher"]
