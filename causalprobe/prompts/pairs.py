@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ import regex
 from causalprobe.errors import InputError
 from causalprobe.files.cells import Rows
 from causalprobe.files.header import EVERY_OTHER, column_name
+from causalprobe.files.levels import Levels
 from causalprobe.files.tables import read_table
 from causalprobe.prompts.agreement.stimuli import MAX_TEMPLATE
 from causalprobe.prompts.sentences import UNSPACED, Part, Sentence, alternatives, joined
@@ -131,11 +133,14 @@ def read_pairs(table: str | os.PathLike[str] | pd.DataFrame) -> list[PromptPair]
     """A table with `text`, and optionally `dataset`, `template`, `label`, `donor_label` and any other."""
     name = "items" if isinstance(table, pd.DataFrame) else Path(table).name.partition(".")[0]
     pairs: list[PromptPair] = []
+    levels: dict[str, Levels] = defaultdict(Levels)
     for rows in read_table(table, ["text"], EVERY_OTHER):
         if len(pairs) + len(rows) > MAX_ITEMS:
             raise InputError(f"{rows.source.name} has more than {MAX_ITEMS:,} rows.")
         columns = {
-            column: rows.texts(column, required=column == "dataset") for column in rows.columns
+            column: levels[column].texts(rows, column, required=column == "dataset")
+            for column in rows.columns
+            if column != "text"
         }
         columns["text"] = rows.verbatim("text")
         for row, cells in enumerate(zip(*columns.values(), strict=True)):

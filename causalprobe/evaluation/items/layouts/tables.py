@@ -1,6 +1,7 @@
 """Tables of `sentence_good` and `sentence_bad`, such as BLiMP's."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from causalprobe.errors import InputError
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.files.cells import Rows
 from causalprobe.files.header import EVERY_OTHER, column_name
+from causalprobe.files.levels import Levels
 from causalprobe.files.tables import read_table
 from causalprobe.files.text import File
 
@@ -31,6 +33,7 @@ def other_columns(rows: Rows, used: Sequence[str]) -> list[dict[str, str]]:
 
 def read(table: Path | File, name: str) -> Iterator[MinimalPair]:
     """The condition is the column `condition`, or BLiMP's `UID`, or else `name`."""
+    levels: dict[str, Levels] = defaultdict(Levels)
     for rows in read_table(table, SENTENCES, EVERY_OTHER):
         header = [column_name(cell) for cell in rows.source.header]
         if twice := [column for column in (*_OURS, "uid") if header.count(column) > 1]:
@@ -38,7 +41,7 @@ def read(table: Path | File, name: str) -> Iterator[MinimalPair]:
         good, bad = (rows.verbatim(column) for column in SENTENCES)
         named_by = "condition" if "condition" in rows.columns else "uid"
         conditions, subjects, distractors, terms = (
-            rows.texts(column, required=False) if column in rows.columns else [""] * len(rows)
+            levels[column].texts(rows, column)
             for column in (named_by, "subject", "distractor", "linguistics_term")
         )
         for row, columns in enumerate(other_columns(rows, _OURS)):
