@@ -12,7 +12,7 @@ from causalprobe.study.analysis import contrasts
 from causalprobe.study.analysis.evidence import scopes
 from causalprobe.study.items import select_items
 from causalprobe.study.samples.source import item_means
-from causalprobe.study.sampling.sampler import clean_pass
+from causalprobe.study.sampling.decoders import clean_nouns
 from causalprobe.subspaces.probes.catalog import SHIPPED
 
 
@@ -21,12 +21,9 @@ def with_number_direction(model, items):
     probe = cp.load_probe(SHIPPED)
     frames = candidate_stimuli(cp.Design(seed=1).resolved())
     others, _ = select_items(frames, items, model)
-    clean = clean_pass(model, others, probe.layer)
-    steps = [
-        (c.twin - c.d) * (1 if item.plural else -1)
-        for item, (_, c) in zip(others, clean, strict=True)
-    ]
-    direction = torch.stack(steps).mean(0).numpy()
+    _, _, distractors, twins = clean_nouns(model, others, probe.layer).unbind(1)
+    steps = (twins - distractors) * torch.tensor([[1 if item.plural else -1] for item in others])
+    direction = steps.mean(0).numpy()
     B = probe.B.copy()
     B[-1] = direction * np.linalg.norm(B[-1]) / np.linalg.norm(direction)
     return cp.Probe(B, probe.layer)

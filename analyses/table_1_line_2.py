@@ -12,6 +12,7 @@ import transformers
 from inputs import DATA, REPORTS
 
 import causalprobe as cp
+from causalprobe.engine.portions import read_words
 from causalprobe.evaluation.items.differences import DifferingWords
 from causalprobe.evaluation.items.layouts.reading import read_files
 from causalprobe.evaluation.items.pairs import as_sentences
@@ -50,11 +51,11 @@ def errors(model, asked, index):
     known, scorer = english_verbs(), Scorer(verb_list(model.tokenizer, None, ()), asked["tokens"])
     passes = list(dict.fromkeys(zip(asked["ids"], asked[index], strict=True)))
     logits = {}
-    for batch, rows in model.predict(*zip(*passes, strict=True), scorer.tokens):
+    for batch, rows in read_words(model, *zip(*passes, strict=True), scorer.tokens):
         logits |= {passes[place]: row for place, row in zip(batch, rows, strict=True)}
     for ids, at, tokens, forms in asked[["ids", index, "tokens", "forms"]].to_numpy():
         plural = forms[::-1] in known
-        own = scorer(logits[ids, at][None], plural, tokens[::-1] if plural else tokens)
+        own = scorer(logits[ids, at][None, None], [plural], [tokens[::-1] if plural else tokens])
         on_list = plural or forms in known
         yield {"sd": float(own["sd"]), "pmv": float(own["pmv"]) if on_list else np.nan}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import pandas as pd
 
@@ -76,9 +76,7 @@ def sample_patches(to: Destination, design: PatchDesign, workers: Workers) -> pd
         def prepare(rows: int) -> Compute:
             learned = {key: fits for name in training for key, fits in learner.learn(name).items()}
             job = PatchJob(swapping(), cells, design.seed, plan.given.spaces, learned)
-            return lambda shards, advance: workers.compute(
-                job, {index: plan.batches(items) for index, items in shards.items()}, advance
-            )
+            return partial(workers.compute, job, plan.batch_size)
 
         writer.fill(plan.items, prepare)
     return plan.table

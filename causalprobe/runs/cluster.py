@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -18,13 +18,13 @@ from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.loading import read_model
 from causalprobe.errors import InputError, first_line
 from causalprobe.progress import note
-from causalprobe.runs.folder import shard_bytes
-from causalprobe.runs.jobs import AnyJob
+from causalprobe.runs.jobs import AnyJob, batches, finished_shards, tasks
+from causalprobe.runs.resume import Advance, Shards
 
 CONNECT_SECONDS = 10
 LOOK_SECONDS = 2.0  # between looks at the workers, while no shard finishes
 PAUSED_SECONDS = 30.0  # how long a run that memory has stopped is given to recover
-QUEUED = 1000  # shards submitted ahead, which bounds what the scheduler holds
+QUEUED = 1000  # tasks submitted ahead, which bounds what the scheduler holds
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,8 @@ def _model(spec: ModelSpec) -> LanguageModel:
         return _loaded[spec]
 
 
-def _compute(spec: ModelSpec, job: AnyJob, items: Sequence) -> bytes:
-    sampler = job.sampler(_model(spec))
-    with nullcontext() if sampler.model.encoder.fast else _lock:
-        return shard_bytes(pa.concat_tables(map(sampler, items)))
+def _compute(spec: ModelSpec, job: AnyJob, batch_size: int, task: Shards) -> dict[int, bytes]:
+    return finished_shards(task, map(job.sampler(_model(spec)), batches(task, batch_size)))
 
 
 def _keep(job: AnyJob) -> AnyJob:
@@ -125,24 +123,20 @@ def _wait_for_shard(client: Any, finished: Any, told: set[str]) -> None:
 
 
 def compute_shards(
-    client: Any,
-    spec: ModelSpec,
-    job: AnyJob,
-    shards: Mapping[int, Sequence],
-    advance: Callable[[int], None],
+    client: Any, spec: ModelSpec, job: AnyJob, batch_size: int, shards: Shards, advance: Advance
 ) -> Generator[tuple[int, bytes]]:
     """Shards as they finish. Dask reruns those of a worker that dies."""
     from distributed import KilledWorker, as_completed
     from distributed.comm import CommClosedError
 
-    waiting, finished = iter(shards), as_completed(loop=client.loop)
-    running: dict[Any, int] = {}
+    waiting, finished = iter(tasks(shards, batch_size)), as_completed(loop=client.loop)
+    running: set[Any] = set()
     told: set[str] = set()
 
     def submit(count: int) -> None:
-        for index in islice(waiting, count):
-            future = client.submit(_compute, spec, shared, shards[index], pure=False)
-            running[future] = index
+        for task in islice(waiting, count):
+            future = client.submit(_compute, spec, shared, batch_size, task, pure=False)
+            running.add(future)
             finished.add(future)
 
     try:
@@ -153,10 +147,11 @@ def compute_shards(
         while running:
             _wait_for_shard(client, finished, told)
             future = next(finished)
-            index, content = running.pop(future), future.result()
-            yield index, content
+            for index, content in future.result().items():
+                yield index, content
+                advance(pq.read_metadata(pa.BufferReader(content)).num_rows)
+            running.remove(future)
             future.release()
-            advance(pq.read_metadata(pa.BufferReader(content)).num_rows)
             submit(1)
     except KilledWorker as error:
         raise InputError(

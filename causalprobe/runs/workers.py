@@ -3,34 +3,33 @@
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from causalprobe.engine.compute import map_threads
+from causalprobe.engine.core import GPU_TOKENS
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.loading import as_model, read_model, starting
 from causalprobe.errors import InputError
 from causalprobe.runs import cluster
-from causalprobe.runs.folder import shard_bytes
-from causalprobe.runs.jobs import AnyJob, AnySampler
+from causalprobe.runs.jobs import AnyJob, batches, finished_shards, tasks
 from causalprobe.runs.resume import Advance, Shards
 
 
 def _compute_here(
-    sampler: AnySampler, shards: Shards, advance: Advance
+    model: LanguageModel, job: AnyJob, batch_size: int, shards: Shards, advance: Advance
 ) -> Generator[tuple[int, bytes]]:
-    """Threads work ahead on later items while the caller writes a finished shard."""
-    items = chain.from_iterable(shards.values())
-    with closing(map_threads(sampler, items, sampler.model.threads)) as tables:
-        for index, shard in shards.items():
+    """Threads work ahead on later batches while the caller writes finished shards."""
+    cut = [(task, batches(task, batch_size)) for task in tasks(shards, batch_size)]
+    every = (batch for _, own in cut for batch in own)
+    with closing(map_threads(job.sampler(model), every, model.threads)) as tables:
+        for task, own in cut:
             parts = []
-            for _ in shard:
-                parts.append(next(tables))
-                advance(len(parts[-1]))
-            yield index, shard_bytes(pa.concat_tables(parts))
+            for table in islice(tables, len(own)):
+                parts.append(table)
+                advance(len(table))
+            yield from finished_shards(task, parts).items()
 
 
 @dataclass(frozen=True)
@@ -39,17 +38,24 @@ class Workers:
     client: Any = None  # dask's
     device: str = "auto"  # the cluster's
 
+    @property
+    def batch_tokens(self) -> int:
+        """Of the engines that run the passes. This process's is on the CPU if a cluster does."""
+        has_remote_gpus = self.client is not None and self.device.startswith("cuda")
+        return GPU_TOKENS if has_remote_gpus else self.model.engine.batch_tokens
+
     def compute(
-        self, job: AnyJob, shards: Shards, advance: Advance
+        self, job: AnyJob, batch_size: int, shards: Shards, advance: Advance
     ) -> Generator[tuple[int, bytes]]:
+        """Each shard's index and content. Its items are run `batch_size` at a time."""
         model = self.model
         if self.client is None:
-            return _compute_here(job.sampler(model), shards, advance)
+            return _compute_here(model, job, batch_size, shards, advance)
         name = str(Path(model.name).resolve()) if Path(model.name).is_dir() else model.name
         spec = cluster.ModelSpec(
             name, model.fingerprint, self.device, model.precision, model.revision
         )
-        return cluster.compute_shards(self.client, spec, job, shards, advance)
+        return cluster.compute_shards(self.client, spec, job, batch_size, shards, advance)
 
     def record(self, longest: int) -> dict[str, Any]:
         """The manifest's account of the model, and of how it ran prompts of up to `longest` tokens."""

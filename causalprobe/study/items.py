@@ -42,6 +42,10 @@ class Item:
     subject_twin: EncodedSentence  # with the subject in the other number
     probe: str = ""  # the label of its probe, once a run has assigned one
 
+    @property
+    def sentences(self) -> tuple[EncodedSentence, EncodedSentence, EncodedSentence]:
+        return self.sentence, self.twin, self.subject_twin
+
 
 def _dataset(stimulus: Stimulus, plural: bool) -> str:
     return f"{stimulus.construction}-{stimulus.values[plural]}"

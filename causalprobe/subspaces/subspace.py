@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from causalprobe.engine.batch import sent
 from causalprobe.errors import InputError
 
 RANK_TOLERANCE = 1e-5  # singular values below this share of the largest are float32 noise
@@ -78,7 +79,8 @@ class Subspace:
 
 
 def inside_random_subspace(x: Tensor, rank: int, rng: np.random.Generator) -> Tensor:
-    """The part of each row of x (n, W) inside one uniformly random subspace."""
+    """The part of each row of x (n, W), in float64, inside one uniformly random subspace."""
     G = rng.standard_normal((rank, x.shape[1]))
     # In NumPy, since two threads can crash torch's first call of CUDA's solver (pytorch#90613).
-    return torch.from_numpy(np.linalg.solve(G @ G.T, G @ x.cpu().numpy().T).T @ G).to(x)
+    basis, inverse = sent(G, x), sent(np.linalg.inv(G @ G.T), x)
+    return x @ basis.T @ inverse @ basis

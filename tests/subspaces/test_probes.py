@@ -11,6 +11,7 @@ from oracle import unmodified
 from scipy.stats import spearmanr
 
 import causalprobe as cp
+from causalprobe.subspaces.probes import vectors
 from causalprobe.subspaces.probes.catalog import find_probes
 from causalprobe.subspaces.probes.cautions import caution
 from causalprobe.subspaces.probes.control import control_trees
@@ -207,26 +208,20 @@ def test_a_hub_models_name_does_not_stand_for_its_weights(bert):
     assert replace(probe, fingerprint=None).mismatch(bert) is None
 
 
-def rescaled(model, factor):
-    """The model with every hidden vector multiplied by `factor`."""
-
-    def hidden_states(*arguments):
-        for index, states in model.hidden_states(*arguments):
-            yield index, [factor * x for x in states]
-
-    other = replace(model)
-    other.hidden_states = hidden_states
-    return other
+def rescaled(factor, read=vectors._token_vectors):
+    """Every hidden vector is multiplied by `factor`."""
+    return lambda *arguments: ((index, factor * x) for index, x in read(*arguments))
 
 
 @pytest.mark.parametrize("kind", ["distance", "depth"])
-def test_training_does_not_depend_on_the_vectors_size(kind, model, tmp_path):
+def test_training_does_not_depend_on_the_vectors_size(kind, model, tmp_path, monkeypatch):
     """A million is past float16's largest number, and a millionth under its smallest normal one."""
     treebank = tiny.save_treebank(tmp_path / "t.conllu")
     words = word_vectors(model, read_treebank(treebank), [2], tmp_path).layer(2)[0]
     predicted = []
     for factor in (1, 1e3, 1e-3, 1e6, 1e-6):
-        probe = cp.train_probe(treebank, model=rescaled(model, factor), layer=2, rank=8, kind=kind)
+        monkeypatch.setattr(vectors, "_token_vectors", rescaled(factor))
+        probe = cp.train_probe(treebank, model=model, layer=2, rank=8, kind=kind)
         predicted.append(predict(kind, probe.B, factor * words))
     assert predicted[0].max() > 0.5
     # To a twentieth of an edge: float16 rounds each multiple in its own way.

@@ -6,12 +6,13 @@
 last block and the output matrix run only there, and a copy that several sentences share runs once.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.passes import LogProbs
+from causalprobe.engine.portions import read_words
 from causalprobe.evaluation.items.differences import is_unspaced
 from causalprobe.prompts.tokens import Tokenized
 
@@ -57,25 +58,18 @@ def pseudo_log_probs(
     log_probs = [np.full(len(tokenized.ids), np.nan) for tokenized in sentences]
     mask = model.tokenizer.mask_token_id
     for portion in _portions(sentences):
-        askers = defaultdict(list)
+        copies, places = [], []
         for index in portion:
             ids = sentences[index].ids
             spans = list(_masked_spans(model, sentences[index]))
-            for at, end in spans:
-                askers[at, (*ids[:at], *[mask] * (end - at), *ids[end:])].append(index)
+            copies += [(*ids[:at], *[mask] * (end - at), *ids[end:]) for at, end in spans]
+            places += [(index, at) for at, _ in spans]
             advance(len(ids) - len(spans))
-        copies = sorted(askers)  # by position, so that a batch is read at few
-        positions = [at for at, _ in copies]
-        for batch, logits in model.predict([c[1] for c in copies], positions, model.vocabulary):
-            asked = [
-                (row, index, positions[copy])
-                for row, copy in enumerate(batch)
-                for index in askers[copies[copy]]
-            ]
-            rows = [row for row, _, _ in asked]
-            targets = [sentences[index].ids[at] for _, index, at in asked]
-            values = logits[rows, targets] - logits.logsumexp(1)[rows]
-            for (_, index, at), value in zip(asked, values.tolist(), strict=True):
+        positions = [at for _, at in places]
+        targets = [[sentences[index].ids[at]] for index, at in places]
+        for done, values in read_words(model, copies, positions, targets, LogProbs):
+            for copy, value in zip(done, values[:, 0].tolist(), strict=True):
+                index, at = places[copy]
                 log_probs[index][at] = value
-            advance(len(asked))
+            advance(len(done))
     return log_probs

@@ -1,13 +1,15 @@
 """`--score sentence`: every token's log-probability, summed over a sentence or a region."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.passes import LogProbs, every_token
+from causalprobe.engine.portions import read_portions
 from causalprobe.evaluation.items.differences import Span, differing_parts
 from causalprobe.evaluation.items.formulas import Region
 from causalprobe.evaluation.items.pairs import MinimalPair
@@ -39,15 +41,30 @@ class Scored:
         return float(METRICS[metric](-own / math.log(2)))
 
 
+def causal_log_probs(
+    model: LanguageModel, sentences: Sequence[Tokenized], advance: Callable[[int], None]
+) -> list[np.ndarray]:
+    """For each sentence (T,), in nats. Nothing precedes the first token, so it has NaN."""
+    log_probs = [np.full(len(tokenized.ids), np.nan) for tokenized in sentences]
+    scored = [index for index, tokenized in enumerate(sentences) if len(tokenized.ids) > 1]
+    prompts = [sentences[index].ids[:-1] for index in scored]
+
+    def reads(portion: np.ndarray) -> list[LogProbs]:
+        following = np.concatenate([sentences[scored[i]].ids[1:] for i in portion])
+        return [LogProbs(*every_token([prompts[i] for i in portion]), following[:, None])]
+
+    for portion, (values,) in read_portions(model, prompts, reads):
+        by_sentence = values[:, 0].split([len(prompts[i]) for i in portion])
+        for i, own in zip(portion, by_sentence, strict=True):
+            log_probs[scored[i]][1:] = own.numpy()
+        advance(len(values) + len(portion))
+    return log_probs
+
+
 def score_texts(model: LanguageModel, sentences: Sequence[Tokenized]) -> dict[str, Scored]:
+    score = causal_log_probs if model.causal else pseudo_log_probs
     with progress("Scoring tokens", sum(len(tokenized.ids) for tokenized in sentences)) as advance:
-        if model.causal:
-            log_probs = [np.empty(0)] * len(sentences)
-            for index, own in model.log_probs([tokenized.ids for tokenized in sentences]):
-                log_probs[index] = own.double().numpy()
-                advance(len(own))
-        else:
-            log_probs = pseudo_log_probs(model, sentences, advance)
+        log_probs = score(model, sentences, advance)
     return {p.text: Scored(p, own) for p, own in zip(sentences, log_probs, strict=True)}
 
 

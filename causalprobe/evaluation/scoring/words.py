@@ -1,11 +1,11 @@
 """`--score word`: the model's choice between the two forms of a pair's one differing word."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.portions import read_words
 from causalprobe.evaluation.items.differences import DifferingWords, Span, differing_parts
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.evaluation.scoring.scores import Score, encode, has_single_tokens
@@ -114,22 +114,22 @@ def score_words(
     scorer = Scorer(verb_list(model.tokenizer, verbs, in_use, values), own) if plural else None
     tokens = scorer.tokens if scorer else sorted({token for both in own for token in both})
     columns = {token: column for column, token in enumerate(tokens)}
-    askers = defaultdict(list)  # pairs that differ only in their verb share one pass
-    for index, question in questions.items():
-        askers[question.ids, question.position].append(index)
-    if not (keys := list(askers)):
-        return scores
-    with progress("Scoring sentences", len(keys)) as advance:
-        for batch, logits in model.predict([k[0] for k in keys], [k[1] for k in keys], tokens):
-            for key, row in zip(batch, logits.cpu(), strict=True):
-                for index in askers[keys[key]]:
-                    score, asked = scores[index], questions[index].tokens
-                    score.margin = float(row[columns[asked[0]]] - row[columns[asked[1]]])
-                    score.sd = float(is_wrong(score.margin))
-                    if scorer and index in plural:
-                        errors = scorer(row[None], plural[index], _in_order(asked, plural[index]))
-                        score.prob, score.pmv, score.evv = (
-                            float(errors[metric]) for metric in ("prob", "pmv", "evv")
-                        )
-            advance(len(batch))
+    indices, asked = list(questions), list(questions.values())
+    prompts, words = [x.ids for x in asked], [x.position for x in asked]
+    with progress("Scoring pairs", len(asked)) as advance:
+        for portion, logits in read_words(model, prompts, words, tokens):
+            rows = {indices[place]: row for row, place in enumerate(portion)}
+            for index, row in zip(rows, logits.numpy(), strict=True):
+                right, wrong = (row[columns[token]] for token in questions[index].tokens)
+                score = scores[index]
+                score.margin = float(right - wrong)
+                score.sd = float(is_wrong(score.margin))
+            if scorer and (listed := [index for index in rows if index in plural]):
+                forms = [_in_order(questions[index].tokens, plural[index]) for index in listed]
+                numbers = [plural[index] for index in listed]
+                errors = scorer(logits[[rows[index] for index in listed], None], numbers, forms)
+                for metric in ("prob", "pmv", "evv"):
+                    for index, error in zip(listed, errors[metric][:, 0].tolist(), strict=True):
+                        setattr(scores[index], metric, float(error))
+            advance(len(portion))
     return scores

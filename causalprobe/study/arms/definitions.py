@@ -47,6 +47,17 @@ class Intervention:
             )
         return moved.expand_as(points.S)
 
+    def of_items(self, p: Points) -> Tensor:
+        """d′ (I, n, rank), where `p` has I items: s is (I, 1, rank), and S is (I, n, rank)."""
+        if self in (RANDOM_MOVE, *TARGETED):  # these broadcast
+            return self.move(p).expand_as(p.S)
+        # Copies, so that a user's function cannot change what it or another is given later.
+        vectors = torch.cat([p.s, p.v, p.d, p.twin], dim=1)
+        each = zip(vectors, p.S, p.k, strict=True)
+        return torch.stack(
+            [self(Points(s, v, d, twin, p.r.clone(), S, k)) for (s, v, d, twin), S, k in each]
+        )
+
 
 def unit(x: Tensor) -> Tensor:
     return torch.nn.functional.normalize(x, dim=-1)
@@ -71,7 +82,7 @@ def subject_spherical(p: Points) -> Tensor:
 def _cone(p: Points, toward: Tensor) -> Tensor:
     """v + √r·û + √k·√r·q̂, with û the axis from v and q the part of S at right angles to it."""
     axis = unit(toward - p.v)
-    q = p.S - (p.S @ axis)[:, None] * axis
+    q = p.S - (p.S * axis).sum(-1, keepdim=True) * axis
     return p.v + p.root_r * (axis + p.k.sqrt() * unit(q))
 
 

@@ -10,7 +10,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
+from causalprobe.engine.batch import sent
 from causalprobe.engine.compute import map_threads
+from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.passes import Activations
+from causalprobe.engine.portions import read_portions
 from causalprobe.hashing import generator
 from causalprobe.progress import progress
 from causalprobe.study.items import Item
@@ -19,6 +23,24 @@ from causalprobe.subspaces.subspace import Subspace
 FOLDS = 5
 # `random` reads a random subspace of the probe's rank; `shuffled` learned from shuffled labels.
 SPACES = ("subspace", "complement", "hidden", "random", "shuffled")
+
+
+def clean_nouns(model: LanguageModel, items: Sequence[Item], layer: int) -> Tensor:
+    """(items, 4, W) in float64: the subject, its twin, the distractor and its twin."""
+    sentences = [sentence for item in items for sentence in item.sentences]
+    positions = np.array([(x.subject, x.distractor) for x in sentences])
+
+    def reads(portion: np.ndarray) -> list[Activations]:
+        passes = np.arange(len(portion))[:, None]
+        return [Activations(model.engine.layer(layer), passes, positions[portion])]
+
+    nouns = torch.empty(len(sentences), 2, model.width)
+    with progress("Reading clean nouns (sentences)", len(sentences)) as advance:
+        for portion, (vectors,) in read_portions(model, [x.ids for x in sentences], reads):
+            nouns[portion] = vectors
+            advance(len(portion))
+    own, twin, subject_twin = nouns.double().unflatten(0, (-1, 3)).unbind(1)
+    return torch.stack([own[:, 0], subject_twin[:, 0], own[:, 1], twin[:, 1]], dim=1)
 
 
 def assign_folds(items: Sequence[Item], seed: int) -> dict[str, int]:
@@ -38,14 +60,13 @@ class Decoders:
     weights: np.ndarray
     folds: dict[str, int]
 
-    def __call__(self, item: Item, x: Tensor) -> dict[str, Tensor]:
-        """x (n, W) -> for each space, the probability (n,) of the distractor's number."""
-        w = torch.from_numpy(self.weights[self.folds[item.subject], self.folds[item.distractor]])
-        w = w.to(x)
-        log_odds = x @ w[:, :-1].T + w[:, -1]
-        return dict(
-            zip(SPACES, torch.sigmoid(-log_odds if item.plural else log_odds).T, strict=True)
-        )
+    def __call__(self, items: Sequence[Item], x: Tensor) -> dict[str, Tensor]:
+        """x (items, n, W) -> for each space, the probability (items, n) of the distractor's number."""
+        own = [self.weights[self.folds[i.subject], self.folds[i.distractor]] for i in items]
+        signs = np.array([-1 if item.plural else 1 for item in items])[:, None, None]
+        w = sent(signs * np.array(own), x)
+        log_odds = w[..., :-1] @ x.mT + w[..., -1:]
+        return dict(zip(SPACES, torch.sigmoid(log_odds).unbind(1), strict=True))
 
 
 def _logistic(x: np.ndarray, plural: np.ndarray, view: np.ndarray | None) -> np.ndarray:
@@ -74,7 +95,7 @@ def fit_decoders(
 ) -> list[Decoders]:
     """Decoders for each of `spaces`, which share the fits that do not depend on the subspace.
 
-    `nouns` (items, 4, W) are each item's subject, its twin, the distractor and its twin.
+    `nouns` are as `clean_nouns` gives them.
     """
     x = nouns.flatten(0, 1).numpy()
     plural = np.array([[i.plural, not i.plural, not i.plural, i.plural] for i in items]).ravel()
@@ -124,7 +145,7 @@ def held_out_accuracy(
     truth = torch.tensor([0.0, 1.0, 1.0, 0.0])
     errors = torch.stack(
         [
-            (torch.stack(list(decoders[item.probe](item, x).values())) - truth).abs()
+            (torch.cat(list(decoders[item.probe]([item], x[None]).values())) - truth).abs()
             for item, x in zip(items, nouns, strict=True)
         ]
     )

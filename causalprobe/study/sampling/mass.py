@@ -10,6 +10,8 @@ import pandas as pd
 from torch import Tensor
 
 from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.passes import LogProbs
+from causalprobe.engine.portions import read_words
 from causalprobe.progress import progress
 from causalprobe.prompts.agreement.verbs import Verbs
 from causalprobe.study.items import Item
@@ -18,18 +20,18 @@ from causalprobe.study.settings import LOW_MASS
 NAMED_TEMPLATES = 20
 
 
-def mass(logits: Tensor, verbs: Verbs) -> Tensor:
-    """logits (n, vocabulary) -> (n,)."""
-    return logits.softmax(1)[:, verbs.tokens].sum(1).clamp(max=1)
+def mass(log_probs: Tensor) -> Tensor:
+    """From those of the list's tokens, (..., tokens)."""
+    return log_probs.exp().sum(-1).clamp(max=1)
 
 
 def clean_masses(model: LanguageModel, items: Sequence[Item], verbs: Verbs) -> np.ndarray:
     masses = np.empty(len(items))
     sentences, positions = [i.sentence.ids for i in items], [i.sentence.verb for i in items]
     with progress("Checking the templates (items)", len(items)) as advance:
-        for batch, logits in model.predict(sentences, positions, model.vocabulary):
-            masses[batch] = mass(logits, verbs).cpu().numpy()
-            advance(len(batch))
+        for portion, log_probs in read_words(model, sentences, positions, verbs.tokens, LogProbs):
+            masses[portion] = mass(log_probs).numpy()
+            advance(len(portion))
     return masses
 
 

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.errors import InputError
 from causalprobe.hashing import digest
-from causalprobe.progress import progress
 from causalprobe.prompts.agreement.metrics import Scorer
 from causalprobe.prompts.agreement.stimuli import Stimulus
 from causalprobe.prompts.agreement.verbs import Verbs, verb_list
@@ -37,17 +35,18 @@ from causalprobe.study.sampling.assignment import assign_probes
 from causalprobe.study.sampling.decoders import (
     Decoders,
     assign_folds,
+    clean_nouns,
     fit_decoders,
     held_out_accuracy,
 )
-from causalprobe.study.sampling.sampler import Calibrated, Job, clean_pass
+from causalprobe.study.sampling.sampler import Calibrated, Job
 from causalprobe.subspaces.probes.cautions import caution
 from causalprobe.subspaces.probes.probe import Probe
 from causalprobe.subspaces.subspace import Subspace
 
 Custom = Intervention | Callable[[Points], Tensor]
 CALIBRATION_ITEMS = 1200  # more would not sharpen a decoder of one bit, or a median
-SHARD_ROWS = (1000, 100_000)  # small enough that a kill loses little, large enough for a GPU
+SHARD_ROWS = (1000, 100_000)  # so that a kill loses little, and the files are not tiny
 
 
 def _describe(arm: Intervention) -> dict[str, Any]:
@@ -185,6 +184,10 @@ class Plan:
         rows = np.clip(len(self.items) * self.grid.rows_per_item // SHARDS, *SHARD_ROWS)
         return max(1, int(rows) // self.grid.rows_per_item)
 
+    @property
+    def longest(self) -> int:
+        return max(len(sentence.ids) for item in self.items for sentence in item.sentences)
+
     def identity(self, version: int) -> dict[str, Any]:
         """What must be equal for two commands to be the same run. Files count by their content."""
         design = asdict(self.design)
@@ -243,20 +246,10 @@ class Plan:
             "decoder_accuracy": calibration.accuracy,
         }
 
-    def _clean_nouns(self, items: Sequence[Item]) -> Tensor:
-        """(items, 4, W): the subject, its twin, the distractor and its twin."""
-        vectors = []
-        with progress("Reading clean nouns (items)", len(items)) as advance:
-            for start in range(0, len(items), 200):
-                part = clean_pass(self.model, items[start : start + 200], self.layer)
-                vectors += [torch.stack([c.s, c.subject_twin, c.d, c.twin]).cpu() for _, c in part]
-                advance(len(part))
-        return torch.stack(vectors)
-
     def calibrate(self) -> Calibration:
         """Every probe is calibrated on all the nouns, not only on those of its own items."""
         items, seed = self.items[:CALIBRATION_ITEMS], self.design.seed
-        nouns = self._clean_nouns(items)
+        nouns = clean_nouns(self.model, items, self.layer)
         folds = assign_folds(self.items, seed)
         decoders = fit_decoders(items, nouns, folds, list(self.spaces.values()), seed)
         s, _, d, _ = nouns.unbind(1)

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
 from causalprobe.files.destination import Destination
 from causalprobe.files.results import write_csv
@@ -15,6 +16,8 @@ from causalprobe.study.sampling import folder
 from causalprobe.study.sampling.mass import clean_masses, low_mass_warning
 from causalprobe.study.sampling.plan import CALIBRATION_ITEMS, Plan
 from causalprobe.study.sampling.sampler import Job
+
+LONG_RUN = 100  # batches, beside which a trial to tell the time costs little
 
 
 def _announce(plan: Plan) -> None:
@@ -46,7 +49,7 @@ def _start(plan: Plan, writer: RunWriter, workers: Workers) -> None:
     writer.start(
         plan.description(calibration)
         | {
-            "model": workers.record(max(len(x.sentence.ids) for x in plan.items)),
+            "model": workers.record(plan.longest),
             "versions": libraries,
         },
         rows=len(plan.items) * plan.grid.rows_per_item,
@@ -66,12 +69,17 @@ def _job(plan: Plan, run: Run) -> Job:
     return plan.job(weights, manifest["radius_scales"])
 
 
-def _seconds_per_row(plan: Plan, job: Job) -> float:
-    """From timing a few items, on a grid large enough that their clean passes count for little."""
+def _batch_rows(plan: Plan, workers: Workers) -> float:
+    """The rows that fill two of the engine's batches, which then share one of clean passes."""
+    return 2 * workers.batch_tokens / fmean(len(item.sentence.ids) for item in plan.items)
+
+
+def _seconds_per_row(plan: Plan, job: Job, workers: Workers) -> float:
+    """From a batch for each thread, on a grid small enough to be soon done."""
     grid = replace(job.grid, radii=min(16, job.grid.radii), draws=min(2, job.grid.draws))
-    items = plan.items[: plan.model.threads]
-    start = time.perf_counter()
-    list(Workers(plan.model).compute(replace(job, grid=grid), {0: items}, lambda _: None))
+    count = max(1, int(_batch_rows(plan, workers) / grid.rows_per_item))
+    items, start = plan.items[: count * plan.model.threads], time.perf_counter()
+    list(workers.compute(replace(job, grid=grid), count, {0: items}, lambda _: None))
     return (time.perf_counter() - start) / (len(items) * grid.rows_per_item)
 
 
@@ -88,10 +96,11 @@ def sample_plan(plan: Plan, to: Destination, version: int, workers: Workers) -> 
             note(f"The probe gives no tree distances, so radii are scaled by {scales}.")
 
         def prepare(rows: int) -> Compute:
-            if workers.client is None:
-                expected = duration(rows * _seconds_per_row(plan, job))
+            batch_rows = _batch_rows(plan, workers)
+            if workers.client is None and rows > LONG_RUN * batch_rows:
+                expected = duration(rows * _seconds_per_row(plan, job, workers))
                 note(f"Expect about {expected} on {plan.model.device}.")
-            return partial(workers.compute, job)
+            return partial(workers.compute, job, max(1, int(batch_rows / job.grid.rows_per_item)))
 
         writer.fill(plan.items, prepare)
     return writer.run

@@ -1,15 +1,20 @@
-"""One item's rows of the samples table."""
+"""A batch of I items' rows of the samples table, R for each.
+
+Only the finished columns come back from the device, so nothing before them waits for it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
 
+from causalprobe.engine.batch import sent
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.patch import Paused
+from causalprobe.engine.passes import Activations, Logits, LogProbs, Passes, Replace
 from causalprobe.errors import InputError
 from causalprobe.prompts.agreement.metrics import Scorer
 from causalprobe.study.arms.geometry import distances
@@ -18,6 +23,8 @@ from causalprobe.study.items import EncodedSentence, Item
 from causalprobe.study.sampling.decoders import Decoders
 from causalprobe.study.sampling.mass import mass
 from causalprobe.subspaces.subspace import Subspace
+
+Columns = dict[str, Tensor]  # each (I, R), or (I, 1) where an item's rows share it
 
 
 @dataclass(frozen=True)
@@ -43,41 +50,8 @@ class Job:
         return Sampler(model, self)
 
 
-def _versions(item: Item) -> tuple[EncodedSentence, EncodedSentence, EncodedSentence]:
-    return item.sentence, item.twin, item.subject_twin
-
-
-def _clean(
-    model: LanguageModel, item: Item, hidden: Tensor, twin: Tensor, subject_twin: Tensor
-) -> Clean:
-    """From the (T, W) states of the item's three sentences."""
-    at = item.sentence
-    vectors = (
-        *hidden[[at.subject, model.reads_at(at.verb), at.distractor]],
-        twin[item.twin.distractor],
-        subject_twin[item.subject_twin.subject],
-    )
-    return Clean(*(x.double() for x in vectors))
-
-
-def _states(
-    model: LanguageModel, items: Sequence[Item], layer: int, threads: int | None
-) -> list[list[Tensor]]:
-    """For each item, its three sentences at `layer`."""
-    sentences = [version.ids for item in items for version in _versions(item)]
-    states = {i: x for i, (x,) in model.hidden_states(sentences, [layer], threads=threads)}
-    return [[states[3 * index + offset] for offset in range(3)] for index in range(len(items))]
-
-
-def clean_pass(
-    model: LanguageModel, items: Sequence[Item], layer: int, *, threads: int | None = None
-) -> list[tuple[Tensor, Clean]]:
-    """Each item's sentence at `layer`, (T, W), and its clean vectors."""
-    by_item = zip(items, _states(model, items, layer, threads), strict=True)
-    return [(states[0], _clean(model, item, *states)) for item, states in by_item]
-
-
 def _arm_columns(moves: Sequence[Moves]) -> dict[str, np.ndarray]:
+    """Each (R,). Rows come in pairs: each move as the paper runs it, then swapped."""
     counts = [2 * len(m.draw) for m in moves]
     return {
         "intervention": np.repeat([m.intervention for m in moves], counts),
@@ -85,6 +59,7 @@ def _arm_columns(moves: Sequence[Moves]) -> dict[str, np.ndarray]:
         "radius": np.concatenate([m.radius for m in moves]).repeat(2),
         "draw": np.concatenate([m.draw for m in moves]).repeat(2),
         "swapped": np.tile([False, True], sum(counts) // 2),
+        "swaps_subject": np.repeat([m.swaps_subject for m in moves], counts),
     }
 
 
@@ -101,101 +76,118 @@ def _item_columns(item: Item) -> dict[str, str]:
     }
 
 
-def _geometry(moves: Sequence[Moves], clean: Clean, space: Subspace) -> dict[str, Tensor]:
+def _geometry(moves: Sequence[Moves], clean: Clean, space: Subspace) -> Columns:
     """Each move's length and distances, which its swapped row shares."""
-    shift = torch.cat([m.shift for m in moves])
+    shift = torch.cat([m.shift for m in moves], dim=1)
     step = space.project(shift)
     s, v, d = space.project(torch.stack([clean.s, clean.v, clean.d]))
-    lengths = {"delta": step.norm(dim=1), "delta_hidden": shift.norm(dim=1)}
-    return {
-        name: x.repeat_interleave(2) for name, x in (lengths | distances(s, v, d, d + step)).items()
-    }
+    columns = {"delta": step.norm(dim=2), "delta_hidden": shift.norm(dim=2)}
+    columns |= distances(s, v, d, d + step)
+    twice = torch.stack(list(columns.values())).repeat_interleave(2, dim=2)
+    return dict(zip(columns, twice, strict=True))
 
 
 def _decoded(
-    decoders: Decoders, item: Item, clean: Clean, vectors: Tensor, swaps_subject: Tensor
-) -> dict[str, Tensor]:
-    distractor = {f"n_{name}": n for name, n in decoders(item, vectors).items()}
-    own, swapped = decoders(item, torch.stack([clean.s, clean.subject_twin]))["hidden"]
-    return distractor | {"n_subject": torch.where(swaps_subject, swapped, own)}
-
-
-def _to_host(columns: dict[str, Tensor]) -> dict[str, np.ndarray]:
-    """One copy from the device, where each column's own would wait for it again."""
-    block = torch.stack([x.double() for x in columns.values()]).cpu().numpy()
-    return dict(zip(columns, block, strict=True))
+    decoders: Decoders, items: Sequence[Item], clean: Clean, vectors: Tensor, swaps: np.ndarray
+) -> Columns:
+    """`swaps` (R,) is where the subject's vector is its twin's."""
+    distractor = {f"n_{name}": n for name, n in decoders(items, vectors).items()}
+    subjects = decoders(items, torch.cat([clean.s, clean.subject_twin], dim=1))["hidden"]
+    return distractor | {"n_subject": subjects[:, sent(swaps.astype(int), subjects)]}
 
 
 class Sampler:
     def __init__(self, model: LanguageModel, job: Job) -> None:
-        self.model = model
-        self.job = job
-        self.spaces = {label: probe.space.to(model.device) for label, probe in job.probes.items()}
-        self.read = model.reader(job.scorer.tokens)
-        self.read_all = model.reader(model.vocabulary)
+        self.model, self.job, self.site = model, job, model.engine.layer(job.layer)
+        # The moves are made in float64, which Apple's GPUs lack.
+        self.device = torch.device("cpu") if model.device.type == "mps" else model.device
+        self.spaces = {label: probe.space.to(self.device) for label, probe in job.probes.items()}
 
-    @torch.no_grad()
-    def __call__(self, item: Item) -> pa.Table:
-        """Rows come in pairs: each move as the paper runs it, then swapped."""
-        (states,) = _states(self.model, [item], self.job.layer, threads=1)
-        clean = _clean(self.model, item, *states)
-        paused, twin = self._pause(item.sentence, states[0]), self._pause(item.twin, states[1])
-        moves = self.moves(item, clean)
-        vectors = torch.cat([m.vectors(clean.d) for m in moves])
-        swaps_subject = torch.tensor(
-            np.repeat([m.swaps_subject for m in moves], [2 * len(m.draw) for m in moves]),
-            device=vectors.device,
-        )
-        logits = self._resume(item, paused, clean, vectors, swaps_subject)
-        measured = {
-            **self.job.scorer(logits, item.plural, item.verb_ids),
-            **_geometry(moves, clean, self.spaces[item.probe]),
-            **_decoded(self.job.probes[item.probe].decoders, item, clean, vectors, swaps_subject),
-            "mass": self._clean_mass(item, paused, clean).expand(len(vectors)),
-            "prob_twin": self._twin_error(item, twin, clean).expand(len(vectors)),
-        }
-        columns = _arm_columns(moves) | _to_host(measured)
-        self._refuse_broken(item, columns)
-        return self._table(item, columns, len(vectors))
-
-    def moves(self, item: Item, clean: Clean) -> list[Moves]:
-        grid = replace(self.job.grid, scale=self.job.probes[item.probe].scale)
-        return list(grid.moves((item.dataset, item.name), clean, self.spaces[item.probe]))
-
-    def _pause(self, sentence: EncodedSentence, hidden: Tensor) -> Paused:
-        ids = torch.tensor(sentence.ids, device=hidden.device)
-        return Paused(ids, hidden, self.job.layer, sentence.verb)
-
-    def _resume(
-        self, item: Item, paused: Paused, clean: Clean, vectors: Tensor, swaps_subject: Tensor
-    ) -> Tensor:
-        """The scorer's logits with each of `vectors` as the distractor's."""
-        at = item.sentence
-        other_subject = replace(paused, hidden=paused.hidden.clone())
-        other_subject.hidden[at.subject] = clean.subject_twin
-        logits = torch.empty(len(vectors), len(self.job.scorer.tokens), device=vectors.device)
-        for sentence, rows in ((paused, ~swaps_subject), (other_subject, swaps_subject)):
-            logits[rows] = self.model.resume(sentence, at.distractor, vectors[rows], self.read)
-        return logits
-
-    def _clean_mass(self, item: Item, paused: Paused, clean: Clean) -> Tensor:
-        """Once an item, since it needs the whole vocabulary's logits."""
-        logits = self.model.resume(paused, item.sentence.distractor, clean.d[None], self.read_all)
-        return mass(logits, self.job.scorer.verbs)
-
-    def _twin_error(self, item: Item, twin: Paused, clean: Clean) -> Tensor:
-        """`prob` with the distractor's word itself in the other number."""
-        logits = self.model.resume(twin, item.twin.distractor, clean.twin[None], self.read)
-        return self.job.scorer(logits, item.plural, item.verb_ids)["prob"]
-
-    def _refuse_broken(self, item: Item, columns: dict[str, np.ndarray]) -> None:
-        if (broken := np.isnan(columns["prob"])).any():
+    def __call__(self, given: Sequence[Item]) -> pa.Table:
+        order = np.argsort([item.probe for item in given], kind="stable")
+        items = [given[index] for index in order]
+        clean, measured = self.clean_pass(items)
+        arms, vectors, columns = self.moved(items, clean)
+        logits = self.patched_pass(items, vectors, clean.subject_twin, arms["swaps_subject"])
+        measured |= columns | self._errors(items, logits)
+        block = torch.stack([x.double().expand(vectors.shape[:2]) for x in measured.values()])
+        on_host = dict(zip(measured, block.cpu().numpy()[:, order.argsort()], strict=True))
+        for item, row in np.argwhere(np.isnan(on_host["prob"])):
             raise InputError(
-                f"The model's output is not finite under {columns['intervention'][broken.argmax()]} "
-                f"for {item.text!r} in {self.model.precision}."
+                f"The model's output is not finite under {arms['intervention'][row]} "
+                f"for {given[item].text!r} in {self.model.precision}."
             )
+        return self._table(given, arms, on_host)
 
-    def _table(self, item: Item, columns: dict[str, np.ndarray], rows: int) -> pa.Table:
-        labels = {name: pa.repeat(text, rows) for name, text in _item_columns(item).items()}
-        every, schema = labels | columns, self.job.schema
+    def _readouts(self, sentences: Sequence[EncodedSentence]) -> np.ndarray:
+        return np.array([self.model.reads_at(sentence.verb) for sentence in sentences])
+
+    def _errors(self, items: Sequence[Item], logits: Tensor) -> Columns:
+        plural, verb_ids = [item.plural for item in items], [item.verb_ids for item in items]
+        return self.job.scorer(logits, plural, verb_ids)
+
+    def _run(self, passes: Passes) -> list[Tensor]:
+        return [x.to(self.device) for x in self.model.engine.run(passes)]
+
+    def clean_pass(self, items: Sequence[Item]) -> tuple[Clean, Columns]:
+        """`prob_twin` is `prob` with the distractor's word itself in the other number."""
+        scorer, own = self.job.scorer, 3 * np.arange(len(items))[:, None]
+        sentences = [sentence for item in items for sentence in item.sentences]
+        readout = self._readouts(sentences)
+        subject, distractor = np.array([(x.subject, x.distractor) for x in sentences]).T
+        twin, subject_twin = own + 1, own + 2
+        passes = [own, own, own, twin, subject_twin]
+        at = [subject[own], readout[own], distractor[own], distractor[twin], subject[subject_twin]]
+        reads = (
+            Activations(self.site, passes, at),
+            LogProbs(own, readout[own], scorer.verbs.tokens),
+            Logits(twin, readout[twin], scorer.tokens),
+        )
+        vectors, log_probs, logits = self._run(Passes([x.ids for x in sentences], reads=reads))
+        columns = {"mass": mass(log_probs), "prob_twin": self._errors(items, logits)["prob"]}
+        return Clean(*vectors.double()), columns
+
+    def moved(
+        self, items: Sequence[Item], clean: Clean
+    ) -> tuple[dict[str, np.ndarray], Tensor, Columns]:
+        """The arms' columns, the distractors' new vectors (I, R, W), and what needs no pass."""
+        vectors, parts, start = [], [], 0
+        for label, group in groupby(items, lambda item: item.probe):
+            own, probe, space = list(group), self.job.probes[label], self.spaces[label]
+            own_clean = Clean(*(x[start : start + len(own)] for x in clean))
+            start += len(own)
+            grid = replace(self.job.grid, scale=probe.scale)
+            moves = list(grid.moves([(x.dataset, x.name) for x in own], own_clean, space))
+            arms, x = _arm_columns(moves), torch.cat([m.vectors(own_clean.d) for m in moves], 1)
+            decoded = _decoded(probe.decoders, own, own_clean, x, arms["swaps_subject"])
+            parts.append(_geometry(moves, own_clean, space) | decoded)
+            vectors.append(x.float())
+        columns = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        return arms, torch.cat(vectors), columns
+
+    def patched_pass(
+        self, items: Sequence[Item], vectors: Tensor, subjects: Tensor, swaps: np.ndarray
+    ) -> Tensor:
+        """The scorer's logits (I, R, K). In the rows that `swaps` marks, `subjects` go in too."""
+        sentences = [item.sentence for item in items]
+        passes = np.arange(len(items) * len(swaps)).reshape(len(items), -1)
+        edits = (
+            Replace(self.site, passes, [[x.distractor] for x in sentences], vectors),
+            Replace(
+                self.site, passes[:, swaps], [[x.subject] for x in sentences], subjects.float()
+            ),
+        )
+        read = Logits(passes, self._readouts(sentences)[:, None], self.job.scorer.tokens)
+        ids, prompt = [x.ids for x in sentences], passes.ravel() // len(swaps)
+        return self._run(Passes(ids, prompt=prompt, edits=edits, reads=[read]))[0]
+
+    def _table(
+        self, items: Sequence[Item], arms: dict[str, np.ndarray], measured: dict[str, np.ndarray]
+    ) -> pa.Table:
+        item, row = np.indices(measured["prob"].shape).reshape(2, -1)
+        of_items = pa.Table.from_pylist([_item_columns(x) for x in items]).take(item)
+        every = dict(zip(of_items.column_names, of_items.columns, strict=True))
+        every |= {name: pa.array(x).take(row) for name, x in arms.items()}
+        every |= {name: x.ravel() for name, x in measured.items()}
+        schema = self.job.schema
         return pa.table({name: every[name] for name in schema.names}).cast(schema)

@@ -1,6 +1,6 @@
 """A treebank's word vectors at several layers, from one pass of the model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.passes import Activations, every_token
+from causalprobe.engine.portions import read_portions
 from causalprobe.errors import InputError
 from causalprobe.files.writing import atomic
 from causalprobe.hashing import digest
@@ -65,6 +67,20 @@ def _file(folder: Path, stems: Sequence[str], layer: int) -> Path:
     return next(filter(Path.exists, files), files[0])
 
 
+def _token_vectors(
+    model: LanguageModel, sentences: Sequence[list[int]], layers: Sequence[int]
+) -> Iterator[tuple[int, Tensor]]:
+    """Each sentence's index and its vectors, (layers, T, W), in any order."""
+
+    def reads(portion: np.ndarray) -> list[Activations]:
+        places = every_token([sentences[index] for index in portion])
+        return [Activations(model.engine.layer(layer), *places) for layer in layers]
+
+    for portion, vectors in read_portions(model, sentences, reads, batches=1):
+        lengths = [len(sentences[index]) for index in portion]
+        yield from zip(portion, torch.stack(vectors).split(lengths, dim=1), strict=True)
+
+
 def word_vectors(
     model: LanguageModel, trees: Sequence[Tree], layers: Sequence[int], folder: Path
 ) -> WordVectors:
@@ -97,9 +113,9 @@ def word_vectors(
         mantissas = np.empty((len(missing), starts[-1], model.width), np.float16)
         exponents = np.empty((len(missing), starts[-1]), np.int16)
         with progress("Reading the treebank (tokens)", sum(map(len, tokens))) as advance:
-            for index, states in model.hidden_states(tokens, missing):
+            for index, states in _token_vectors(model, tokens, missing):
                 share = torch.from_numpy(owners[index] == np.arange(len(kept[index]))[:, None])
-                mean = (share / share.sum(1, keepdim=True)) @ torch.stack(states).cpu()
+                mean = (share / share.sum(1, keepdim=True)) @ states
                 words = slice(starts[index], starts[index + 1])
                 _, exponents[:, words] = np.frexp(mean.abs().amax(2).numpy())
                 mantissas[:, words] = np.ldexp(mean.numpy(), -exponents[:, words, None])

@@ -1,5 +1,7 @@
 """Properties of the moves, for random subspaces and vectors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -18,13 +20,17 @@ cases = given(st.integers(0, 10**6), st.integers(2, 20), st.sampled_from(["subsp
 
 
 def moved(seed, rank, match):
+    """The second of two items."""
     rng = np.random.default_rng(seed)
     B = rng.normal(size=(rank + 3, rank)) @ rng.normal(size=(rank, WIDTH))  # of deficient rank
-    clean = Clean(*torch.from_numpy(rng.normal(size=(5, WIDTH))))
+    clean = Clean(*torch.from_numpy(rng.normal(size=(5, 2, 1, WIDTH))))
     grid = Grid(TARGETED, 4, 4, seed, match, 5.0)
-    moves = {(m.intervention, m.control): m for m in grid.moves(("x", "y"), clean, Subspace.of(B))}
+    moves = {
+        (m.intervention, m.control): replace(m, shift=m.shift[1], swap=m.swap[1, 0])
+        for m in grid.moves([("w", "z"), ("x", "y")], clean, Subspace.of(B))
+    }
     assert 2 * sum(len(m.draw) for m in moves.values()) == grid.rows_per_item
-    return torch.from_numpy(B), clean, moves
+    return torch.from_numpy(B), Clean(*(x[1, 0] for x in clean)), moves
 
 
 def same(a, b):
@@ -56,7 +62,7 @@ def test_each_arm_lands_where_the_paper_says(seed, rank, match):
     for name, p in (("subject-verb-conical", "ps"), ("distractor-verb-conical", "pd")):
         radius, found = at(name)
         same(found[f"{p}_v"], radius)
-        k = mirrored_draws((seed, "x", "y", name, False), radius[::4], 4, rank, 5.0)[1][:, 0]
+        k = mirrored_draws([(seed, "x", "y", name, False)], radius[::4], 4, rank, 5.0)[1].ravel()
         same(found[f"dp_{p}"], k * np.abs(radius))
         same(found["dp_v"], found[f"dp_{p}"] + np.abs(found[f"{p}_v"]))
 
@@ -89,7 +95,7 @@ def test_a_control_goes_exactly_as_far_in_another_direction(seed, rank, match):
 
 
 def test_draws_have_the_stated_distributions():
-    S, k = (x[::2] for x in mirrored_draws(("key",), [1.0], 8000, 3, 5.0))
+    S, k = (x[0, ::2] for x in mirrored_draws([("key",)], [1.0], 8000, 3, 5.0))
     assert (
         stats.kstest(S[:, 0], stats.uniform(-1, 2).cdf).pvalue > 0.01
     )  # Archimedes' hat-box theorem

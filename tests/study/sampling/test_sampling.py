@@ -20,7 +20,7 @@ from causalprobe.study.samples.schema import TYPES
 from causalprobe.study.samples.source import item_means
 from causalprobe.study.sampling.decoders import fit_decoders
 from causalprobe.study.sampling.plan import Plan, make_grid
-from causalprobe.study.sampling.sampler import Sampler, clean_pass
+from causalprobe.study.sampling.sampler import Sampler
 from causalprobe.subspaces.probes.catalog import SHIPPED
 
 KEYS = ["dataset", "item", "intervention", "radius", "control", "swapped", "draw"]
@@ -40,25 +40,23 @@ def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
     probe = cp.load_probe(SHIPPED) if which == "bert" else tiny.random_probe()
     plan, job = planned(model, probe, cp.Design(items=1, radii=1, draws=1))
     theirs = unmodified(model.name).double()
-    for item in plan.items[:2]:
-        sampler, seen = Sampler(model, job), []
-        sampler.read = lambda x, read=sampler.read, seen=seen: seen.append(read(x)) or seen[-1]
-        table = sampler(item).to_pandas()
+    sampler, items = Sampler(model, job), plan.items[:2]
+    tables = sampler(items).to_pandas().groupby("item")
+    clean, _ = sampler.clean_pass(items)
+    arms, vectors, _ = sampler.moved(items, clean)
+    ours = sampler.patched_pass(items, vectors, clean.subject_twin, arms["swaps_subject"])
+    for index, item in enumerate(items):
+        table = tables.get_group(item.name).reset_index()
         assert table["intervention"].nunique() == 11
 
-        ((_, clean),) = clean_pass(model, [item], job.layer)
-        moves = sampler.moves(item, clean)
-        vectors = torch.stack(
-            [clean.d + shift + k * m.swap for m in moves for shift in m.shift for k in (0, 1)]
-        )
         flipped = torch.tensor((table["intervention"] == "swap-subject").to_numpy())[:, None]
         at = item.sentence
         replacements = {
-            at.distractor: vectors,
-            at.subject: torch.where(flipped, clean.subject_twin, clean.s),
+            at.distractor: vectors[index].double(),
+            at.subject: torch.where(flipped, clean.subject_twin[index], clean.s[index]),
         }
         logits = hooked_logits(theirs, at.ids, job.layer, at.verb, replacements)
-        error = (torch.cat(seen)[: len(table)] - logits[:, job.scorer.tokens]).abs().amax(1).numpy()
+        error = (ours[index] - logits[:, job.scorer.tokens]).abs().amax(1).numpy()
         # The farthest vectors are 40 times the usual length, and there the unmodified model's own
         # float32 rounding passes 2e-4.
         np.testing.assert_array_less(error, np.where(table["radius"] == FAR_RADII[-1], 5e-4, 1e-4))
@@ -162,7 +160,7 @@ def samples(model, tmp_path_factory):
 
 def test_a_draw_does_not_depend_on_the_rest_of_the_run(tiny_folder, samples, tmp_path):
     other = cp.load_model(tiny_folder, device="cpu")
-    other.batch_tokens = 200
+    other.engine.batch_tokens = 200
     larger = cp.sample(
         tmp_path, cp.Design(items=3, radii=3, draws=3), model=other, probe=tiny.random_probe()
     )
@@ -189,7 +187,7 @@ def test_a_decoder_never_saw_the_lemmas_it_decodes(model):
         for x in (nouns, changed)
     )
     assert torch.equal(
-        first(plan.items[0], nouns[0])["hidden"], second(plan.items[0], nouns[0])["hidden"]
+        first(plan.items[:1], nouns[:1])["hidden"], second(plan.items[:1], nouns[:1])["hidden"]
     )
     assert not np.array_equal(first.weights, second.weights)
 
@@ -294,7 +292,8 @@ def test_probes_that_cannot_share_a_run_are_refused(options, message, model, tmp
         cp.sample(tmp_path, SMALL, model=model, **options)
 
 
-def test_templates_of_low_mass_are_named_before_sampling(bert, tmp_path, capsys):
+def test_templates_of_low_mass_are_named_before_sampling(bert, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("causalprobe.study.sampling.runner.LONG_RUN", 0)
     ending = "pilot,pilots,guard,guards,is,are"
     (tmp_path / "s.csv").write_text(
         "construction,frame,template,subject_singular,subject_plural,distractor_singular,distractor_plural,verb_singular,verb_plural\n"

@@ -23,7 +23,7 @@ def targeted(run):
 
 def test_a_direction_has_no_cones_and_controls_that_leave_it(tiny_folder, invoke, tmp_path):
     torch.save(torch.tensor(READ[0]), tmp_path / "direction.pt")
-    flags = ("--subspace", tmp_path / "direction.pt", "--layer", 1, "--out", tmp_path / "run")
+    flags = ("--probe", tmp_path / "direction.pt", "--layer", 1, "--out", tmp_path / "run")
     invoke("sample", "--model", tiny_folder, *flags, *FLAGS)
     run = cp.Run(tmp_path / "run")
     assert targeted(run) == {"match-subject", "verb-spherical", "subject-spherical"}
@@ -52,13 +52,13 @@ def test_an_oblique_subspace_is_read_one_way_and_written_another(tmp_path):
     assert probe.layer == 1 and probe.sha256 != cp.Probe(READ, 1).sha256
     space, clean = (
         probe.subspace(),
-        Clean(*torch.randn(5, tiny.WIDTH, generator=torch.manual_seed(0)).double()),
+        Clean(*torch.randn(5, 1, 1, tiny.WIDTH, generator=torch.manual_seed(0)).double()),
     )
     grid = Grid(TARGETED, 1, 2, 0, "subspace", 5.0)
-    moves = {(m.intervention, m.control): m for m in grid.moves(("x", "y"), clean, space)}
+    moves = {(m.intervention, m.control): m for m in grid.moves([("x", "y")], clean, space)}
     matched = moves["match-subject", False]
-    shift, swap = matched.shift[0].numpy(), matched.swap.numpy()
-    np.testing.assert_allclose(READ @ shift, READ @ (clean.s - clean.d).numpy(), atol=1e-4)
+    shift, swap = matched.shift[0, 0].numpy(), matched.swap[0, 0].numpy()
+    np.testing.assert_allclose(READ @ shift, READ @ (clean.s - clean.d)[0, 0].numpy(), atol=1e-4)
     np.testing.assert_allclose(WRITE.T @ np.linalg.pinv(WRITE.T) @ shift, shift, atol=1e-5)
     np.testing.assert_allclose(READ @ swap, 0, atol=1e-4)
     # The complement's decoder must not see a move inside the subspace.
