@@ -10,6 +10,7 @@ from torch import Tensor
 from causalprobe.engine.compute import map_threads
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.passes import Logits, Passes, Read
+from causalprobe.errors import InputError
 
 Prompts = Sequence[Sequence[int]]
 
@@ -44,7 +45,12 @@ def read_portions(
 
     def run(portion: np.ndarray) -> tuple[np.ndarray, list[Tensor]]:
         passes = Passes([prompts[index] for index in portion], reads=reads(portion))
-        return portion, [x.cpu() for x in model.engine.run(passes)]
+        results = [x.cpu() for x in model.engine.run(passes)]
+        if any(x.isnan().any() for x in results):  # which every comparison would pass over
+            raise InputError(
+                f"In {model.precision}, the output of {model.name} is not finite for some sentences."
+            )
+        return portion, results
 
     if len(prompts):
         portions = _portions(model, prompts, batches * model.engine.batch_tokens)

@@ -346,3 +346,17 @@ def test_errors_by_attractors_are_clustered_by_document():
 def test_a_faulty_option_is_named(options, cause, model, tmp_path):
     with pytest.raises(cp.InputError, match=cause):
         cp.evaluate(agreeing(tmp_path), **{"model": model} | options)
+
+
+@pytest.mark.parametrize("score", ["word", "sentence"])
+def test_an_output_that_is_no_number_is_not_scored_as_right(score, tiny_folder, tmp_path):
+    network = transformers.AutoModelForMaskedLM.from_pretrained(tiny_folder)
+    model = cp.load_model(
+        network, tokenizer=transformers.AutoTokenizer.from_pretrained(tiny_folder)
+    )
+    # Only a long sentence meets it, as only some overflow in half precision.
+    network.base_model.embeddings.position_embeddings.weight.data[20] = math.nan
+    start = "the pilot " + "near the king " * 7
+    save_pairs(tmp_path, (f"{start}is old", f"{start}are old"))
+    with pytest.raises(cp.InputError, match="not finite for some sentences"):
+        cp.evaluate(tmp_path / "p.csv", model=model, score=score)
