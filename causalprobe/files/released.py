@@ -55,9 +55,7 @@ def _of_analysis(folder: Path) -> set[str]:
 def is_probe(path: Path) -> bool:
     try:
         with safe_open(path, "numpy") as file:
-            return file.keys() == ["B"] and {"format_version", "layer"} <= set(
-                file.metadata() or ()
-            )
+            return {"format_version", "layer", "tree_distances"} <= set(file.metadata() or ())
     except (SafetensorError, OSError):
         return False
 

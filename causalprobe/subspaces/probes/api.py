@@ -73,12 +73,13 @@ class ProbeScores(Result):
 def _retrained(
     probe: Probe, layer: int, test: WordVectors, train: WordVectors | None
 ) -> list[np.ndarray]:
-    """Predictions of a new probe of this kind and rank; without `train`, each half learns from the other."""
+    """Predictions of a new probe trained like this one; without `train`, each half learns from the other."""
     words = test.layer(layer)
 
     def fitted(x: list, trees: list[Tree]) -> np.ndarray:
+        rank, epochs = len(probe.B), default_epochs(len(trees))
         return fit_matrix(
-            probe.kind, x, trees, rank=len(probe.B), epochs=default_epochs(len(trees)), seed=0
+            probe.kind, x, trees, rank=rank, epochs=epochs, seed=0, dropout=probe.dropout
         )
 
     if train is not None:

@@ -38,6 +38,9 @@ def train_probe(
     control: Annotated[
         bool, Option("--control", help="Learn meaningless trees, to serve as a placebo.")
     ] = False,
+    dropout: Annotated[
+        float, Option(help="The share of the probe's input to zero in training.", metavar="RATE")
+    ] = 0.0,
     vectors: Vectors = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -54,6 +57,7 @@ def train_probe(
         epochs=epochs,
         seed=seed,
         control=control,
+        dropout=dropout,
         vectors=vectors,
         **vars(weights),
     )

@@ -20,7 +20,7 @@ from causalprobe.subspaces.files import read_subspace, read_tensors
 from causalprobe.subspaces.probes import hewitt
 from causalprobe.subspaces.subspace import Subspace
 
-PROBE_VERSION = 1
+PROBE_VERSION = 2  # the first had no components
 _DETAILS = ("fingerprint", "kind", "tree_distances", "training", "scores")
 
 
@@ -30,7 +30,8 @@ class Probe:
     """A matrix B (rank, width) that reads layer `layer`, which is `hidden_states[layer]`.
 
     With `tree_distances`, ‖B(x − y)‖² is on the scale of edges in a parse tree. Without it, a
-    run multiplies its radii by the median ‖s − d‖².
+    run multiplies its radii by the median ‖s − d‖². `components` (rank, width) are the top principal
+    components of the vectors that it was trained on, in order of variance.
     """
 
     B: "np.ndarray"  # quoted, so that a tensor or nested lists pass the check of types
@@ -43,6 +44,7 @@ class Probe:
     scores: dict[str, float] = field(default_factory=dict)
     file: Path | None = None  # that it was loaded from
     write: np.ndarray | None = None  # for an oblique subspace, the rows along which B's are changed
+    components: np.ndarray | None = None  # None for a bare matrix, or a file of the first version
 
     def __post_init__(self) -> None:
         try:
@@ -62,6 +64,8 @@ class Probe:
             if write.shape != B.shape or not np.isfinite(write).all():
                 raise InputError(f"write must hold finite numbers, in the shape {B.shape} of read.")
             object.__setattr__(self, "write", np.ascontiguousarray(write))
+        if self.components is not None:
+            object.__setattr__(self, "components", _top_components(self.components, *B.shape))
 
     def __repr__(self) -> str:
         scores = "".join(f", {name}={value:.3f}" for name, value in self.scores.items())
@@ -70,6 +74,7 @@ class Probe:
 
     @property
     def sha256(self) -> str:
+        """Without the components, so that a probe is the same one in a file of either version."""
         write = b"" if self.write is None else self.write.tobytes()
         return hashlib.sha256(self.B.tobytes() + write).hexdigest()
 
@@ -85,6 +90,11 @@ class Probe:
     def placebo(self) -> bool:
         """Whether it learned a control task's meaningless trees."""
         return bool(self.training.get("control"))
+
+    @property
+    def dropout(self) -> float:
+        """The share of its input's coordinates that were zeroed in training."""
+        return self.training.get("dropout", 0.0)
 
     def mismatch(self, model: LanguageModel) -> str | None:
         """Why it is not for `model`. A fingerprint decides, since one name can stand for several."""
@@ -114,8 +124,17 @@ class Probe:
         metadata |= {name: json.dumps(getattr(self, name)) for name in _DETAILS}
         # Under other names, so that a release that knows only B cannot misread an oblique one.
         tensors = {"B": self.B} if self.write is None else {"read": self.B, "write": self.write}
+        tensors |= {} if self.components is None else {"components": self.components}
         with atomic(Path(path)) as scratch:
             scratch.write_bytes(safetensors.numpy.save(tensors, metadata))
+
+
+def _top_components(components: np.ndarray, rank: int, width: int) -> np.ndarray:
+    count = min(rank, width)
+    top = np.ascontiguousarray(components, dtype=np.float32)[:count]
+    if top.shape != (count, width) or not np.allclose(top @ top.T, np.eye(count), atol=1e-4):
+        raise InputError(f"The probe's components must be {count} orthonormal rows of {width}.")
+    return top
 
 
 def _read_other(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
@@ -130,15 +149,13 @@ def _read_other(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
 
 def _read_safetensors(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
     tensors, metadata = read_tensors(path)
-    known: dict[str, Any]
-    if "B" in tensors:
-        B, known = tensors["B"].float().numpy(), {}
-    else:
-        B, known = _read_other(path)
-        if "kind" not in metadata:  # so `Probe.save` did not write it
-            return B, known
+    if "B" not in tensors and "kind" not in metadata:  # so `Probe.save` did not write it
+        return _read_other(path)
     if int(metadata.get("format_version", 1)) > PROBE_VERSION:
         raise InputError(f"{path} was written by a newer causalprobe; upgrade to open it.")
+    arrays = {name: tensor.float().numpy() for name, tensor in tensors.items()}
+    B, write = (arrays["B"], None) if "B" in arrays else (arrays["read"], arrays["write"])
+    known: dict[str, Any] = {"write": write, "components": arrays.get("components")}
     known |= {name: json.loads(metadata[name]) for name in _DETAILS if name in metadata}
     known |= {"layer": int(metadata["layer"])} if "layer" in metadata else {}
     return B, known | {"model": metadata.get("model")}

@@ -39,10 +39,10 @@ SIZE_SENTENCES = 1000
 WIDEST = 10  # a direction's spread over a typical one's; at layer 7, BERT and GPT-2 stay under it
 
 
-def _loss(kind: str, B: Tensor, words: list[Tensor], trees: list[Tree]) -> Tensor:
+def _loss(kind: str, B: Tensor, words: Tensor, trees: list[Tree]) -> Tensor:
     """L1 error, averaged within each sentence and then over sentences."""
     lengths = [len(tree) for tree in trees]
-    projected = torch.cat(words).float() @ B.T
+    projected = words.float() @ B.T
     if kind == "depth":
         depths = torch.from_numpy(np.concatenate([tree.depths for tree in trees]))
         weights = torch.from_numpy(np.repeat(1 / np.array(lengths), lengths))
@@ -75,12 +75,36 @@ def default_epochs(sentences: int) -> int:
     return min(MAX_EPOCHS, math.ceil(STEPS * BATCH / sentences))
 
 
+def principal_components(words: list[Tensor], rank: int) -> np.ndarray:
+    """The directions of most variance about the words' mean, as rows, the widest first."""
+    mean = sum(x.double().sum(0) for x in words) / sum(map(len, words))
+    scatter = torch.zeros(2 * words[0].shape[1:], dtype=torch.float64)
+    for start in range(0, len(words), SIZE_SENTENCES):  # in parts, to spare memory
+        centred = torch.cat(words[start : start + SIZE_SENTENCES]).double() - mean
+        scatter += centred.T @ centred
+    return torch.linalg.eigh(scatter).eigenvectors.T.flip(0)[:rank].numpy()
+
+
+def _dropped(words: Tensor, rate: float, generator: torch.Generator) -> Tensor:
+    """Each coordinate of each word is zeroed at this rate, and the rest keep the mean as it was."""
+    return words * (torch.rand(words.shape, generator=generator) >= rate) / (1 - rate)
+
+
 def fit_matrix(
-    kind: str, words: list[Tensor], trees: list[Tree], *, rank: int, epochs: int, seed: int
+    kind: str,
+    words: list[Tensor],
+    trees: list[Tree],
+    *,
+    rank: int,
+    epochs: int,
+    seed: int,
+    dropout: float = 0.0,
 ) -> np.ndarray:
     """Adam with a rate that falls linearly to 0, so that no dev set steers the training."""
     conditioned = _conditioning(words)
     rng = np.random.default_rng(seed)
+    # A stream of their own, so that a seed gives one start and one order with dropout and without.
+    masks = torch.Generator().manual_seed(seed % 2**64)
     start = rng.uniform(-0.05, 0.05, (rank, words[0].shape[1]))
     B = torch.tensor(start, dtype=torch.float32, requires_grad=True)
     steps = epochs * math.ceil(len(trees) / BATCH)
@@ -91,7 +115,8 @@ def fit_matrix(
             order = rng.permutation(len(trees))
             for batch in np.split(order, range(BATCH, len(order), BATCH)):
                 optimizer.zero_grad()
-                x, gold = [words[i] for i in batch], [trees[i] for i in batch]
+                x, gold = torch.cat([words[i] for i in batch]), [trees[i] for i in batch]
+                x = _dropped(x, dropout, masks) if dropout else x
                 _loss(kind, conditioned(B), x, gold).backward()
                 optimizer.step()
                 schedule.step()
@@ -127,6 +152,7 @@ def train_probes(
     rank: int = 128,
     epochs: int | None = None,
     control: bool = False,
+    dropout: float = 0.0,
     vectors: str | Path | None = None,
     device: str = "auto",
     precision: str = "float32",
@@ -138,6 +164,8 @@ def train_probes(
     negative_seed = any(seed < 0 for of_layer in seeds.values() for seed in of_layer)
     if not 1 <= rank <= 8192 or negative_seed or (epochs is not None and epochs < 1):
         raise InputError("The rank must be 1 to 8192, the epochs positive, the seed not negative.")
+    if not 0 <= dropout < 1:
+        raise InputError(f"The rate of dropout must be at least 0 and under 1, not {dropout}.")
     trees = read_treebank(treebank)
     if dev is not None:
         held_out = read_treebank(dev)
@@ -162,18 +190,24 @@ def train_probes(
             recipe["precision"] = lm.precision
         if control:
             recipe["control"] = True
+        if dropout:
+            recipe["dropout"] = float(dropout)
         for layer in seeds:
             words = train.layer(layer)
+            components = principal_components(words, rank)
             for seed in seeds[layer]:
                 gold = control_trees(train.trees, seed) if control else train.trees
                 probe = Probe(
-                    fit_matrix(kind, words, gold, rank=rank, epochs=epochs, seed=seed),
+                    fit_matrix(
+                        kind, words, gold, rank=rank, epochs=epochs, seed=seed, dropout=dropout
+                    ),
                     layer,
                     lm.name,
                     lm.fingerprint,
                     kind,
-                    tree_distances=not control,
+                    tree_distances=not (control or dropout),  # it learned those of noisy vectors
                     training=recipe | {"seed": seed},
+                    components=components,
                 )
                 probe = replace(
                     probe, scores=_held_out_scores(probe, test.layer(layer), test.trees)
@@ -204,6 +238,7 @@ def train_probe(
     epochs: int | None = None,
     seed: int = 0,
     control: bool = False,
+    dropout: float = 0.0,
     vectors: str | Path | None = None,
     device: str = "auto",
     precision: str = "float32",
@@ -216,6 +251,7 @@ def train_probe(
     It is scored on `dev`, or else on every tenth sentence, held out. `vectors` is a folder in
     which to keep the model's word vectors, so that a second probe needs no second pass.
     With `control` it learns meaningless trees, fixed by word type and `seed`, and is a placebo.
+    `dropout` is the share of each word's coordinates that are zeroed at each step of training.
     With `out`, the probe is saved as that file.
     """
     _check_out(out, [treebank, dev], overwrite)
@@ -230,6 +266,7 @@ def train_probe(
         rank=rank,
         epochs=epochs if epochs is None else int(epochs),
         control=control,
+        dropout=dropout,
         vectors=vectors,
         device=device,
         precision=precision,
