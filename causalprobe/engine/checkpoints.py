@@ -76,10 +76,6 @@ def is_causal(config: Any) -> bool:
     return masked is None or (causal != masked and causal in (config.architectures or ()))
 
 
-def auto_class(causal: bool) -> Any:
-    return transformers.AutoModelForCausalLM if causal else transformers.AutoModelForMaskedLM
-
-
 def check_single_stack(name: str, config: Any) -> None:
     if config.is_encoder_decoder:
         raise InputError(
@@ -196,7 +192,9 @@ class Checkpoint:
         """The transformers model, frozen."""
         with self._reading():
             network, report = self._open(
-                auto_class(self.causal),
+                transformers.AutoModelForCausalLM
+                if self.causal
+                else transformers.AutoModelForMaskedLM,
                 dtype=getattr(torch, precision),
                 output_loading_info=True,
                 adapter_kwargs=dict(self._source),  # or with peft it asks a silent hub for minutes

@@ -82,9 +82,15 @@ def placement(device: torch.device, size: int, *, any_gpu: bool, spill: bool) ->
     return {"device_map": "auto", "max_memory": room}
 
 
+def embeddings(network: Any) -> torch.Tensor:
+    """Their matrix, whose device and precision stand for the model's."""
+    table = network.get_input_embeddings()
+    return getattr(table, "weight", table)
+
+
 def input_device(network: Any) -> torch.device:
     """accelerate takes the inputs of offloaded embeddings from any device."""
-    weight = network.get_input_embeddings().weight
+    weight = embeddings(network)
     return torch.device("cpu") if weight.is_meta else weight.device
 
 

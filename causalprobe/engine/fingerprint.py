@@ -16,9 +16,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
-from causalprobe.engine.checkpoints import auto_class
 from causalprobe.engine.devices import is_offloaded
-from causalprobe.engine.networks import predicts_next
 from causalprobe.engine.twin import twin
 
 VERSION = "2"
@@ -34,6 +32,7 @@ _IDLE = re.compile(
     r"|id2label|label2id|initializer_range|gradient_checkpointing|.*(dropout|pdrop).*"
 )
 _BOOKKEEPING = {*vars(nn.Module()), "gradient_checkpointing", "_is_hf_initialized"}
+_UNKNOWN = "<a tensor without values>"
 _LIBRARIES = ("torch", "transformers", "accelerate", "peft")
 
 
@@ -72,7 +71,11 @@ def _values(x: Any) -> object:
 def _own_weights(module: nn.Module) -> dict[str, object]:
     with align_module_device(module):  # fetches those that accelerate has offloaded
         state: dict[str, Any] = {}
-        module._save_to_state_dict(state, "", keep_vars=True)
+        if scales := getattr(module._parameters.get("weight"), "quant_state", None):
+            # On a CPU, bitsandbytes alters a 4-bit layer that is asked for its state.
+            state = dict(module._parameters) | scales.as_dict(packed=True)
+        else:
+            module._save_to_state_dict(state, "", keep_vars=True)
         for name, buffer in module.named_buffers(recurse=False):
             # One that is never saved, such as the rotary rates, rounds by the device that made it.
             if name not in state and buffer.is_floating_point():
@@ -80,8 +83,10 @@ def _own_weights(module: nn.Module) -> dict[str, object]:
         return {name: _values(x) for name, x in state.items()}
 
 
-def _weights(network: nn.Module) -> str:
-    modules = dict(network.named_modules(remove_duplicate=False))
+def _weights(network: Any) -> str:
+    head = network.get_output_embeddings()  # which versions of transformers name differently
+    named = network.named_modules(remove_duplicate=False)
+    modules = {"<head>" if module is head else name: module for name, module in named}
     threads = 1 if is_offloaded(network) else min(THREADS, torch.get_num_threads())
     with ThreadPoolExecutor(threads) as pool:
         digests = zip(modules, pool.map(_own_weights, modules.values()), strict=True)
@@ -109,7 +114,7 @@ def _plain(x: Any) -> object:
     if isinstance(x, set):
         return sorted(map(str, x))
     if isinstance(x, Tensor):
-        return None if x.is_meta else _values(x)
+        return _UNKNOWN if x.is_meta else _values(x)
     return x if isinstance(x, int | float | str) else getattr(x, "__qualname__", None)
 
 
@@ -120,9 +125,9 @@ def _attributes(module: nn.Module) -> dict[str, object]:
 
 def _surgery(network: nn.Module) -> dict[str, object]:
     """How its modules differ from those that its config describes: adapters, say, or one cut out."""
-    auto = auto_class(predicts_next(network))
+    kind = next(x for x in type(network).__mro__ if x.__module__.startswith("transformers."))
     with torch.device("meta"):
-        described = dict(auto.from_config(copy.deepcopy(network.config)).named_modules())
+        described = dict(kind(copy.deepcopy(network.config)).named_modules())
     changes: dict[str, object] = {}
     for name, module in network.named_modules():
         if isinstance(module, PreTrainedModel):  # its attributes tell only how it was loaded
@@ -130,7 +135,7 @@ def _surgery(network: nn.Module) -> dict[str, object]:
         found = _attributes(module)
         if type(module) is type(described.get(name)):
             expected = _attributes(described[name])
-            known = (key for key, value in expected.items() if value is not None)
+            known = (key for key, value in expected.items() if _UNKNOWN not in str(value))
             found = {key: found.get(key) for key in known if found.get(key) != expected[key]}
         if found:
             changes[name] = found

@@ -21,11 +21,7 @@ from causalprobe.engine.identity import Identity
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.networks import check_network, unwrapped
 from causalprobe.engine.placing import Placing, first_that_serves
-from causalprobe.engine.precision import (
-    ON_A_GPU,
-    PRECISIONS,
-    precision_of,
-)
+from causalprobe.engine.precision import ON_A_GPU, PRECISIONS, precision_of
 from causalprobe.engine.preparing import FailsInHalf, in_float32, runnable
 from causalprobe.errors import InputError
 from causalprobe.progress import note
@@ -85,19 +81,18 @@ def read_model(
     return _warned(model)
 
 
-def _in_memory(
-    name: str, revision: str | None, network: Any, tokenizer: Any, held: str
-) -> LanguageModel:
+def _in_memory(name: str, revision: str | None, network: Any, tokenizer: Any) -> LanguageModel:
     check_network(name, network, tokenizer)
     if input_device(network).type == "cuda":
         switch_off_rounding()
-    identity = Identity(network, held)
+    identity = Identity(network, fingerprint="")
     try:
-        return _warned(
-            runnable(name, revision, identity, tokenizer, in_float32(name, identity, tokenizer))
-        )
+        model = runnable(name, revision, identity, tokenizer, in_float32(name, identity, tokenizer))
     except FailsInHalf as problem:
         raise InputError(f"{problem}; convert it with `.float()`.") from problem
+    # Only now, since a quantised layer may repack its weights in its first pass.
+    identity.fingerprint = fingerprint(network, tokenizer)
+    return _warned(model)
 
 
 def _holding(model: LanguageModel, held: str | None) -> LanguageModel:
@@ -115,7 +110,7 @@ def _as_it_is_now(model: LanguageModel) -> LanguageModel:
     if held == model.identity.held and is_in_place:
         return _holding(model, None)
     name = f"{model.name} (edited)" if model.identity.is_checkpoint else model.name
-    edited = _in_memory(name, model.revision, network, model.tokenizer, held)
+    edited = _in_memory(name, model.revision, network, model.tokenizer)
     return starting(edited, model.start_token, model.start_text)
 
 
@@ -165,9 +160,8 @@ def load_model(
             )
         network = unwrapped(name)
         label = f"{network.name_or_path or type(network).__name__} (in memory)"
-        check_network(label, network, tokenizer)
-        held = fingerprint(network, tokenizer)
-        model = _in_memory(label, None, network, tokenizer, held)
+        model = _in_memory(label, None, network, tokenizer)
+        held = model.fingerprint
     else:
         model = read_model(name, device, precision, revision)
         is_exact = model.precision == "float32"

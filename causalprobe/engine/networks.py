@@ -39,8 +39,7 @@ def predicts_next(network: Any) -> bool:
     )
     if kind in masked and isinstance(network, masked[kind]):
         return False
-    # One that also sees pictures may have a class of its own.
-    if kind in causal and (isinstance(network, causal[kind]) or network.can_generate()):
+    if network.can_generate() or (kind in causal and isinstance(network, causal[kind])):
         return True
     raise InputError(
         f"A {type(network).__name__} is not a masked or a causal language model of transformers'; "

@@ -9,18 +9,11 @@ from typing import Any
 import torch
 
 from causalprobe.engine.checkpoints import Checkpoint
-from causalprobe.engine.devices import (
-    is_offloaded,
-    placement,
-)
+from causalprobe.engine.devices import is_offloaded, placement
 from causalprobe.engine.fingerprint import fingerprint, first_fingerprint
 from causalprobe.engine.identity import Identity
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.precision import (
-    can_convert,
-    convert,
-    precision_of,
-)
+from causalprobe.engine.precision import can_convert, convert, precision_of
 from causalprobe.engine.preparing import FailsInHalf, in_float32, runnable
 from causalprobe.errors import InputError
 from causalprobe.progress import note
@@ -74,9 +67,10 @@ class Placing:
         network = self._identity.network
         if precision_of(network) == precision:
             return self._any_gpu or not is_offloaded(network)
-        if is_convertible := can_convert(network, precision):
-            convert(network, precision)
-        return is_convertible
+        if not can_convert(network, precision):
+            return False
+        convert(network, precision)
+        return True
 
 
 def first_that_serves(placing: Placing, precisions: Sequence[str]) -> LanguageModel:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from causalprobe.engine.devices import is_offloaded
+from causalprobe.engine.devices import embeddings, is_offloaded
 from causalprobe.engine.twin import HALVES, twin
 
 PRECISIONS = ("float32", "float16", "bfloat16")
@@ -13,7 +13,7 @@ COARSE = 0.1  # a `precision_error` that is as large as the effects under study
 
 
 def precision_of(network: Any) -> str:
-    return str(network.get_input_embeddings().weight.dtype).removeprefix("torch.")
+    return str(embeddings(network).dtype).removeprefix("torch.")
 
 
 class _Widening(dict):
@@ -40,7 +40,7 @@ def can_convert(network: Any, precision: str) -> bool:
 
 def convert(network: Any, precision: str) -> None:
     """One weight at a time. Buffers, such as the rotary rates, keep all their bits."""
-    stored = network.get_input_embeddings().weight.dtype
+    stored = embeddings(network).dtype
     for weight in network.parameters():
         if weight.dtype == stored:
             weight.data = weight.data.to(getattr(torch, precision))

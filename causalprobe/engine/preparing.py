@@ -7,19 +7,14 @@ from torch import Tensor
 
 from causalprobe.engine.bert import Bert, DistilBert, Roberta
 from causalprobe.engine.decoder_families import Gemma, Gemma2, Gemma3, Gpt2, GptNeoX, Llama
-from causalprobe.engine.devices import (
-    input_device,
-)
+from causalprobe.engine.devices import input_device
 from causalprobe.engine.encoder import Encoder
 from causalprobe.engine.general import general
 from causalprobe.engine.identity import Identity
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.modernbert import ModernBert
 from causalprobe.engine.networks import predicts_next
-from causalprobe.engine.precision import (
-    precision_of,
-    widened,
-)
+from causalprobe.engine.precision import precision_of, widened
 from causalprobe.engine.trial import on_best_path, trial
 from causalprobe.engine.twin import set_attention, twin
 from causalprobe.errors import InputError

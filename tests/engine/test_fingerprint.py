@@ -74,6 +74,7 @@ CHANGES = {
     "config's rope": lambda n, _: n.config.rope_parameters.update(rope_theta=50.0),
     "activation": lambda n, _: setattr(_block(n).mlp, "act_fn", torch.nn.ReLU()),
     "attribute": lambda n, _: setattr(_block(n).self_attn, "scaling", 0.0),
+    "unset attribute": lambda n, _: setattr(n.model.embed_tokens, "max_norm", 0.1),
     "hook": lambda n, _: _block(n).mlp.register_forward_hook(lambda _m, _i, x: 0 * x),
     "method": lambda n, _: setattr(_block(n).mlp, "forward", lambda x: 0 * x),
     "added token": lambda _, t: t.add_tokens("zebra"),
@@ -97,6 +98,15 @@ def test_two_tokens_that_trade_ids_are_noticed(folder, network, tokenizer, tmp_p
     ids["dog"], ids["child"] = ids["child"], ids["dog"]
     file.write_text(json.dumps(steps))
     assert cp.load_model(file.parent).fingerprint != fingerprint(network, tokenizer)
+
+
+def test_a_4_bit_layers_scales_count_and_it_is_not_asked_for_its_state(network, tokenizer):
+    layer, scales = _block(network).mlp.up_proj.requires_grad_(False), {"absmax": torch.ones(3)}
+    layer.weight.quant_state = mock.Mock(as_dict=lambda packed: scales)
+    layer.__class__ = type("Linear4bit", (torch.nn.Linear,), {"_save_to_state_dict": None})
+    before = fingerprint(network, tokenizer)
+    scales["absmax"][1] = 2
+    assert fingerprint(network, tokenizer) != before
 
 
 def test_adapters_count_and_so_does_which_is_active(network, tokenizer):

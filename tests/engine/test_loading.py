@@ -20,6 +20,8 @@ import causalprobe as cp
 from causalprobe.engine import devices, loading, placing
 from causalprobe.engine.block import PostNormBlock
 from causalprobe.engine.devices import choose_device
+from causalprobe.subspaces.probes.treebank import read_treebank
+from causalprobe.subspaces.probes.vectors import word_vectors
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
@@ -179,6 +181,40 @@ def test_bfloat16_is_tried_before_float32_where_float16_overflows(tmp_path, monk
     model = as_on_a_gpu(tmp_path, monkeypatch)
     assert model.precision == "bfloat16" and 0 < model.precision_error < 0.1
     assert "does not run in float16" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("family", ["mamba", "rwkv"])
+def test_layers_are_numbered_from_the_embeddings_in_models_without_attention(family, tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny.save_model(tmp_path / "t", "gpt2"))
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "vocab_size": len(tokenizer)}
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **sizes)
+    network = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+    for weight in network.parameters():
+        weight += 0.12 * torch.randn_like(weight)
+    network.save_pretrained(tmp_path / "model")
+    tokenizer.save_pretrained(tmp_path / "model")
+    model = cp.load_model(tmp_path / "model", device="cpu")
+    blocks = network.backbone.layers if family == "mamba" else network.rwkv.blocks
+    base, donor = (torch.tensor([model.encode(f"The {x} here").ids]) for x in ("pilot", "pilots"))
+    own, other = model.encode(" is are").ids[1:]
+
+    def swap_subject(_block, inputs):
+        inputs[0][0, 2] = inputs[0][1, 2]
+
+    items = pd.DataFrame({"text": ["The {subject: pilot|pilots} here {answer: is|are}"]})
+    rows = samples(items, tmp_path / "run", model, regions="subject", layers=[0, 1, 2])
+    assert rows["patched"].round(3).nunique() == 3
+    for row in rows.itertuples():
+        with blocks[row.layer].register_forward_pre_hook(swap_subject):
+            logits = network(torch.cat([base, donor]), use_cache=False).logits[0, -1]
+        assert row.patched == pytest.approx(float(logits[other] - logits[own]), abs=1e-4)
+    treebank = read_treebank(tiny.save_treebank(tmp_path / "toy.conllu", count=1))
+    (words,) = word_vectors(model, treebank, [0], tmp_path).layer(0)
+    torch.testing.assert_close(
+        words[0], network.get_input_embeddings()(base[0, 1]), atol=2e-3, rtol=0
+    )
+    assert "one off" in model.identity.mismatch("0" * 16)
 
 
 def test_a_layer_that_no_module_puts_out_is_refused(tmp_path, monkeypatch):
