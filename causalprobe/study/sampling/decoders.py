@@ -69,9 +69,16 @@ class Decoders:
         return dict(zip(SPACES, torch.sigmoid(log_odds).unbind(1), strict=True))
 
 
-def _logistic(x: np.ndarray, plural: np.ndarray, view: np.ndarray | None) -> np.ndarray:
-    """Fit on x·viewᵀ, standardised, and return the weights and intercept for x itself."""
-    features = x if view is None else x @ view.T
+class _Seen:
+    """The nouns x as a decoder sees them, x·viewᵀ. Every fold takes its rows from here."""
+
+    def __init__(self, x: np.ndarray, view: np.ndarray | None = None) -> None:
+        self.view, self.features = view, x if view is None else x @ view.T
+
+
+def _logistic(seen: _Seen, rows: np.ndarray, plural: np.ndarray) -> np.ndarray:
+    """Fit on those rows, standardised, and return the weights and intercept for x itself."""
+    view, features = seen.view, seen.features[rows]
     scaler = StandardScaler().fit(features)
     fitted = LogisticRegression(max_iter=5000).fit(scaler.transform(features), plural)
     w = fitted.coef_[0] / scaler.scale_
@@ -101,26 +108,27 @@ def fit_decoders(
     plural = np.array([[i.plural, not i.plural, not i.plural, i.plural] for i in items]).ravel()
     fold = np.repeat([[folds[i.subject], folds[i.distractor]] for i in items], 2)
     width = x.shape[1]
-    own_views = [_views(space) for space in spaces]
+    whole = _Seen(x)
+    own_views = [{name: _Seen(x, view) for name, view in _views(s).items()} for s in spaces]
     random_views = {
-        rank: generator(seed, "decoder subspace").standard_normal((rank, width))
+        rank: _Seen(x, generator(seed, "decoder subspace").standard_normal((rank, width)))
         for rank in {space.rank for space in spaces}
     }
 
     def fit(pair: tuple[int, ...]) -> np.ndarray:
-        seen = ~np.isin(fold, pair)
-        if not seen.any():
+        known = ~np.isin(fold, pair)
+        if not known.any():
             return np.full((len(spaces), len(SPACES), width + 1), np.nan)
-        known, labels = x[seen], plural[seen]
+        labels = plural[known]
         shuffled = generator(seed, "shuffle", *pair).permutation(labels)
         shared = {
-            "hidden": _logistic(known, labels, None),
-            "shuffled": _logistic(known, shuffled, None),
+            "hidden": _logistic(whole, known, labels),
+            "shuffled": _logistic(whole, known, shuffled),
         }
-        random = {rank: _logistic(known, labels, view) for rank, view in random_views.items()}
+        random = {rank: _logistic(view, known, labels) for rank, view in random_views.items()}
         by_space = []
         for space, views in zip(spaces, own_views, strict=True):
-            own = {name: _logistic(known, labels, view) for name, view in views.items()}
+            own = {name: _logistic(view, known, labels) for name, view in views.items()}
             fitted = shared | own | {"random": random[space.rank]}
             by_space.append([fitted[name] for name in SPACES])
         return np.array(by_space)

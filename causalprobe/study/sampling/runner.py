@@ -70,8 +70,8 @@ def _job(plan: Plan, run: Run) -> Job:
 
 
 def _batch_rows(plan: Plan, workers: Workers) -> float:
-    """The rows that fill two of the engine's batches, which then share one of clean passes."""
-    return 2 * workers.batch_tokens / fmean(len(item.sentence.ids) for item in plan.items)
+    """The rows that fill four of the engine's batches, which then share one of clean passes."""
+    return 4 * workers.batch_tokens / fmean(len(item.sentence.ids) for item in plan.items)
 
 
 def _seconds_per_row(plan: Plan, job: Job, workers: Workers) -> float:

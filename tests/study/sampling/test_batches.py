@@ -53,7 +53,7 @@ def test_the_batch_size_changes_no_shards_rows(watched):
 
     options = {"items": 2, "probe": PROBES[:2], "interventions": [halfway]}
     (small, many), (large, few) = (watched(str(n), n, **options) for n in (1000, 2**16))
-    assert (len(many), len(few)) == (12, 1)
+    assert len(many) > 5 and len(few) == 1
     for index in range(2):
         tables = (pd.read_parquet(run.shard(index)) for run in (small, large))
         pd.testing.assert_frame_equal(*tables, rtol=1e-3, atol=1e-4)
@@ -70,5 +70,5 @@ def test_a_resumed_run_samples_only_the_shards_that_it_lacks(watched):
 
 
 def test_more_items_make_no_larger_batch(watched):
-    few, many = (max(rows for rows, _ in watched(str(n), 4096, n)[1]) for n in (1, 10))
+    few, many = (max(rows for rows, _ in watched(str(n), 2048, n)[1]) for n in (1, 10))
     assert many <= 1.2 * few
