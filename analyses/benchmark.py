@@ -1,182 +1,302 @@
-"""Samples a second on BERT and GPT-2: causalprobe end to end, a batched forward hook, and nnsight.
+"""Samples a second: causalprobe, a plain batched hook, TransformerLens and nnsight.
 
-    uv run --group analyses python analyses/benchmark.py [--device cuda] [bert] [gpt2]
+    uv run --with transformer-lens --with nnsight python analyses/benchmark.py [JOB ...]
 
-All three run the `paper` preset's grid on the same items, and must agree. They take turns item by
-item. On a CPU they have one thread and are timed by the process's CPU time.
+It takes a GPU if there is one, and then adds an 8B Llama with random weights. causalprobe is timed
+from its clean passes to its last shard on disk. A rival runs some of the same passes in full batches,
+with their vectors handed over ready, and must give the same results. Times are by the wall clock.
 """
 
 import argparse
+import gc
 import tempfile
 import time
 import warnings
-from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import permutations
 from pathlib import Path
+from unittest import mock
 
-import nnsight
 import numpy as np
 import pandas as pd
 import torch
-from causalprobe.runs.local import compute_shards
+import transformers
 from inputs import REPORTS
 
-from causalprobe.engine.compute import single_threaded
-from causalprobe.engine.loading import load_model
+import causalprobe as cp
+from causalprobe.engine.batch import Entries
+from causalprobe.engine.core import Engine
+from causalprobe.engine.passes import Logits, LogProbs
+from causalprobe.engine.twin import quicken
 from causalprobe.files.results import write_csv
-from causalprobe.prompts.agreement.candidates import candidate_stimuli
 from causalprobe.runs.resume import RunWriter
-from causalprobe.settings import Design
-from causalprobe.study.sampling.plan import Plan, make_grid
-from causalprobe.study.sampling.sampler import Sampler, clean_pass
-from causalprobe.subspaces.probes.probe import Probe
 
-LAYER = 7
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    templates: str
-    tokens: int  # that the model reads, with its added tokens
-    items: int
-    block: object  # from a model, wrapped or not, to the block that puts out the layer
-    options: dict  # of a rival's pass
-
-
-CASES = {
-    "bert": Case("bert-base-cased", "paper", 11, 2, lambda m: m.bert.encoder.layer[LAYER - 1], {}),
-    "gpt2": Case(
-        "gpt2",
-        "varied",
-        9,
-        4,
-        lambda m: m.transformer.h[LAYER - 1],
-        {"logits_to_keep": 1, "use_cache": False},
-    ),
+LAYER, BATCHES = 7, 3  # a rival runs so many, at different sites
+NAMES = ["Mary", "John", "Tom", "James", "Dan", "Paul", "Anna", "Kate", "Sarah", "Mark", "Lisa"]
+LLAMA_8B = {"intermediate_size": 14336, "num_key_value_heads": 8, "vocab_size": 128256}
+# The blocks, and within one attention's last matrix.
+MODULES = {
+    "gpt2": ("transformer.h", "attn.c_proj"),
+    "llama": ("model.layers", "self_attn.o_proj"),
+    "bert": ("bert.encoder.layer", "attention.output.dense"),
 }
 
 
-def timed(device, work, *arguments):
-    clock = time.perf_counter if device.type == "cuda" else time.process_time
-    start = clock()
+def indirect_objects(count):
+    """Prompts of 15 tokens, with the start token."""
+    texts = [
+        f"When {{first: {a}|{b}}} and {{second: {b}|{a}}} went to the {place}, "
+        f"{{repeated: {b}|{a}}} gave a drink to {{answer: {a}|{b}}}"
+        for place in ("store", "park", "school", "office", "station")
+        for a, b in permutations(NAMES, 2)
+    ]
+    return pd.DataFrame({"text": texts[:count]})
+
+
+def layer_map(model, folder, scale):
+    cp.patch(indirect_objects(24 * scale), folder, model=model)
+
+
+def heads(model, folder, scale):
+    cp.patch(indirect_objects(24 * scale), folder, model=model, component="heads", regions="answer")
+
+
+def study(model, folder, scale):
+    """The `paper` preset's grid, with a random probe of the usual rank."""
+    design = cp.Design(preset="paper", templates="varied" if model.causal else "paper", items=scale)
+    probe = cp.Probe(np.random.default_rng(0).normal(size=(128, model.width)), LAYER)
+    cp.sample(folder, design, model=model, probe=probe)
+
+
+JOBS = {
+    "gpt2-map": ("gpt2", layer_map),
+    "gpt2-heads": ("gpt2", heads),
+    "gpt2-study": ("gpt2", study),
+    "bert-study": ("bert-base-cased", study),
+    "bert-default": ("bert-base-cased", lambda model, folder, _: cp.sample(folder, model=model)),
+    "llama-map": ("llama", layer_map),
+    "llama-heads": ("llama", heads),
+}
+
+
+def timed(work, *arguments):
+    start = time.perf_counter()
     result = work(*arguments)
-    if device.type == "cuda":
+    if torch.cuda.is_available():
         torch.cuda.synchronize()
-    return clock() - start, result
+    return time.perf_counter() - start, result
 
 
-def planned(model, case, count):
-    """The job, with a random probe of the usual rank, and the first items of the case's length."""
-    design = Design(preset="paper", templates=case.templates, items=20 * count).resolved()
-    probe = Probe(np.random.default_rng(0).normal(size=(128, model.width)), LAYER)
-    plan = Plan.of(design, make_grid(design, ()), candidate_stimuli(design), model, [probe])
-    calibration = plan.calibrate()
-    fitting = (item for item in plan.items if len(item.sentence.ids) == case.tokens)
-    return plan.job(calibration.weights, calibration.scales), list(islice(fitting, count))
+def ours(model, tool, scale):
+    """The seconds, the samples, and the first few calls of the engine that held edits."""
+    seconds, calls, fill, run = [], [], RunWriter.fill, Engine.run
+
+    def recorded(engine, passes):
+        results = run(engine, passes)
+        if passes.edits and len(calls) < 8:
+            calls.append((passes, results))
+        return results
+
+    with (
+        mock.patch.object(RunWriter, "fill", lambda *given: seconds.append(timed(fill, *given)[0])),
+        mock.patch.object(Engine, "run", recorded),
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        tool(model, folder, scale)
+        return sum(seconds), cp.Run(folder).manifest["rows"], calls
 
 
-def ours(sampler, item, folder):
-    """Clean passes, geometry, forward passes, metrics, decoding, Parquet and fsync."""
-    for shard in compute_shards(sampler, {0: [item]}, lambda _: None):
-        RunWriter(Path(folder), {}).write_shard(*shard)
+@dataclass
+class Task:
+    """Passes of one length, each of which replaces one vector at one site."""
+
+    block: int
+    ids: torch.Tensor
+    positions: torch.Tensor
+    heads: torch.Tensor | None
+    vectors: torch.Tensor
+    read: Entries
+    expected: torch.Tensor
+
+    def put(self, x):
+        rows = torch.arange(len(self.ids), device=x.device)
+        if self.heads is None:
+            x[rows, self.positions] = self.vectors
+        else:
+            x.view(*x.shape[:2], -1, self.vectors.shape[1])[rows, self.positions, self.heads] = (
+                self.vectors
+            )
+
+    def result(self, logits):
+        read = self.read
+        at = logits[:, -1] if logits.shape[1] == 1 else logits[np.arange(len(read)), read.positions]
+        chosen = at.gather(1, torch.from_numpy(read.table[read.rows]).to(at.device)).float()
+        return chosen if read.of.reduce is None else read.of.reduce(chosen, read.index)
 
 
-def rivals(network, case):
+def tasks(model, calls, size):
+    """Full batches of `size`, from the passes that causalprobe ran."""
+    found = []
+    for passes, results in calls:
+        edits = [Entries.flat(edit, None) for edit in passes.edits]
+        (read, expected), *_ = (
+            (Entries.flat(x, None), result)
+            for x, result in zip(passes.reads, results, strict=True)
+            if isinstance(x, Logits) and not isinstance(x, LogProbs)
+        )
+        entry_of = np.full(len(passes.prompt), -1)
+        entry_of[read.passes] = read.index
+        is_simple = (
+            np.bincount(np.concatenate([x.passes for x in edits]), minlength=len(entry_of)) == 1
+        )
+        lengths = np.array([len(ids) for ids in passes.prompts])[passes.prompt]
+        is_simple &= (entry_of >= 0) & (lengths == np.sort(lengths)[len(lengths) // 2])
+        for edit in edits:
+            own = np.flatnonzero(is_simple[edit.passes])
+            if len(own) and edit.site.kind != "final" and edit.site.block >= 0:
+                edit = edit[own[np.linspace(0, len(own) - 1, size).astype(int)]]
+                found.append((passes, edit, read[entry_of[edit.passes]], expected))
+    for index in np.linspace(0, len(found) - 1, BATCHES).astype(int):
+        passes, edit, read, expected = found[index]
+        ids = [passes.prompts[passes.prompt[number]] for number in edit.passes]
+        ids, positions = (torch.tensor(x, device=model.device) for x in (ids, edit.positions))
+        units = None if edit.units is None else torch.tensor(edit.units, device=model.device)
+        vectors = edit.table[edit.rows].to(getattr(torch, model.precision))
+        yield Task(edit.site.block, ids, positions, units, vectors, read, expected[read.index])
+
+
+def module_name(network, task):
+    blocks, matrix = MODULES[network.config.model_type]
+    return f"{blocks}.{task.block}" + ("" if task.heads is None else f".{matrix}")
+
+
+def plain_hook(network, options):
+    def run(task):
+        module = network.get_submodule(module_name(network, task))
+        if task.heads is None:
+            hook = module.register_forward_hook(lambda _m, _inputs, output: task.put(output))
+        else:
+            hook = module.register_forward_pre_hook(lambda _m, inputs: task.put(inputs[0]))
+        with hook:
+            return network(input_ids=task.ids, **options).logits
+
+    return run
+
+
+def quick_hook(network, options):
+    """With causalprobe's matrix products, to show how much of its gain they are on a CPU."""
+    quicken(network)
+    return plain_hook(network, options)
+
+
+def transformer_lens(network, options):
+    from transformer_lens.model_bridge import TransformerBridge
+
+    bridge = TransformerBridge.boot_transformers(
+        network.name_or_path, device=network.device, dtype=network.dtype, model_class=type(network)
+    )
+
+    def run(task):
+        name = f"blocks.{task.block}." + ("hook_out" if task.heads is None else "attn.hook_z")
+        with bridge.hooks([(name, lambda x, hook: task.put(x) or x)]):
+            return bridge(task.ids, **options)
+
+    return run
+
+
+def nnsight(network, options):
+    import nnsight
+
     warnings.filterwarnings("ignore", "Module .* has a submodule named 'output'")
-    wrapped = nnsight.NNsight(network())
-    plain = network()  # nnsight alters the model that it wraps
+    wrapped = nnsight.NNsight(network)
 
-    def hook(ids, position, vectors):
-        def put(_module, _inputs, output):
-            output[:, position] = vectors
-
-        with case.block(plain).register_forward_hook(put):
-            return plain(input_ids=ids, **case.options).logits
-
-    def traced(ids, position, vectors):
-        with wrapped.trace(input_ids=ids, **case.options):
-            case.block(wrapped).output[:, position] = vectors
+    def run(task):
+        module = wrapped.get(module_name(network, task))
+        with wrapped.trace(input_ids=task.ids, **options):
+            task.put(module.output if task.heads is None else module.input)
             logits = wrapped.output.logits.save()
         return logits
 
-    return {"forward hook": hook, "nnsight": traced}
+    return run
 
 
-def rival(method, batch, sampler, item, vectors):
-    """`prob` for each of `vectors`, which are handed over ready."""
-    scorer, probs = sampler.job.scorer, []
-    ids = torch.tensor([item.sentence.ids], device=vectors.device)
-    readout = -1 if sampler.model.causal else item.sentence.verb
-    for part in vectors.split(batch):
-        logits = method(ids.expand(len(part), -1), item.sentence.distractor, part)
-        chosen = logits[:, readout, scorer.tokens].float()
-        probs.append(scorer(chosen, item.plural, item.verb_ids)["prob"])
-    return torch.cat(probs).cpu().numpy()
+RIVALS = {rival.__name__: rival for rival in (plain_hook, quick_hook, transformer_lens, nnsight)}
 
 
-def vectors_of(sampler, item):
-    """The item's samples in the table's order, bar the last two, which swap the subject."""
-    ((_, clean),) = clean_pass(sampler.model, [item], LAYER)
-    moves = [m for m in sampler.moves(item, clean) if not m.swaps_subject]
-    return torch.cat([m.vectors(clean.d) for m in moves]).to(
-        getattr(torch, sampler.model.precision)
-    )
+@torch.no_grad()
+def theirs(rival, model, calls, sizes):
+    """At the best of the batch `sizes`: the seconds, the samples, and the largest difference."""
+    auto = transformers.AutoModelForCausalLM if model.causal else transformers.AutoModelForMaskedLM
+    network = auto.from_pretrained(model.name, dtype=model.precision).to(model.device)
+    run = rival(network, {"logits_to_keep": 1, "use_cache": False} if model.causal else {})
+    trials = []
+    for size in sizes:
+        own = list(tasks(model, calls, size))
+        run(next(tasks(model, calls, size if model.device.type == "cuda" else 2)))  # to warm up
+        seconds, results = timed(lambda own=own: [task.result(run(task)) for task in own])
+        difference = max(
+            (x - task.expected).abs().max() for x, task in zip(results, own, strict=True)
+        )
+        trials.append((seconds, size * len(own), difference.item()))
+    if (worst := max(x[2] for x in trials)) > (1e-2 if model.precision == "float32" else 2):
+        raise SystemExit(f"{rival.__name__} and causalprobe differ by {worst:.2g}.")
+    return min(trials, key=lambda trial: trial[0] / trial[1])
 
 
-def race(case, device):
-    model = load_model(case.name, device=device)
-    on_gpu = model.device.type == "cuda"
-    job, items = planned(model, case, 32 if on_gpu else case.items)
-    sampler = Sampler(model, job)
-    methods = rivals(lambda: load_model(case.name, device=device).encoder.model, case)
-    sizes, first = (256, 1024, 4096) if on_gpu else (16, 32, 64, 128), vectors_of(sampler, items[0])
+@contextmanager
+def checkpoint(name):
+    if name != "llama":
+        yield name
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        config = transformers.LlamaConfig(**LLAMA_8B)
+        with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+            transformers.AutoModelForCausalLM.from_config(
+                config, dtype=torch.float16
+            ).save_pretrained(folder)
+        transformers.AutoTokenizer.from_pretrained("openai-community/gpt2").save_pretrained(folder)
+        yield folder
 
-    def trial(method, size):
-        return timed(model.device, rival, method, size, sampler, items[0], first[: sizes[-1]])[0]
 
-    best = {}
-    for name, method in methods.items():
-        rival(method, 2, sampler, items[0], first[:2])  # to warm up
-        best[name] = min(sizes, key=lambda size, method=method: trial(method, size))
-    # On a CPU the rivals run an even share of each item's samples, in full batches.
-    share = len(first) if on_gpu else 2 * sizes[-1]
-    chosen = np.linspace(0, len(first) - 1, share).astype(int)
-    seconds, samples, differences = Counter(), Counter(), Counter()
-    for item in items:
-        with tempfile.TemporaryDirectory() as folder:
-            seconds["causalprobe"] += timed(model.device, ours, sampler, item, folder)[0]
-            expected = pd.read_parquet(Path(folder, "samples"))["prob"].to_numpy()
-        samples["causalprobe"] += len(expected)
-        vectors = vectors_of(sampler, item)[chosen]
-        for name, method in methods.items():
-            spent, prob = timed(model.device, rival, method, best[name], sampler, item, vectors)
-            np.testing.assert_allclose(prob, expected[chosen], atol=2e-2 if on_gpu else 1e-4)
-            seconds[name] += spent
-            samples[name] += len(prob)
-            differences[name] = max(differences[name], np.abs(prob - expected[chosen]).max())
-    rates = {name: samples[name] / seconds[name] for name in seconds}
-    for name, rate in rates.items():
+def race(job, rivals, device):
+    name, tool = JOBS[job]
+    with checkpoint(name) as source:
+        loading, model = timed(lambda: cp.load_model(source, device=device))
+        on_gpu = model.device.type == "cuda"
+        model.engine.rung(32)  # its self-check is part of starting, and not of the rate
+        scale = 1 if not on_gpu else 4 if name == "llama" else 20
+        for _ in range(1 + on_gpu):  # a GPU needs warming up
+            seconds, samples, calls = ours(model, tool, scale)
+        trials = {"causalprobe": (seconds, samples, 0.0)}
+        for rival in rivals if on_gpu is False else [x for x in rivals if x != "quick_hook"]:
+            gc.collect()
+            trials[rival] = theirs(RIVALS[rival], model, calls, (256, 1024) if on_gpu else (64,))
+    for method, (spent, count, difference) in trials.items():
         yield {
-            "model": case.name,
-            "pieces": case.tokens,
-            "method": name,
-            "batch": best.get(name),
-            "samples": samples[name],
-            "per_second": rate,
-            "largest_difference": differences[name],
-            "times_slower": rates["causalprobe"] / rate,
+            "job": job,
+            "device": torch.cuda.get_device_name()
+            if on_gpu
+            else f"{torch.get_num_threads()} cores",
+            "tokens": next(tasks(model, calls, 1)).ids.shape[1],
+            "method": method,
+            "samples": count,
+            "seconds": spent,
+            "per_second": count / spent,
+            "times_slower": (samples / seconds) / (count / spent),
+            "largest_difference": difference,
+            "loading_seconds": loading if method == "causalprobe" else np.nan,
         }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help="by default both")
-    parser.add_argument("--device", default="cpu")
-    options = parser.parse_args()
-    for key in options.models or CASES:
-        with torch.no_grad(), single_threaded():
-            results = pd.DataFrame(race(CASES[key], options.device))
-        print(results.to_string(index=False), flush=True)
-        write_csv(REPORTS / "benchmark" / f"{key}-{options.device.split(':')[0]}.csv", results)
+    parser.add_argument("jobs", nargs="*", help=", ".join(JOBS))
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--rivals", nargs="*", default=list(RIVALS), choices=RIVALS)
+    parser.add_argument("--out", type=Path, default=REPORTS / "benchmark")
+    given = parser.parse_args()
+    for job in given.jobs or list(JOBS)[: 4 if given.device == "cpu" else None]:
+        table = pd.DataFrame(race(job, given.rivals, given.device))
+        print(table.to_string(index=False), flush=True)
+        write_csv(given.out / f"{job}-{given.device.split(':')[0]}.csv", table)

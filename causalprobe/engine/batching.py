@@ -81,7 +81,7 @@ class Schedule:
             np.minimum.at(starts, x.passes, x.positions if self.body.causal else 0)
         costs = lengths * 1.0
         if not self.whole:
-            costs = np.where(starts < lengths, lengths - starts + KEY_COST * starts, 1.0)
+            costs = lengths - starts + KEY_COST * starts
             costs += lengths * (np.diff(self.prompt, prepend=-1) > 0)
         if nudges:  # every block's activations are kept
             costs *= self.body.anatomy.layers

@@ -1,6 +1,8 @@
 """`Engine.run`: every pass that any tool makes."""
 
+import math
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -27,6 +29,12 @@ MEMORY_SHARE = 0.25  # of a GPU's free memory, for each of two threads' batches
 SHORTEST_CHECK = 16
 
 
+def _changes_as_it_runs(module: torch.nn.Module) -> bool:
+    """Offloaded weights come and go, and LongRoPE sets its rates by each prompt's length."""
+    is_offloaded = any(weight.is_meta for weight in module.parameters(recurse=False))
+    return is_offloaded or "longrope" in str(getattr(module, "rope_type", ""))
+
+
 class Engine:
     """It runs on twins of `network`, which it never changes. Threads may share it."""
 
@@ -46,7 +54,9 @@ class Engine:
         self._dtype = embeddings.dtype
         anatomy = Anatomy(network, self.device)
         self._body = Body(network, anatomy, self.device, causal, self._dtype in HALVES)
-        self._lock = threading.Lock()
+        self.runs_alone = any(map(_changes_as_it_runs, network.modules()))
+        self._running = threading.Lock() if self.runs_alone else nullcontext()
+        self._checking = threading.Lock()
         self._rung: Rung | None = None
         self.faults: list[str] = []  # why each faster rung was passed over
         self._checked = 0  # the length up to which `_rung` agrees with plain hooks
@@ -92,17 +102,18 @@ class Engine:
 
     def rung(self, length: int) -> str:
         """The name of the rung that runs prompts of up to `length` tokens."""
-        return self._rung_for(length).name
+        return self._rung_for(int(length)).name
 
     def _rung_for(self, length: int) -> Rung:
         if length > self.max_tokens:
             raise InputError(
                 f"A prompt has {length:,} tokens, and {self.name} takes at most {self.max_tokens:,}."
             )
-        with self._lock:
+        with self._checking:
             if self._rung is None or length > self._checked:
-                # Rounded up, so that ever longer prompts set off few checks.
-                length = min(2 ** (max(length, SHORTEST_CHECK) - 1).bit_length(), self.max_tokens)
+                # Rounded up a little, so that ever longer prompts set off few checks.
+                step = max(SHORTEST_CHECK, 2 ** length.bit_length() // 8)
+                length = min(step * max(1, math.ceil(length / step)), self.max_tokens)
                 self._rung, self._checked = self._best_rung(length), length
             return self._rung
 
@@ -194,7 +205,8 @@ class Engine:
         if batch.reads:
             before = CURRENT.set(batch)
             try:
-                rung(batch)
+                with self._running:
+                    rung(batch)
             finally:
                 CURRENT.reset(before)
             for site in batch.waiting:  # an edit that is not made must never pass for a null effect

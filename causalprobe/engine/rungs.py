@@ -107,6 +107,9 @@ class Hooks:
         ids = sent(batch.ids[batch.prompt], self.body.device)
         output = self.network(input_ids=ids, **({"output_attentions": True} if self.eager else {}))
         for block, weights in enumerate(output.get("attentions") or ()):
+            square = (count, batch.heads, ids.shape[1], ids.shape[1])
+            if weights.shape != square:  # such as Longformer's, which are by distance
+                weights = weights.new_full(square, torch.nan)
             batch.visit(Site("pattern", block), weights.transpose(1, 2).flatten(2))
         batch.read_logits(output.logits)
 

@@ -1,5 +1,6 @@
 """From a design and a model to the items, the sites and the record that identifies the run."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -189,7 +190,10 @@ class PatchPlan:
         starts = [own[0] if own and self.model.causal else 0 for own in places]
         run = self.rows_per_item * (len(exchange.base.ids) - np.mean(starts))
         held = self.passes * len(swapping.layers) * sum(map(len, places))  # clean activations
-        return max(1, int(self.model.engine.batch_tokens // max(run, held, 2 * self.longest)))
+        most = max(1, self.model.engine.batch_tokens // max(run, held, 2 * self.longest))
+        return math.ceil(
+            len(self.items) / math.ceil(len(self.items) / most)
+        )  # all of about one size
 
     def _settings(self) -> dict[str, Any]:
         design, swapping = self.design, self.swapping
