@@ -57,6 +57,7 @@ class _Opened:
         self, module: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, **options: Any
     ) -> Output:
         batch = CURRENT.get()
+        batch.repeats = None
         is_watched = Site("pattern", self.block) in batch.waiting
 
         def own(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Output:

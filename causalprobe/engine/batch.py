@@ -96,6 +96,8 @@ class Batch:
     locate_edit: Locate
     locate_read: Locate  # a read may be of a row that passes share
     attend: Callable[..., Any] | None = None  # in place of the model's own attention
+    # While some rows are known to be equal: the distinct ones, and each row's index among those.
+    repeats: tuple[np.ndarray, np.ndarray] | None = None
 
     def __init__(
         self,
@@ -172,7 +174,7 @@ class Batch:
         """A site's activations (..., D), once they are edited and read."""
         if site not in self.waiting:
             return x
-        flat = x.reshape(-1, x.shape[-1])
+        flat, self.repeats = x.reshape(-1, x.shape[-1]), None
         for entries in self.waiting.pop(site):
             if isinstance(entries.of, Activations):
                 rows = self.locate_read(entries.passes, entries.positions, len(flat))

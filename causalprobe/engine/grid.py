@@ -10,6 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalprobe.engine.batch import Batch, Entries
+from causalprobe.engine.sites import Site
+
+WORTH_SHARING = 0.7  # with more distinct rows than this, copying costs what sharing saves
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +100,15 @@ class Grid:
         last = self.depth - 1
         inside = [x for x in self.batch.edits if x.site.is_inside and x.site.block == last]
         return self._holders(self.is_read | self._marked(inside), last) & self.present(last)
+
+    def repeats(
+        self, block: int, before: Stage, stage: Stage
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Slots that join at a block are copies of a clean row, unless the stream is edited there."""
+        edited = self._marked([x for x in self.batch.edits if x.site == Site("resid", block - 1)])
+        sources = np.where(edited, -1 - stage.own, before.held)[stage.present]
+        _, distinct, index = np.unique(sources, return_index=True, return_inverse=True)
+        return (distinct, index) if len(distinct) < WORTH_SHARING * len(index) else None
 
     def embedded(self) -> Stage:
         """Before the first block, the rows are the prompts' embeddings."""

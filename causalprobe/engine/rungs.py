@@ -4,12 +4,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from causalprobe.engine.anatomy import Anatomy, Point, main, some_tokens
 from causalprobe.engine.attend import UNMASKED, Attend, Gathered, Output, open_attention
@@ -217,18 +218,29 @@ class Replay:
         x = self._shell.embed(sent(batch.ids, self.body.device)).flatten(0, 1)
         stage, run = grid.embedded(), None
         for block in range(batch.start, grid.depth + 1):
+            before = stage
             if block in (batch.start, grid.depth) or (grid.present(block) != stage.present).any():
-                before, stage, run = stage, grid.stage(block, grid.present(block)), None
+                stage, run = grid.stage(block, grid.present(block)), None
                 x = x.index_select(0, sent(before.held[stage.present], x))
             batch.locate_edit, batch.locate_read = stage.locate_edit, stage.locate_read
             x = batch.visit(Site("resid", block - 1), x)
             if block < grid.depth - 1:
+                batch.repeats = None if run or self.whole else grid.repeats(block, before, stage)
                 run = run or self._runner(grid, stage)
-                x = run(block, x)
+                x, batch.repeats = run(block, x), None
             elif block < grid.depth:
                 stage, x = self._last_block(grid, stage, x)
         if batch.logits or self.body.final in batch.waiting:
             batch.read_logits(self._shell.logits(x))
+
+
+def _once_each(multiply: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """Equal rows get their query, key and value once."""
+    repeats = CURRENT.get().repeats
+    if repeats is None or x.shape[:2] != (1, len(repeats[1])):
+        return multiply(x)
+    distinct, index = repeats
+    return multiply(x.index_select(1, sent(distinct, x))).index_select(1, sent(index, x))
 
 
 class Branches(Replay):
@@ -246,6 +258,9 @@ class Branches(Replay):
         if not self.is_opened:
             raise NotImplementedError("its attention cannot be opened")
         self.length = length
+        for module in self.blocks.modules():
+            if isinstance(module, nn.Linear | Conv1D):
+                module.forward = partial(_once_each, module.forward)
 
     def _caller(self, present: np.ndarray) -> Callable[[int, Tensor], Tensor]:
         """Whatever a block is given for each position, such as its rotation, goes by row."""

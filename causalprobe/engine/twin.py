@@ -12,7 +12,7 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor, nn
-from transformers.activations import NewGELUActivation
+from transformers.activations import GELUActivation, NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from causalprobe.engine.matrices import affine
@@ -67,13 +67,19 @@ def _multiply(layer: Any, x: Tensor) -> Tensor:
     return affine(x, layer.weight.T if isinstance(layer, Conv1D) else layer.weight, layer.bias)
 
 
+def _gelu(approximate: str, x: Tensor) -> Tensor:
+    """In one step, and in place, because this is a block's largest array."""
+    gelu = torch.ops.aten.gelu if x.requires_grad else torch.ops.aten.gelu_
+    return gelu(x, approximate=approximate)
+
+
 def quicken(network: nn.Module) -> None:
     """The same arithmetic in fewer, faster steps."""
     for module in network.modules():
         if is_plain(module, nn.Linear, Conv1D) and module.weight.is_cpu:
             module.forward = partial(_multiply, module)
-        elif is_plain(module, NewGELUActivation):
-            module.forward = nn.GELU("tanh").forward
+        elif is_plain(module, GELUActivation, NewGELUActivation):
+            module.forward = partial(_gelu, "none" if type(module) is GELUActivation else "tanh")
 
 
 def _cast(dtype: torch.dtype, x: Any) -> Any:
