@@ -78,6 +78,9 @@ class WeightOptions:
     precision: Annotated[
         str, flag("float32, float16 or bfloat16. auto is float16 for interventions on a GPU.")
     ] = "auto"
+    batch_tokens: Annotated[
+        int | None, flag("About how many tokens run at once. [default: by the free memory]", "N")
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class _Seen:
 
     def holds(self, state: Tensor) -> bool:
         """Some models pad the tokens."""
-        return torch.equal(self.x[:, : state.shape[1]], state)
+        return torch.equal(self.x[:, : state.shape[1]].nan_to_num(), state.nan_to_num())
 
 
 def _stream_point(state: Tensor, seen: list[_Seen]) -> Point | None:

@@ -1,5 +1,6 @@
 """`Engine.run`: every pass that any tool makes."""
 
+import copy
 import math
 import threading
 from contextlib import nullcontext
@@ -15,24 +16,34 @@ from causalprobe.engine import self_check
 from causalprobe.engine.anatomy import Anatomy
 from causalprobe.engine.batch import CURRENT, Batch, Entries, sent
 from causalprobe.engine.batching import VECTORS_PER_TOKEN, Schedule
-from causalprobe.engine.devices import is_out_of_memory
+from causalprobe.engine.devices import input_device, is_out_of_memory
 from causalprobe.engine.passes import Activations, AtSite, Gradients, Passes
 from causalprobe.engine.rungs import Body, Branches, Hooks, Replay, Rung
 from causalprobe.engine.sites import KINDS, Site
-from causalprobe.engine.twin import HALVES
+from causalprobe.engine.twin import HALVES, set_attention, twin
 from causalprobe.errors import InputError, first_line
 from causalprobe.progress import note
 
 CPU_TOKENS = 2048  # more would only spill out of the caches
+MPS_TOKENS = 2**13
 GPU_TOKENS = 2**16  # more would not make the products faster
 MEMORY_SHARE = 0.25  # of a GPU's free memory, for each of two threads' batches
 SHORTEST_CHECK = 16
+UNLIMITED = 2**17  # tokens, for a model that states no limit
 
 
 def _changes_as_it_runs(module: torch.nn.Module) -> bool:
     """Offloaded weights come and go, and LongRoPE sets its rates by each prompt's length."""
     is_offloaded = any(weight.is_meta for weight in module.parameters(recurse=False))
     return is_offloaded or "longrope" in str(getattr(module, "rope_type", ""))
+
+
+def _longest_prompt(network: Any) -> int:
+    config = network.config.get_text_config()
+    positions = getattr(config, "max_position_embeddings", None) or UNLIMITED
+    # RoBERTa's positions start after its padding index.
+    padding = getattr(getattr(network.base_model, "embeddings", None), "padding_idx", None)
+    return int(positions - (0 if padding is None else padding + 1))
 
 
 class Engine:
@@ -43,44 +54,48 @@ class Engine:
         network: Any,
         *,
         causal: bool,
-        name: str = "The model",
+        name: str = "the model",
         batch_tokens: int | None = None,
+        only_hooks: bool = False,
     ) -> None:
-        network = getattr(network, "_orig_mod", network)  # hooks cannot enter a compiled model
-        self.name, self.config = name, network.config.get_text_config()
-        embeddings = network.get_input_embeddings().weight
-        self.device = torch.device("cpu") if embeddings.is_meta else embeddings.device
+        network = twin(network)  # as it is now, whatever its user does to its modules later
+        self.name, self.causal, self.config = name, causal, network.config.get_text_config()
+        if getattr(self.config, "attn_logit_softcapping", None):
+            set_attention(network, "eager")  # the default leaves that cap out
+        elif network.config._attn_implementation not in ("eager", "sdpa"):
+            set_attention(network, "eager")  # flash attention and its kin take no float32
+        self.device, self._dtype = (
+            input_device(network),
+            network.get_input_embeddings().weight.dtype,
+        )
+        self.max_tokens = _longest_prompt(network)
+        self.chosen_tokens = batch_tokens  # by the user
         self.batch_tokens = batch_tokens or self._tokens_that_fit()
-        self._dtype = embeddings.dtype
+        self.runs_alone = any(map(_changes_as_it_runs, network.modules()))
+        self.faults: list[str] = []  # why each faster rung was passed over
         anatomy = Anatomy(network, self.device)
         self._body = Body(network, anatomy, self.device, causal, self._dtype in HALVES)
-        self.runs_alone = any(map(_changes_as_it_runs, network.modules()))
         self._running = threading.Lock() if self.runs_alone else nullcontext()
         self._checking = threading.Lock()
-        self._rung: Rung | None = None
-        self.faults: list[str] = []  # why each faster rung was passed over
-        self._checked = 0  # the length up to which `_rung` agrees with plain hooks
+        self._rung: Rung | None = Hooks(self._body) if only_hooks else None
+        self._checked = self.max_tokens if only_hooks else 0  # the length up to which `_rung` holds
+
+    def in_batches_of(self, tokens: int) -> "Engine":
+        engine = copy.copy(self)
+        engine.chosen_tokens = engine.batch_tokens = tokens
+        return engine
 
     def _tokens_that_fit(self) -> int:
         if self.device.type != "cuda":
-            return CPU_TOKENS
+            return MPS_TOKENS if self.device.type == "mps" else CPU_TOKENS
         free, _ = torch.cuda.mem_get_info(self.device)
         each = 4 * VECTORS_PER_TOKEN * self.config.hidden_size
         # A power of two, so that a resumed run is cut into the same batches and rounds alike.
         return min(GPU_TOKENS, 2 ** int(MEMORY_SHARE * free / each).bit_length() // 2) or 1
 
-    @property
-    def max_tokens(self) -> int:
-        """The longest prompt that the model allows."""
-        positions = getattr(self.config, "max_position_embeddings", None) or 2**20
-        # RoBERTa's positions start after its padding index.
-        tables = (x for name, x in self._body.network.named_modules() if "position_emb" in name)
-        padding = getattr(next(tables, None), "padding_idx", None)
-        return int(positions - (0 if padding is None else padding + 1))
-
     def layer(self, number: int) -> Site:
         """The site of `hidden_states[number]`. A causal model's last is after its final norm."""
-        is_final = self._body.causal and number == self._body.anatomy.layers
+        is_final = self.causal and number == self._body.anatomy.layers
         return Site("final" if is_final else "resid", number - 1)
 
     def require(self, site: Site) -> None:
@@ -98,7 +113,7 @@ class Engine:
             raise self._unreachable(site)
 
     def _unreachable(self, site: Site) -> InputError:
-        return InputError(f"In {self.name}, no known module holds {KINDS[site.kind]} ({site}).")
+        return InputError(f"{self.name} has no known module that holds {KINDS[site.kind]}, {site}.")
 
     def rung(self, length: int) -> str:
         """The name of the rung that runs prompts of up to `length` tokens."""

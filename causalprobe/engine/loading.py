@@ -25,7 +25,7 @@ from causalprobe.engine.precision import ON_A_GPU, PRECISIONS, precision_of
 from causalprobe.engine.preparing import FailsInHalf, in_float32, runnable
 from causalprobe.errors import InputError
 from causalprobe.progress import note
-from causalprobe.settings import one_of
+from causalprobe.settings import in_range, one_of
 
 # The hub's oldest models have a short name and a full one; one spelling avoids a second download.
 _OWNERS = {
@@ -111,7 +111,16 @@ def _as_it_is_now(model: LanguageModel) -> LanguageModel:
         return _holding(model, None)
     name = f"{model.name} (edited)" if model.identity.is_checkpoint else model.name
     edited = _in_memory(name, model.revision, network, model.tokenizer)
+    edited = batched(edited, model.engine.chosen_tokens)
     return starting(edited, model.start_token, model.start_text)
+
+
+def batched(model: LanguageModel, batch_tokens: int | None) -> LanguageModel:
+    """The model with batches of that size; or with its own, where none is asked for."""
+    in_range("batch_tokens", batch_tokens, 1, 2**30)
+    return (
+        replace(model, engine=model.engine.in_batches_of(batch_tokens)) if batch_tokens else model
+    )
 
 
 def starting(model: LanguageModel, start_token: bool, start: str | None) -> LanguageModel:
@@ -138,6 +147,7 @@ def load_model(
     tokenizer: Any = None,
     device: str = "auto",
     precision: str = "auto",
+    batch_tokens: int | None = None,
     revision: str | None = None,
     start_token: bool = True,
     start: str | None = None,
@@ -149,6 +159,7 @@ def load_model(
     float16 on a GPU unless given; or bfloat16. `revision` is a branch, tag or commit on the hub;
     the model's own `revision` is the commit that was loaded. With `start_token`, a causal model's
     prompts get a start token where its tokenizer adds none. `start` chooses that token, by its text.
+    `batch_tokens` is about how many tokens run at once; by default it follows the free memory.
     """
     if isinstance(name, torch.nn.Module) == (tokenizer is None):
         raise InputError("Give a tokenizer with a model in memory, and none with a name or folder.")
@@ -166,7 +177,7 @@ def load_model(
         model = read_model(name, device, precision, revision)
         is_exact = model.precision == "float32"
         held = model.fingerprint if is_exact else fingerprint(model.network, model.tokenizer)
-    return starting(_holding(model, held), start_token, start)
+    return starting(batched(_holding(model, held), batch_tokens), start_token, start)
 
 
 def as_model(
@@ -175,11 +186,15 @@ def as_model(
     revision: str | None = None,
     *,
     precision: str = "auto",
+    batch_tokens: int | None = None,
     start_token: bool = True,
     start: str | None = None,
 ) -> LanguageModel:
     """The model as it is now. By name, it is float32 on any device unless told otherwise."""
     if isinstance(model, LanguageModel):
-        return starting(_as_it_is_now(model), start_token, start)
-    precision = "float32" if precision == "auto" else precision
-    return starting(read_model(model, device, precision, revision), start_token, start)
+        loaded = _as_it_is_now(model)
+    else:
+        loaded = read_model(
+            model, device, "float32" if precision == "auto" else precision, revision
+        )
+    return starting(batched(loaded, batch_tokens), start_token, start)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from causalprobe.engine.anatomy import Anatomy, Point, main, some_tokens
-from causalprobe.engine.attend import UNMASKED, Attend, Gathered, Output, open_attention
+from causalprobe.engine.attention import UNMASKED, Attend, Gathered, Output, open_attention
 from causalprobe.engine.batch import CURRENT, Batch, sent
 from causalprobe.engine.grid import Grid, Stage
 from causalprobe.engine.matrices import float32_logits
@@ -260,7 +260,7 @@ class Branches(Replay):
         self.length = length
         for module in self.blocks.modules():
             if isinstance(module, nn.Linear | Conv1D):
-                module.forward = partial(_once_each, module.forward)
+                vars(module)["forward"] = partial(_once_each, module.forward)
 
     def _caller(self, present: np.ndarray) -> Callable[[int, Tensor], Tensor]:
         """Whatever a block is given for each position, such as its rotation, goes by row."""

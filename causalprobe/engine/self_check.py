@@ -11,13 +11,14 @@ from causalprobe.engine.sites import Site
 
 TOLERANCE = 2e-4  # on the root mean square of the differences in log-probability
 ROUNDINGS = 5  # or this many times the model's own rounding, where that is more
-TOKENS = 64
+TOKENS = 64  # whose logits are compared
+SHORT = 7
 
 
 def check_passes(body: Body, length: int) -> Passes:
-    """Prompts of two lengths that begin alike, with edits of each kind, early and late."""
+    """Two long prompts that begin alike and a short one, with edits of each kind, early and late."""
     long, other = some_tokens(body.network, 2, length).tolist()
-    short = [*long[:2], *other[: length // 3]]
+    prompts = [long, [*long[: length // 2], *other[length // 2 : -2]], other[:SHORT]]
     last, middle = body.anatomy.layers - 1, body.anatomy.layers // 2
     width = body.network.config.get_text_config().hidden_size
     vector = torch.randn(width, generator=torch.Generator().manual_seed(0)).to(body.device)
@@ -31,8 +32,7 @@ def check_passes(body: Body, length: int) -> Passes:
     ]
     tokens = some_tokens(body.network, TOKENS).numpy()
     return Passes(
-        [long, short],
-        prompt=[0, 0, 1],
+        prompts,
         edits=[edit for edit in edits if edit.site.whole in body.anatomy.points],
         reads=[Logits(np.arange(3)[:, None], [1, -2, -1], tokens, reduce=_centred)],
     )

@@ -5,12 +5,13 @@ from pathlib import Path
 import torch
 
 from causalprobe.engine.checkpoints import Checkpoint, cached_commit
+from causalprobe.engine.core import Engine
 from causalprobe.engine.devices import choose_device
 from causalprobe.engine.fingerprint import fingerprint
-from causalprobe.engine.general import General
 from causalprobe.engine.identity import Identity
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.loading import as_model, full_name
+from causalprobe.engine.loading import as_model, batched, full_name
+from causalprobe.engine.passes import Logits, Passes
 from causalprobe.errors import InputError
 from causalprobe.progress import note
 
@@ -25,12 +26,10 @@ def _whole(name: str, revision: str | None, device: torch.device) -> LanguageMod
             checkpoint.tokenizer,
         )
         identity = Identity(network, fingerprint(network, tokenizer))
-        encoder = General(network)
-        model = LanguageModel(
-            name, checkpoint.commit, identity, tokenizer, encoder, device, "float32"
-        )
+        engine = Engine(network, causal=False, name=name, only_hooks=True)
+        model = LanguageModel(name, checkpoint.commit, identity, tokenizer, engine, "float32")
         ids = model.encode(f"the dog {tokenizer.mask_token} here").ids
-        ((_, logits),) = model.predict([ids], [ids.index(tokenizer.mask_token_id)], [0])
+        (logits,) = engine.run(Passes([ids], reads=[Logits(0, ids.index(tokenizer.mask_token_id))]))
     except Exception:  # each architecture raises its own, and the first refusal names the cause
         return None
     return model if logits.isfinite().all() else None
@@ -42,13 +41,20 @@ def for_scoring(
     device: str,
     revision: str | None,
     precision: str,
+    batch_tokens: int | None,
     start_token: bool,
     start: str | None,
 ) -> LanguageModel:
     """`as_model`, less the refusals that matter only to an intervention."""
     try:
         return as_model(
-            model, device, revision, precision=precision, start_token=start_token, start=start
+            model,
+            device,
+            revision,
+            precision=precision,
+            batch_tokens=batch_tokens,
+            start_token=start_token,
+            start=start,
         )
     except InputError:
         if isinstance(model, LanguageModel) or start is not None:
@@ -59,5 +65,5 @@ def for_scoring(
             raise
         if not (whole := _whole(name, revision, choose_device(device))):
             raise
-    note(f"{name} cannot be intervened on, but it can be scored, on the slower general path.")
-    return whole
+    note(f"{name} cannot be intervened on, but it can be scored, on the slower hooks rung.")
+    return batched(whole, batch_tokens)

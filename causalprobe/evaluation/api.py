@@ -204,6 +204,7 @@ def evaluate(
     start: str | None = None,
     device: str = "auto",
     precision: str = "auto",
+    batch_tokens: int | None = None,
     overwrite: bool = False,
 ) -> Evaluation:
     """The error on minimal pairs, by condition.
@@ -228,6 +229,7 @@ def evaluate(
         device=device,
         revision=revision,
         precision=precision,
+        batch_tokens=batch_tokens,
         start_token=start_token,
         start=start,
     )

@@ -91,6 +91,7 @@ def patch(
     revision: str | None = None,
     device: str = "auto",
     precision: str = "auto",
+    batch_tokens: int | None = None,
     start_token: bool = True,
     start: str | None = None,
     scheduler: Any = None,
@@ -137,6 +138,8 @@ def patch(
     if stored and stored["identity"].get("command") == "patch":
         check_record(to.folder / MANIFEST, stored, PatchManifest)
     to.check([*RUN_FILES, *result_files(format)])
-    with open_workers(model, revision, device, precision, start_token, start, scheduler) as workers:
+    with open_workers(
+        model, revision, device, precision, batch_tokens, start_token, start, scheduler
+    ) as workers:
         levels = sample_patches(to, design, workers)
     return _analyze(to, levels, margin, design.clusters, format)

@@ -23,7 +23,7 @@ from causalprobe.runs.resume import (
     resuming,
     run_to_resume,
 )
-from causalprobe.runs.workers import Workers
+from causalprobe.runs.workers import Workers, as_begun
 
 RUN_FILES = ("items.csv", "dropped.csv")
 
@@ -43,7 +43,8 @@ def sample_patches(to: Destination, design: PatchDesign, workers: Workers) -> pd
 
     With a cluster, subspaces are still learned and neurons screened here, on the client.
     """
-    plan = every = PatchPlan.of(design, workers.model, run_to_resume(to))
+    begun = run_to_resume(to)
+    plan = every = PatchPlan.of(design, as_begun(workers.model, begun), begun)
     training: TrainingItems = {}
     if plan.neurons:
         screened, plan = split_for_screening(plan)

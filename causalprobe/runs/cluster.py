@@ -15,7 +15,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.loading import read_model
+from causalprobe.engine.loading import batched, read_model
 from causalprobe.errors import InputError, first_line
 from causalprobe.progress import note
 from causalprobe.runs.jobs import AnyJob, batches, finished_shards, tasks
@@ -34,6 +34,7 @@ class ModelSpec:
     device: str
     precision: str
     revision: str | None = None
+    batch_tokens: int | None = None
 
 
 _loaded: dict[ModelSpec, LanguageModel] = {}
@@ -51,7 +52,7 @@ def _model(spec: ModelSpec) -> LanguageModel:
             if cause := model.identity.mismatch(spec.fingerprint):
                 raise InputError(f"A worker's copy of {spec.name} is not this one: {cause}.")
             _loaded.clear()
-            _loaded[spec] = model
+            _loaded[spec] = batched(model, spec.batch_tokens)
         return _loaded[spec]
 
 

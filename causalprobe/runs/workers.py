@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,10 @@ from typing import Any
 from causalprobe.engine.compute import map_threads
 from causalprobe.engine.core import GPU_TOKENS
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.loading import as_model, read_model, starting
+from causalprobe.engine.loading import as_model, batched, read_model, starting
 from causalprobe.errors import InputError
 from causalprobe.runs import cluster
+from causalprobe.runs.folder import Manifest
 from causalprobe.runs.jobs import AnyJob, batches, finished_shards, tasks
 from causalprobe.runs.resume import Advance, Shards
 
@@ -42,7 +43,8 @@ class Workers:
     def batch_tokens(self) -> int:
         """Of the engines that run the passes. This process's is on the CPU if a cluster does."""
         has_remote_gpus = self.client is not None and self.device.startswith("cuda")
-        return GPU_TOKENS if has_remote_gpus else self.model.engine.batch_tokens
+        engine = self.model.engine
+        return (engine.chosen_tokens or GPU_TOKENS) if has_remote_gpus else engine.batch_tokens
 
     def compute(
         self, job: AnyJob, batch_size: int, shards: Shards, advance: Advance
@@ -53,7 +55,12 @@ class Workers:
             return _compute_here(model, job, batch_size, shards, advance)
         name = str(Path(model.name).resolve()) if Path(model.name).is_dir() else model.name
         spec = cluster.ModelSpec(
-            name, model.fingerprint, self.device, model.precision, model.revision
+            name,
+            model.fingerprint,
+            self.device,
+            model.precision,
+            model.revision,
+            model.engine.chosen_tokens,
         )
         return cluster.compute_shards(self.client, spec, job, batch_size, shards, advance)
 
@@ -72,12 +79,19 @@ class Workers:
         }
 
 
+def as_begun(model: LanguageModel, begun: Manifest | None) -> LanguageModel:
+    """A run from before there were rungs dropped its items of over 512 tokens, and must again."""
+    is_older = begun is not None and "rung" not in begun.get("model", {})
+    return replace(model, token_limit=512) if is_older else model
+
+
 @contextmanager
 def open_workers(
     model: str | Path | LanguageModel,
     revision: str | None,
     device: str,
     precision: str,
+    batch_tokens: int | None,
     start_token: bool,
     start: str | None,
     scheduler: Any,
@@ -96,4 +110,4 @@ def open_workers(
             if client is not None and precision == "auto":
                 precision = "float16" if device.startswith("cuda") else "float32"
             loaded = read_model(model, device if client is None else "cpu", precision, revision)
-        yield Workers(starting(loaded, start_token, start), client, device)
+        yield Workers(starting(batched(loaded, batch_tokens), start_token, start), client, device)

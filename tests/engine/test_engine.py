@@ -10,7 +10,7 @@ from dispatches import Dispatches
 from families import CAUSAL, HEADS, LAYERS, VOCABULARY, WIDTH, build, network_of
 from plain_hooks import PlainHooks
 
-from causalprobe.engine import rungs
+from causalprobe.engine import attention, rungs
 from causalprobe.engine.core import Engine
 from causalprobe.engine.passes import (
     Activations,
@@ -81,6 +81,16 @@ def test_a_rung_that_is_right_only_for_short_prompts_is_left_for_long_ones():
     assert (engine.rung(12), engine.rung(40)) == ("branches", "replay")
     for passes in (steered(2, 12), steered(2, 40)):
         close(engine.run(passes)[0], by_hooks(network, passes))
+
+
+@pytest.mark.parametrize(
+    ("broken", "method", "rung"),
+    [(attention, "_gather", "replay"), (rungs.Shell, "embed", "hooks")],
+)
+def test_a_rung_that_goes_slightly_wrong_is_not_taken(broken, method, rung, monkeypatch):
+    right = getattr(broken, method)
+    monkeypatch.setattr(broken, method, lambda *inputs: 1.01 * right(*inputs))
+    assert Engine(network_of("gpt2"), causal=True).rung(12) == rung
 
 
 def test_a_users_own_hooks_are_kept_whatever_rung_they_need():
@@ -154,13 +164,21 @@ def test_threads_share_an_engine(family):
     close(together, [engine.run(passes) for passes in jobs])
 
 
-def test_a_batch_that_runs_out_of_memory_is_made_smaller(monkeypatch):
+EXHAUSTED = [
+    torch.OutOfMemoryError(),
+    MemoryError(),
+    RuntimeError("DefaultCPUAllocator: can't allocate memory"),
+]
+
+
+@pytest.mark.parametrize("error", EXHAUSTED)
+def test_a_batch_that_runs_out_of_memory_is_made_smaller(error, monkeypatch):
     engine, passes = Engine(network_of("gpt2"), causal=True), steered(5, each=8)
     (expected,), run, room = engine.run(passes), rungs.Replay.__call__, 7
 
     def within_room(rung, batch):
         if len(batch.prompt) > room:
-            raise torch.OutOfMemoryError
+            raise error
         run(rung, batch)
 
     monkeypatch.setattr(rungs.Replay, "__call__", within_room)
@@ -169,6 +187,17 @@ def test_a_batch_that_runs_out_of_memory_is_made_smaller(monkeypatch):
     room = 0
     with pytest.raises(InputError, match="a single prompt of 12 tokens"):
         engine.run(passes)
+    error = RuntimeError("shapes differ")
+    with pytest.raises(RuntimeError, match="shapes differ"):
+        engine.run(passes)
+
+
+@pytest.mark.parametrize(("free", "tokens"), [(2**40, 2**16), (10**7, 1024), (0, 1)])
+def test_a_gpus_batch_follows_its_free_memory(free, tokens, monkeypatch):
+    engine = Engine(network_of("gpt2"), causal=True)
+    engine.device = torch.device("cuda")
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 2**40))
+    assert engine._tokens_that_fit() == tokens
 
 
 @pytest.mark.parametrize("family", ["gpt2", "bert", "bloom", "albert"])
@@ -203,7 +232,7 @@ def test_a_prompt_may_be_as_long_as_the_model_allows():
     network = build("llama", max_position_embeddings=700)
     engine, passes = Engine(network, causal=True), steered(1, 700)
     close(engine.run(passes)[0], by_hooks(network, passes))
-    with pytest.raises(InputError, match="701 tokens, and The model takes at most 700"):
+    with pytest.raises(InputError, match="701 tokens, and the model takes at most 700"):
         engine.run(steered(1, 701))
     assert Engine(network_of("roberta"), causal=False).max_tokens == 78
 

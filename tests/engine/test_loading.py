@@ -18,8 +18,8 @@ from patched import samples
 
 import causalprobe as cp
 from causalprobe.engine import devices, loading, placing
-from causalprobe.engine.block import PostNormBlock
 from causalprobe.engine.devices import choose_device
+from causalprobe.engine.loading import as_model
 from causalprobe.subspaces.probes.treebank import read_treebank
 from causalprobe.subspaces.probes.vectors import word_vectors
 
@@ -217,17 +217,12 @@ def test_layers_are_numbered_from_the_embeddings_in_models_without_attention(fam
     assert "one off" in model.identity.mismatch("0" * 16)
 
 
-def test_a_layer_that_no_module_puts_out_is_refused(tmp_path, monkeypatch):
-    block = transformers.models.mpnet.modeling_mpnet.MPNetLayer
-    call = block.__call__
-
-    def doubled(*arguments, **options):
-        output = call(*arguments, **options)
-        return (2 * output[0],) if isinstance(output, tuple) else 2 * output
-
-    monkeypatch.setattr(block, "__call__", doubled)
-    with pytest.raises(cp.InputError, match="none of its modules puts out layer"):
-        cp.load_model(tiny.save_model(tmp_path, "mpnet"))
+def test_a_layer_that_lacks_a_vector_for_each_token_is_refused(tiny_folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_folder)
+    sizes = {"d_model": 16, "n_head": 2, "d_head": 8, "d_inner": 16, "vocab_size": len(tokenizer)}
+    pooling = transformers.FunnelForMaskedLM(transformers.FunnelConfig(block_sizes=[2, 2], **sizes))
+    with pytest.raises(cp.InputError, match="no known module that holds the residual stream"):
+        cp.load_model(pooling, tokenizer=tokenizer)
 
 
 def as_on_a_gpu(folder, monkeypatch, **options):
@@ -259,16 +254,18 @@ def test_float16_is_refused_or_left_where_a_model_cannot_run_in_it(tmp_path, cap
     assert model.precision == "float32" and "so float32 is tried" in capsys.readouterr().err
 
 
-def test_a_config_that_alters_the_block_takes_the_general_path_and_says_so(tmp_path, capsys):
-    assert not cp.load_model(tiny.save_model(tmp_path, is_decoder=True), device="cpu").encoder.fast
-    assert "slower general path" in capsys.readouterr().err
+def test_a_config_that_alters_the_block_takes_a_slower_rung_and_says_so(tmp_path, capsys):
+    model = cp.load_model(tiny.save_model(tmp_path, is_decoder=True), device="cpu")
+    assert model.engine.rung(40) == "replay" and "slower replay rung" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("shortcut", ["first", "_finish_from_values", "last"])
-def test_a_shortcut_that_goes_wrong_is_not_taken(shortcut, tiny_folder, monkeypatch):
-    right = getattr(PostNormBlock, shortcut)
-    monkeypatch.setattr(PostNormBlock, shortcut, lambda *arguments: 1.05 * right(*arguments))
-    assert not cp.load_model(tiny_folder, device="cpu").encoder.fast
+def test_the_size_of_a_batch_is_the_users_to_choose(tiny_folder):
+    model = cp.load_model(tiny_folder, device="cpu", batch_tokens=99)
+    model.network.cls.predictions.bias.data += 1  # so that it is built again
+    assert as_model(model).engine.batch_tokens == 99
+    assert as_model(model, batch_tokens=7).engine.batch_tokens == 7
+    with pytest.raises(cp.InputError, match="batch_tokens must be between 1 and"):
+        as_model(model, batch_tokens=0)
 
 
 @pytest.fixture

@@ -113,5 +113,5 @@ def test_a_model_with_shared_blocks_is_patched_only_in_its_stream(tmp_path):
     even = pd.DataFrame({"text": ["The {subject: pilot|pilots} here {answer: is|are} tall."]})
     rows = samples(even, tmp_path / "run", model, regions="all")
     np.testing.assert_allclose(rows["patched"], rows["donor"], atol=1e-4)
-    with pytest.raises(cp.InputError, match="no known module holds the heads"):
+    with pytest.raises(cp.InputError, match="no known module that holds the heads"):
         samples(even, tmp_path / "heads", model, component="heads")

@@ -12,7 +12,7 @@ from causalprobe.files.header import column_names
 from causalprobe.prompts.agreement.candidates import candidate_stimuli
 from causalprobe.prompts.agreement.verbs import read_verbs
 from causalprobe.runs.folder import Manifest, Run, format_version
-from causalprobe.runs.workers import open_workers
+from causalprobe.runs.workers import as_begun, open_workers
 from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL, MAX_PROBES, Design, in_range, one_of
 from causalprobe.study.analysis.assumptions.judging import Assumption
 from causalprobe.study.analysis.bayes.priors import Priors
@@ -56,6 +56,7 @@ def sample(
     interventions: Sequence[Custom] = (),
     device: str = "auto",
     precision: str = "auto",
+    batch_tokens: int | None = None,
     start_token: bool = True,
     start: str | None = None,
     scheduler: Any = None,
@@ -66,8 +67,8 @@ def sample(
     Items are shared among the probes: `probe`, which may be a sequence, or else a number of
     `probes` (five) for the model and `layer`, shipped, cached or trained on `treebank`.
     `interventions` are targeted arms to run beside the paper's. `scheduler` is the address of a
-    dask scheduler, or a `distributed.Client`. `precision`, `start_token` and `start` are
-    `load_model`'s.
+    dask scheduler, or a `distributed.Client`. `precision`, `batch_tokens`, `start_token` and
+    `start` are `load_model`'s.
     `overwrite` lets a new run replace files that causalprobe did not write, but never samples.
     """
     out, design, chosen = Path(out), design or Design(), open_probes(probe, layer)
@@ -79,8 +80,10 @@ def sample(
     if design.verbs is not None:
         read_verbs(design.verbs, design.values)  # a faulty file is named before the model loads
     check_probe_count(probes, chosen)
-    with open_workers(model, revision, device, precision, start_token, start, scheduler) as workers:
-        lm = workers.model
+    with open_workers(
+        model, revision, device, precision, batch_tokens, start_token, start, scheduler
+    ) as workers:
+        lm = as_begun(workers.model, stored)
         check_templates(design, lm)
         if not chosen:
             if layer is None:
@@ -122,6 +125,7 @@ def run(
     interventions: Sequence[Custom] = (),
     device: str = "auto",
     precision: str = "auto",
+    batch_tokens: int | None = None,
     start_token: bool = True,
     start: str | None = None,
     scheduler: Any = None,
@@ -153,6 +157,7 @@ def run(
         interventions=interventions,
         device=device,
         precision=precision,
+        batch_tokens=batch_tokens,
         start_token=start_token,
         start=start,
         scheduler=scheduler,

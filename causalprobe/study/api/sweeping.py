@@ -105,6 +105,7 @@ def sweep(
     interventions: Sequence[Custom] = (),
     device: str = "auto",
     precision: str = "auto",
+    batch_tokens: int | None = None,
     start_token: bool = True,
     start: str | None = None,
     scheduler: Any = None,
@@ -131,7 +132,9 @@ def sweep(
         given.setdefault(each.layer, []).append(each)
     rows: list[tuple[Any, ...]] = []
     warnings: dict[int, list[str]] = {}
-    with open_workers(model, revision, device, precision, start_token, start, scheduler) as workers:
+    with open_workers(
+        model, revision, device, precision, batch_tokens, start_token, start, scheduler
+    ) as workers:
         lm = workers.model
         check_templates(design, lm)
         asked = () if layers is None else map(int, layers)

@@ -157,6 +157,7 @@ def evaluate_probe(
     vectors: str | Path | None = None,
     device: str = "auto",
     precision: str = "float32",
+    batch_tokens: int | None = None,
     overwrite: bool = False,
 ) -> ProbeScores:
     """Score a probe (the shipped one by default), a probe on layer 0, a chain and a control probe.
@@ -169,7 +170,13 @@ def evaluate_probe(
     inputs = [treebank, train, probe.file]
     to = optional_destination(out, [TABLE, PICTURES[probe.kind]], inputs, overwrite)
     trees, training_trees = read_treebank(treebank), train and read_treebank(train)
-    lm = as_model(model or probe.model or DEFAULT_MODEL, device, revision, precision=precision)
+    lm = as_model(
+        model or probe.model or DEFAULT_MODEL,
+        device,
+        revision,
+        precision=precision,
+        batch_tokens=batch_tokens,
+    )
     probe = probe.checked(lm)
     kind, layers = probe.kind, sorted({0, probe.layer})
     with vector_folder(vectors) as folder:

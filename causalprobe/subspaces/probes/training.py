@@ -156,6 +156,7 @@ def train_probes(
     vectors: str | Path | None = None,
     device: str = "auto",
     precision: str = "float32",
+    batch_tokens: int | None = None,
     revision: str | None = None,
 ) -> Iterator[Probe]:
     """`train_probe` for each layer in `seeds` and each of its seeds, from one pass over the treebank."""
@@ -174,7 +175,7 @@ def train_probes(
     else:
         held_out = trees[9::10]
         del trees[9::10]
-    lm = as_model(model, device, revision, precision=precision)
+    lm = as_model(model, device, revision, precision=precision, batch_tokens=batch_tokens)
     with vector_folder(vectors) as folder:
         train, test = (word_vectors(lm, part, list(seeds), folder) for part in (trees, held_out))
         epochs = epochs or default_epochs(len(train.trees))
@@ -242,6 +243,7 @@ def train_probe(
     vectors: str | Path | None = None,
     device: str = "auto",
     precision: str = "float32",
+    batch_tokens: int | None = None,
     revision: str | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
@@ -270,6 +272,7 @@ def train_probe(
         vectors=vectors,
         device=device,
         precision=precision,
+        batch_tokens=batch_tokens,
         revision=revision,
     )
     if out is not None:
