@@ -116,7 +116,7 @@ class ItemOptions:
     templates: Annotated[
         str | None, flag("The built-in templates: varied or paper. [default: the preset's]", "NAME")
     ] = None
-    stimuli: Annotated[Path | None, flag("A table of your own templates and words.", "FILE")] = None
+    stimuli: Annotated[Path | None, flag("Your own templates, or a treebank.", "FILE")] = None
     verbs: Annotated[Path | None, flag("A table of singular and plural verb forms.", "FILE")] = None
     feature: Feature = None
     seed: Seed = 0

@@ -73,6 +73,8 @@ def check_templates(design: Design, model: LanguageModel) -> None:
 
 def encode(stimulus: Stimulus, plural: bool, model: LanguageModel) -> Item:
     """The stimulus's item with a singular or plural subject. Raises `Unusable`."""
+    if stimulus.fault:
+        raise Unusable(stimulus.fault)
 
     def reading(
         subject_plural: bool, distractor_plural: bool, subject: str, noun: str

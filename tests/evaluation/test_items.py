@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings, strategies as st
 from suites import save_suite
+from treebanks import conllu, finite
 
 from causalprobe.errors import InputError
 from causalprobe.evaluation.arms import NAMES, choose_changes, perturbed
@@ -84,25 +85,6 @@ def test_linzens_sentences_take_their_verbs_from_the_gold_file(tmp_path):
         gold.write_text(faulty)
         with pytest.raises(InputError, match=cause):
             read_minimal_pairs(text)
-
-
-def conllu(*words, comment=""):
-    """A word is `form lemma upos feats head deprel`, with ~ after a form that no space follows."""
-    lines, number = [comment] if comment else [], 0
-    for word in words:
-        form, *rest = word.split()
-        if not rest:
-            lines.append(f"{number + 1}-{number + 2}\t{form}" + "\t_" * 8)
-            continue
-        number += 1
-        misc = "SpaceAfter=No" if form.endswith("~") else "_"
-        cells = [str(number), form.rstrip("~"), *rest[:2], "_", *rest[2:], "_", misc]
-        lines.append("\t".join(cells))
-    return "\n".join(lines) + "\n\n"
-
-
-def finite(number, tense="Pres"):
-    return f"Mood=Ind|Number={number}|Person=3|Tense={tense}|VerbForm=Fin"
 
 
 def test_a_treebank_gives_its_subjects_and_verbs(tmp_path):

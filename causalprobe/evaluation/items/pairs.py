@@ -50,8 +50,9 @@ def word_comparisons(pair: MinimalPair) -> Iterator[MinimalPair]:
 def stimulus_pairs(design: Design) -> Iterator[MinimalPair]:
     """Each stimulus in all four combinations of the nouns' numbers."""
     for stimuli in candidate_stimuli(design):
+        usable = (stimulus for stimulus in stimuli if not stimulus.fault)
         for stimulus, (plural, other) in product(
-            islice(stimuli, design.items), product((False, True), repeat=2)
+            islice(usable, design.items), product((False, True), repeat=2)
         ):
             good, bad = (stimulus.write(plural, other, verb).text for verb in (plural, not plural))
             nouns = f"{stimulus.values[plural]} subject, {stimulus.values[other]} distractor"

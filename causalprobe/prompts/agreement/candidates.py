@@ -1,11 +1,16 @@
 """The stimuli that a design asks for: built in, or from the user's file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
+from pathlib import Path
 
 import numpy as np
 
+from causalprobe.errors import InputError
 from causalprobe.files.cells import near_duplicates
+from causalprobe.files.tables import is_binary
+from causalprobe.files.text import open_file
+from causalprobe.files.treebanks import is_treebank
 from causalprobe.progress import note
 from causalprobe.prompts.agreement.constructions import (
     CONSTRUCTIONS,
@@ -14,8 +19,20 @@ from causalprobe.prompts.agreement.constructions import (
     varied_templates,
 )
 from causalprobe.prompts.agreement.lexicon import read_lexicon
-from causalprobe.prompts.agreement.stimuli import Stimulus, read_stimuli
+from causalprobe.prompts.agreement.stimuli import NUMBERS, Forms, Stimulus, read_stimuli
+from causalprobe.prompts.treebank.stimuli import natural_stimuli
 from causalprobe.settings import Design
+
+
+def _read(path: str | Path, values: Forms) -> Sequence[Stimulus]:
+    if Path(path).is_dir():
+        return list(read_stimuli(path, values))
+    with open_file(path) as file:
+        if is_binary(file) or not is_treebank(file):
+            return list(read_stimuli(file, values))
+        if values != NUMBERS:
+            raise InputError(f"{file.name} is a treebank, which gives items about number alone.")
+        return natural_stimuli(file)
 
 
 def candidate_stimuli(design: Design) -> list[Iterable[Stimulus]]:
@@ -30,7 +47,7 @@ def candidate_stimuli(design: Design) -> list[Iterable[Stimulus]]:
             for c in CONSTRUCTIONS
         ]
     groups: dict[str, list[Stimulus]] = {}
-    rows = read_stimuli(design.stimuli, design.values)
+    rows = _read(design.stimuli, design.values)
     for stimulus in sorted(rows, key=attrgetter("sort_key")):  # so that row order does not matter
         groups.setdefault(stimulus.construction, []).append(stimulus)
     for warning in near_duplicates(groups, "construction"):

@@ -12,6 +12,7 @@ from causalprobe.feature import NUMBER
 from causalprobe.files.cells import Rows
 from causalprobe.files.header import column_name
 from causalprobe.files.tables import read_table
+from causalprobe.files.text import File
 from causalprobe.prompts.released import tidied
 from causalprobe.prompts.sentences import Part, Sentence, alternatives, joined
 
@@ -57,6 +58,11 @@ class Stimulus:
     verb: Forms
     name: str = ""  # of its template
     values: Forms = NUMBERS  # what the two forms are called
+
+    @property
+    def fault(self) -> str:
+        """Why it gives no item, whatever the model. A table's rows are checked as they are read."""
+        return ""
 
     @property
     def sort_key(self) -> tuple[str, str, str]:
@@ -105,13 +111,13 @@ def read_words(rows: Rows, column: str) -> list[str]:
     return [" " * cell.startswith(" ") + cell.strip() for cell in cells]
 
 
-def read_stimuli(path: str | Path, values: Forms = NUMBERS) -> Iterator[Stimulus]:
+def read_stimuli(path: str | Path | File, values: Forms = NUMBERS) -> Iterator[Stimulus]:
     """The rows of a stimuli file."""
     words = [column_name(f"{role}_{value}") for role in ROLES for value in values]
     count = 0
     for rows in read_table(path, ["construction", "template", *words], ["frame"]):
         if (count := count + len(rows)) > MAX_STIMULI:
-            raise InputError(f"{path} has more than {MAX_STIMULI:,} rows.")
+            raise InputError(f"The stimuli have more than {MAX_STIMULI:,} rows.")
         columns = [rows.texts("construction"), rows.verbatim("template")]
         columns += (read_words(rows, name) for name in words)
         names = rows.texts("frame", required=False) if "frame" in rows.columns else [""] * len(rows)

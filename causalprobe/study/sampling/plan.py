@@ -40,7 +40,7 @@ from causalprobe.study.sampling.decoders import (
     held_out_accuracy,
 )
 from causalprobe.study.sampling.sampler import Calibrated, Job
-from causalprobe.subspaces.probes.cautions import caution
+from causalprobe.subspaces.probes.cautions import caution, seen_caution
 from causalprobe.subspaces.probes.probe import Probe
 from causalprobe.subspaces.subspace import Subspace
 
@@ -176,7 +176,9 @@ class Plan:
 
     @property
     def warnings(self) -> list[str]:
-        cautions = (*map(caution, self.probes.values()), self.model.caution, *self.changes)
+        probes = self.probes.values()
+        seen = (seen_caution(probe, self.design.stimuli) for probe in probes)
+        cautions = (*map(caution, probes), *seen, self.model.caution, *self.changes)
         return list(dict.fromkeys(filter(None, cautions)))
 
     @property

@@ -1,5 +1,8 @@
 """What every result that rests on a probe must say about it."""
 
+from pathlib import Path
+
+from causalprobe.files.writing import sha256
 from causalprobe.subspaces.probes.probe import Probe
 from causalprobe.subspaces.probes.scores import MAIN_SCORE, SCORE_NAMES
 
@@ -11,6 +14,20 @@ def placebo_caution(subject: str = "The probe") -> str:
     return (
         f"{subject} is a placebo: it learned meaningless trees, so what is found with it says "
         "nothing about syntax."
+    )
+
+
+def seen_caution(probe: Probe, stimuli: str | Path | None) -> str | None:
+    """A sentence if the stimuli are the probe's treebank. A packed copy is known by its name."""
+    if stimuli is None or not (path := Path(stimuli)).is_file():
+        return None
+    trained_on = Path(probe.training.get("treebank", ""))
+    same_name = path.name in (trained_on.name, trained_on.stem) or path.stem == trained_on.name
+    if not same_name and probe.training.get("sha256") != sha256(path):
+        return None
+    return (
+        f"The stimuli's file has the name or the content of {trained_on}, on which a probe was "
+        "trained, so it may have learned these very trees. Train the probes on other sentences."
     )
 
 

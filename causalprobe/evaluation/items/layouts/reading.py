@@ -11,6 +11,7 @@ from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.files.cells import near_duplicates
 from causalprobe.files.tables import is_binary
 from causalprobe.files.text import File, as_path, open_file
+from causalprobe.files.treebanks import is_treebank
 from causalprobe.progress import note
 from causalprobe.prompts.agreement.stimuli import MAX_STIMULI
 from causalprobe.settings import POOLED
@@ -27,7 +28,7 @@ def _by_layout(file: File, name: Name) -> Iterable[MinimalPair]:
         (tables.fits, tables.read),
         (tokenised.fits_gulordava, tokenised.read_gulordava),
         (tokenised.fits_linzen, tokenised.read_linzen),
-        (treebanks.fits, treebanks.read),
+        (is_treebank, treebanks.read),
         (clams.fits, clams.read),
     )
     # The table's reader says what any other file lacks.

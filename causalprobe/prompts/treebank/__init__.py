@@ -1,0 +1,1 @@
+"""Natural sentences, from a treebank with Universal Dependencies' annotation."""
