@@ -22,6 +22,7 @@ _BESIDE = {
     "trees.png": "probe-scores.csv",
     "depths.png": "probe-scores.csv",
     "decoders.npy": "dropped.csv",
+    "rivals.npz": "dropped.csv",
 }
 _OUR_TITLE = r"(Does \S+( model)? use the|The study across the layers of) "
 _REPORTS = {

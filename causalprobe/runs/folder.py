@@ -13,7 +13,7 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 
 from causalprobe.errors import InputError
 
-RUN_VERSION = 2  # each tool says what its versions hold
+RUN_VERSION = 3  # each tool says what its versions hold
 MANIFEST = "manifest.json"
 TAG = b"causalprobe.format_version"
 

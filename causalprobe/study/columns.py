@@ -7,7 +7,7 @@ from causalprobe.files.results import Columns
 _COLUMNS = Columns(
     labels=("dataset", "item", "word", "level"),
     texts="""
-        intervention rule verdict reason covers held_fixed hypothesis distance outcome part
+        intervention rival rule verdict reason covers held_fixed hypothesis distance outcome part
         question answer sentence why_undecided factor verdict_without quantity metric assumption
         check statement model supports parameter variant statistic stage scale priors
     """.split(),

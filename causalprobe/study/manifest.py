@@ -50,7 +50,10 @@ class _ManifestV1(BaseModel):
 
 
 class _ManifestV2(_ManifestV1):
-    """Its samples also have the columns template, probe, mass and prob_twin."""
+    """Its samples also have the columns template, probe, mass and prob_twin.
+
+    The third format has the same keys, and the rivals among its arms.
+    """
 
     settings: _SettingsV2
     probes: list

@@ -19,10 +19,10 @@ from causalprobe.settings import POOLED
 from causalprobe.study.columns import FIRST_WIDTHS, columns_of
 from causalprobe.study.samples.means import ItemMeans
 
-RESULTS_VERSION = 2  # 2 added each table's shape, and the factors
+RESULTS_VERSION = 3  # 2 added each table's shape, and the factors; 3 added the rivals
 RECORD, POSTERIOR = "analysis.json", "posterior.nc"
 TABLES = {
-    "compare": "comparisons hypotheses answers spread sizes curves words".split(),
+    "compare": "comparisons rivals hypotheses answers spread sizes curves words".split(),
     "check": "assumptions statements".split(),
     "fit": "parameters damage variance models predictions predictive sensitivity".split(),
 }

@@ -8,6 +8,7 @@ import pytest
 from helpers import RELEASED
 
 import causalprobe as cp
+from causalprobe.study.arms import RIVALS
 
 STIMULI = RELEASED / "resume-v1" / "stimuli.csv"
 COMMANDS = {
@@ -76,6 +77,7 @@ def test_a_released_cache_is_found(treebank, bert, tmp_path, capsys):
 def test_the_papers_templates_and_one_probe_give_the_released_samples(bert, tmp_path):
     design = cp.Design(templates="paper", items=1)
     ours = cp.sample(tmp_path, design, model=bert, probes=1).samples()
+    ours = ours[~ours["intervention"].isin(RIVALS)].reset_index(drop=True)
     released = pd.read_parquet(RELEASED / "samples-v1.parquet")
     released = released.merge(ours[["dataset", "item"]].drop_duplicates())
     assert len(released) == len(ours) > 800

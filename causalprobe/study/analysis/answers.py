@@ -14,11 +14,21 @@ from causalprobe.study.analysis.comparisons import Comparison
 from causalprobe.study.analysis.contrasts import READABLE, SHARE_MARGIN
 from causalprobe.study.analysis.evidence import Evidence
 from causalprobe.study.analysis.hypotheses import HYPOTHESES
-from causalprobe.study.analysis.rules import GAP
+from causalprobe.study.analysis.rivals import ratio_over
+from causalprobe.study.analysis.rules import GAP, Margins
 from causalprobe.study.analysis.spread import most_influential
 from causalprobe.study.analysis.verdicts import DIRECTIONS, Answer, Change, Missing, Reasons, Slope
-from causalprobe.study.arms import IDENTITY, MATCH_RANDOM, MATCH_SUBJECT, SWAP_RANDOM, SWAP_SUBSPACE
+from causalprobe.study.arms import (
+    IDENTITY,
+    MATCH_OTHER,
+    MATCH_PCA,
+    MATCH_RANDOM,
+    MATCH_SUBJECT,
+    SWAP_RANDOM,
+    SWAP_SUBSPACE,
+)
 from causalprobe.study.wording.answers import Found
+from causalprobe.study.wording.plain import MOVES
 from causalprobe.study.wording.reasons import Compared, Lacks
 
 Answered = tuple[Answer, Reasons]
@@ -146,6 +156,45 @@ def beats_random(e: Evidence) -> Answered:
     return first, (shown,)
 
 
+def beats_rival(e: Evidence, rival: str, margins: Margins) -> Answered:
+    """Whether `match-subject`'s gap over the rival's is above the upper margin, on both scales."""
+    scales = [e, e.on("logit")] if e.means.second_scale else [e]
+    ratios = [_tested(ratio_over(scale, rival, margins)) for scale in scales]
+    margin = margins.ratio[1]
+    intervals = (ratio.interval() for ratio in ratios)
+    first, *second = (_answer(low > margin, high < margin) for low, high in intervals)
+    shown = Reason(Found.AGAINST_RIVAL, move=MOVES[rival], ratios=ratios, margin=margin)
+    if not second:
+        return first, (shown, Reason(Found.WITHHELD, why=Reason(Compared.ONE_SCALE)))
+    if second != [first]:
+        depends = Reason(Compared.DEPENDS_ON_SCALE, prob=first, logit=second[0])
+        return Answer.UNDECIDED, (shown, Reason(Found.WITHHELD, why=depends))
+    return first, (shown,)
+
+
+def _untestable(why: Reason) -> Answered:
+    return Answer.UNDECIDED, (Reason(Found.UNTESTABLE, why=why),)
+
+
+def _or_undecided(decide: Callable[[], Answered]) -> Answered:
+    try:
+        return decide()
+    except Missing as missing:
+        return _untestable(missing.reason)
+
+
+def is_special(e: Evidence, margins: Margins) -> Answered:
+    """Yes if it beats both a random subspace and the principal components; no if either says no."""
+    random, of_random = _or_undecided(lambda: beats_random(e))
+    pca, of_pca = _or_undecided(lambda: beats_rival(e, MATCH_PCA, margins))
+    answer = _answer({random, pca} == {Answer.YES}, Answer.NO in (random, pca))
+    parts = {"a random subspace": (random, of_random), "the principal components": (pca, of_pca)}
+    return answer, tuple(
+        Reason(Found.PART, against=name, answer=own, evidence=evidence)
+        for name, (own, evidence) in parts.items()
+    )
+
+
 def number_readable(e: Evidence) -> Answered:
     accuracy = _tested(contrasts.accuracy(e, "n_subspace"))
     low, high = accuracy.interval()
@@ -173,23 +222,26 @@ def number_used(e: Evidence) -> Answered:
 
 
 def answer_table(
-    e: Evidence, comparisons: Sequence[Comparison], hypotheses: pd.DataFrame, spread: pd.DataFrame
+    e: Evidence,
+    comparisons: Sequence[Comparison],
+    hypotheses: pd.DataFrame,
+    spread: pd.DataFrame,
+    margins: Margins,
 ) -> pd.DataFrame:
     e = e.on(e.means.probability)
     parts: dict[str, Callable[[], Answered]] = {
         "q1-changes": lambda: changes_alpha(comparisons, spread),
         "q1-predicted": lambda: as_predicted(hypotheses, e.dataset),
-        "q1-special": lambda: beats_random(e),
+        "q1-specific": lambda: beats_rival(e, MATCH_OTHER, margins),
+        "q1-special": lambda: is_special(e, margins),
         "q2-readable": lambda: number_readable(e),
         "q2-used": lambda: number_used(e),
     }
     rows, backwards = [], pulls_backwards(e)
     for part, decide in parts.items():
-        try:
-            if backwards and part != "q2-readable":  # which alone does not rest on the outcome
-                raise Missing(Reason(Compared.NEGATIVE_PULL))
-            answer, evidence = decide()
-        except Missing as missing:
-            answer, evidence = Answer.UNDECIDED, (Reason(Found.UNTESTABLE, why=missing.reason),)
-        rows.append((e.dataset, part, answer, evidence, e.coverage))
+        if backwards and part != "q2-readable":  # which alone does not rest on the outcome
+            answered = _untestable(Reason(Compared.NEGATIVE_PULL))
+        else:
+            answered = _or_undecided(decide)
+        rows.append((e.dataset, part, *answered, e.coverage))
     return pd.DataFrame(rows, columns=["dataset", "part", "verdict", "reason", "covers"])

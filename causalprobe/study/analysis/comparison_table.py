@@ -1,4 +1,4 @@
-"""Comparisons as the rows of comparisons.csv, with the figures that qualify each."""
+"""Comparisons as the rows of comparisons.csv and rivals.csv, with the figures that qualify each."""
 
 import math
 from collections import Counter
@@ -24,6 +24,10 @@ COLUMNS = """
     t_ignoring_lemmas p_t_ignoring_lemmas p_wilcoxon_ignoring_lemmas p_mcnemar_ignoring_lemmas
     hedges_g_ignoring_lemmas logit_p_adjusted p_beyond_adjusted these_probes_low
     these_probes_high covers
+""".split()
+RIVAL_COLUMNS = """
+    dataset rival ratio ratio_low ratio_high logit_ratio logit_ratio_low logit_ratio_high
+    p_adjusted verdict reason
 """.split()
 
 
@@ -106,3 +110,7 @@ def comparison_table(comparisons: Sequence[Comparison]) -> pd.DataFrame:
     sizes = Counter(c.rule.name for c in comparisons if c.primary)
     rows = [_row(c, sizes[c.rule.name] if c.primary else 1) for c in comparisons]
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def rival_table(rivals: Sequence[Comparison]) -> pd.DataFrame:
+    return comparison_table(rivals).rename(columns={"intervention": "rival"})[RIVAL_COLUMNS]

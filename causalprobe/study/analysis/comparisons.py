@@ -52,9 +52,10 @@ def _family(
     rule: Rule, evidence: Sequence[Evidence], headline: Evidence, by_radius: bool
 ) -> Iterator[Comparison]:
     for e in evidence:
+        of_interest = (*e.targeted, *e.rivals) if e.dataset == headline.dataset else ()
         for name in rule.arms(e):
             for radius in (None, *(e.radii(name) if by_radius else ())):
-                primary = e.dataset == headline.dataset and radius is None and name in e.targeted
+                primary = radius is None and name in of_interest
                 yield Comparison(e, name, radius, rule, primary)
 
 

@@ -77,9 +77,17 @@ class Evidence:
         return Resolution(FLOAT32_ROUNDING * size, step=float(self.outcome in BINARY))
 
     @cached_property
+    def rivals(self) -> list[str]:
+        """Names of `match-subject`'s rivals. One that has a control is a user's own targeted arm."""
+        names = {arm.intervention for arm in self.means.arms}
+        names -= {arm.intervention for arm in self.means.arms if arm.control}
+        return [name for name in arms.RIVALS if name in names]
+
+    @cached_property
     def targeted(self) -> list[str]:
         """Names of the targeted arms, `match-subject` among them."""
-        return sorted({arm.intervention for arm in self.means.arms} - set(arms.UNTARGETED))
+        names = {arm.intervention for arm in self.means.arms}
+        return sorted(names - {*arms.UNTARGETED, *self.rivals})
 
     @cached_property
     def controlled(self) -> list[str]:

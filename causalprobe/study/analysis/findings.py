@@ -15,6 +15,7 @@ from causalprobe.study.analysis.cautions import pulls_backwards
 from causalprobe.study.analysis.comparisons import Comparison, apply_rule
 from causalprobe.study.analysis.evidence import Evidence, headline, scopes
 from causalprobe.study.analysis.hypotheses import hypothesis_table
+from causalprobe.study.analysis.rivals import RIVAL
 from causalprobe.study.analysis.rules import GAP, RULES, Margins
 from causalprobe.study.analysis.spread import note_fragile, spread_table
 from causalprobe.study.analysis.verdicts import Answer, Change, Slope, Support
@@ -28,6 +29,7 @@ Analysed = TypeVar("Analysed")
 @dataclass(frozen=True)
 class Findings:
     comparisons: list[Comparison]
+    rivals: list[Comparison]
     hypotheses: pd.DataFrame
     answers: pd.DataFrame
     spread: pd.DataFrame
@@ -62,12 +64,13 @@ def find(means: ItemMeans, margins: Margins, *, with_spread: bool = True) -> Fin
     backwards, negative = _backwards(evidence), Reason(Compared.NEGATIVE_PULL)
 
     comparisons = [c for rule in RULES for c in apply_rule(rule, everything, main, margins)]
-    for c in comparisons:
+    rivals = apply_rule(RIVAL, everything, main, margins, by_radius=False)
+    for c in (*comparisons, *rivals):
         _note_dominant(c)
         if c.evidence.dataset in backwards and c.outcome:
             c.withhold(negative)
-    of_parts = {level: part.comparisons for level, part in parts.items()}
-    mixtures.withhold_comparisons(comparisons, means, of_parts, margins)
+    of_parts = {level: [*part.comparisons, *part.rivals] for level, part in parts.items()}
+    mixtures.withhold_comparisons([*comparisons, *rivals], means, of_parts, margins)
     primary = [c for c in comparisons if c.primary and c.rule is GAP]
     spread = spread_table(primary if with_spread else [], main, margins)
     if means.mixed or main.dataset in backwards:  # these would be the verdicts just withheld
@@ -87,14 +90,14 @@ def find(means: ItemMeans, margins: Margins, *, with_spread: bool = True) -> Fin
         [Slope.INCONCLUSIVE],
     )
     answers = mixtures.uncontradicted(
-        answer_table(main, comparisons, hypotheses, spread),
+        answer_table(main, comparisons, hypotheses, spread, margins),
         means,
         {level: part.answers for level, part in parts.items()},
         ["part"],
         [Answer.UNDECIDED],
         lambda reason: Reason(Found.WITHHELD, why=reason),
     )
-    return Findings(comparisons, hypotheses, answers, spread)
+    return Findings(comparisons, rivals, hypotheses, answers, spread)
 
 
 def check_assumptions(means: ItemMeans, assumptions: Sequence[Assumption]) -> pd.DataFrame:

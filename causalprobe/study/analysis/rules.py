@@ -177,10 +177,12 @@ def _decide_naive(o: Outcome, margins: Margins) -> tuple[Change, Reason]:
     return Change.INCONCLUSIVE, Reason(Compared.ERROR_UNCHANGED)
 
 
-def gap(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
-    """An arm's gap against its control's, which compares α without A7."""
-    outcome = _pair(e, e.gaps(arm, radii), e.gaps(arm, radii, control=True))
-    outcome.ratio = ratio = contrasts.alpha_ratio(e, arm, radii, margins.delta)
+def of_ratio(
+    e: Evidence, own: np.ndarray, other: np.ndarray, ratio: Ratio, margins: Margins
+) -> Outcome:
+    """Two gaps, (items,) each: whether they differ, and where their ratio lies."""
+    outcome = _pair(e, own[None], other[None])
+    outcome.ratio = ratio
     if not ratio.problem:
         low, high = margins.ratio
         outcome.p_equivalent = max(ratio.p_greater(low), ratio.p_less(high))
@@ -188,15 +190,21 @@ def gap(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
     return outcome
 
 
-def _decide_gap(o: Outcome, margins: Margins) -> tuple[Change, Reason]:
+def gap(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
+    """An arm's gap against its control's, which compares α without A7."""
+    gaps = e.paired_gaps(arm, radii)
+    return of_ratio(e, *gaps, contrasts.alpha_ratio(e, arm, radii, margins.delta), margins)
+
+
+def decide_gap(o: Outcome, margins: Margins, other: str = "the control's") -> tuple[Change, Reason]:
     if o.ratio and o.ratio.problem:
         return Change.INCONCLUSIVE, o.ratio.problem
     if o.significant:
-        facts = {"change": o.direction, "small": o.within_margins}
+        facts = {"change": o.direction, "small": o.within_margins, "other": other}
         return o.direction, Reason(Compared.GAP_DIFFERS, margins=margins.ratio, **facts)
     if o.within_margins:
         return Change.EQUIVALENT, Reason(Compared.GAP_EQUIVALENT, margins=margins.ratio)
-    return Change.INCONCLUSIVE, Reason(Compared.GAP_UNSETTLED, margins=margins.ratio)
+    return Change.INCONCLUSIVE, Reason(Compared.GAP_UNSETTLED, margins=margins.ratio, other=other)
 
 
 def _but_match_subject(e: Evidence) -> list[str]:
@@ -204,11 +212,11 @@ def _but_match_subject(e: Evidence) -> list[str]:
 
 
 def _but_identity(e: Evidence) -> list[str]:
-    others = {arm.intervention for arm in e.means.arms} - {IDENTITY, *e.targeted}
+    others = {arm.intervention for arm in e.means.arms} - {IDENTITY, *e.targeted, *e.rivals}
     return [*e.targeted, *sorted(others)]
 
 
-GAP = Rule("gap", lambda e: e.targeted, gap, _decide_gap, against_control=True)
+GAP = Rule("gap", lambda e: e.targeted, gap, decide_gap, against_control=True)
 RULES = (
     GAP,
     Rule(

@@ -49,6 +49,7 @@ class Analysis(Result):
     parameters: pd.DataFrame
     fit: Fit
     report: Path
+    rivals: pd.DataFrame
     _summary: list[Block] = field(default_factory=list)
 
     def _blocks(self) -> list[Block]:
@@ -95,6 +96,7 @@ def analyze(
         fitted.parameters,
         fitted,
         path,
+        compared.tables["rivals"],
         [*opening(summary(stored), stored.warnings), Text(f"Report: {path}")],
         notes=stored.warnings,
     )

@@ -75,7 +75,7 @@ def sample(
     to = Destination(out, folder.inputs_of(design, chosen, treebank), overwrite)
     stored = study_to_resume(to, folder.RUN_FILES)
     design = folder.with_stored_templates(design, stored, out).resolved()
-    grid = make_grid(design, interventions or ())
+    grid = make_grid(design, interventions or (), format_version(stored))
     stimuli = candidate_stimuli(design)
     if design.verbs is not None:
         read_verbs(design.verbs, design.values)  # a faulty file is named before the model loads

@@ -15,7 +15,7 @@ from causalprobe.reporting.result import Result
 from causalprobe.settings import POOLED
 from causalprobe.study.analysis.assumptions.judging import Assumption, statement_table
 from causalprobe.study.analysis.assumptions.paper import ASSUMPTIONS
-from causalprobe.study.analysis.comparison_table import comparison_table
+from causalprobe.study.analysis.comparison_table import comparison_table, rival_table
 from causalprobe.study.analysis.curves import curve_table
 from causalprobe.study.analysis.differences import difference_table
 from causalprobe.study.analysis.evidence import scopes
@@ -42,7 +42,7 @@ from causalprobe.study.stored import (
 )
 from causalprobe.study.wording.plain import about
 from causalprobe.study.wording.summary import summary
-from causalprobe.study.wording.tables import worded, worded_answers
+from causalprobe.study.wording.tables import worded, worded_answers, worded_rivals
 
 Columns = str | Sequence[str]
 EACH_ALONE = "Each level is analysed alone, so p-values are not corrected for the number of levels."
@@ -65,6 +65,7 @@ class Comparisons(Result):
     spread: pd.DataFrame | None = None
     sizes: pd.DataFrame | None = None
     differences: pd.DataFrame | None = None  # with `against`
+    rivals: pd.DataFrame | None = None
     _by: Sequence[str] = ()
     _summary: Sequence[str] = ()
 
@@ -77,6 +78,9 @@ class Comparisons(Result):
             return [*blocks, tables.differences(self.differences.query("primary"))]
         if len(primary := self.comparisons[self.comparisons["primary"].astype(bool)]):
             blocks += _by_level(primary, self._by, lambda rows: [tables.in_brief(rows)])
+        if self.rivals is not None and len(self.rivals):
+            rivals = self.rivals[self.rivals["dataset"].isin(self.answers["dataset"])]
+            blocks += _by_level(rivals, self._by, lambda rows: [tables.rivals(rows)])
         return blocks
 
 
@@ -100,6 +104,7 @@ def compare_step(means: ItemMeans, margins: Margins, *, with_figures: bool = Tru
     findings = find(means, margins)
     made = {
         "comparisons": worded(comparison_table(findings.comparisons)),
+        "rivals": worded_rivals(rival_table(findings.rivals)),
         "hypotheses": worded(findings.hypotheses),
         "answers": worded_answers(findings.answers, means.feature),
         "spread": worded(findings.spread),
@@ -211,6 +216,7 @@ def compare(
         made["spread"],
         made["sizes"],
         made.get("differences"),
+        made["rivals"],
         levels.by,
         () if levels.by else summary(Stored.of(describe([levels.means[()]]), [step])),
         notes=notes,

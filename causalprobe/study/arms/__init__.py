@@ -7,9 +7,19 @@ SWAP_SUBSPACE = "swap-subspace"
 SWAP_SUBJECT = "swap-subject"
 SWAP_RANDOM = "swap-random"
 MATCH_RANDOM = "match-random"
+AWAY_SUBJECT = "away-subject"
+MATCH_OTHER = "match-other"
+MATCH_ROLE = "match-role"
+MATCH_RESIDUAL = "match-residual"
+MATCH_PCA = "match-pca"
+MATCH_COMPLEMENT = "match-complement"
 
 UNTARGETED = (IDENTITY, BASELINE, SWAP_SUBSPACE, SWAP_SUBJECT, SWAP_RANDOM, MATCH_RANDOM)
-REFERENCES = (*UNTARGETED, MATCH_SUBJECT)
+# `match-subject`'s rivals. Those outside the probe's subspace move as far in hidden space.
+BORROWING_RIVALS = (MATCH_OTHER, MATCH_ROLE, MATCH_RESIDUAL)  # which take from other items
+OUTSIDE_RIVALS = (MATCH_PCA, MATCH_COMPLEMENT)
+RIVALS = (AWAY_SUBJECT, *BORROWING_RIVALS, *OUTSIDE_RIVALS)
+REFERENCES = (*UNTARGETED, MATCH_SUBJECT, *RIVALS)
 
 # The lowest and highest radius of each arm that has one (§4.3).
 PAPER_RADII = {

@@ -1,6 +1,6 @@
 """Every arm of I items that share a probe: the hidden vectors that replace their distractors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -75,6 +75,7 @@ class Grid:
     match: str
     cone_rate: float
     scale: float = 1.0  # what one unit of radius is, as a squared distance in the subspace
+    rivals: Sequence[str] = ()
 
     def radii_of(self, arm: Intervention) -> list[float]:
         radii = [0.0] if arm.radii is None else arms.spaced_radii(arm.radii, self.radii)
@@ -84,13 +85,20 @@ class Grid:
     def rows_per_item(self) -> int:
         targeted = controls = sum(len(self.radii_of(arm)) for arm in self.targeted)
         drawn = self.draws * (len(self.radii_of(RANDOM_MOVE)) + targeted + controls)
-        undrawn = len(set(arms.UNTARGETED) - {RANDOM_MOVE.name})
+        undrawn = len(set(arms.UNTARGETED) - {RANDOM_MOVE.name}) + len(self.rivals)
         return 2 * (drawn + undrawn)  # each also swapped
 
     def moves(
-        self, items: Sequence[tuple[str, str]], clean: Clean, space: Subspace
+        self,
+        items: Sequence[tuple[str, str]],
+        clean: Clean,
+        space: Subspace,
+        rivals: Mapping[str, Tensor] | None = None,
     ) -> Iterator[Moves]:
-        """An item is its dataset and name, which with the seed decide its every draw."""
+        """An item is its dataset and name, which with the seed decide its every draw.
+
+        `rivals` are the shifts of those arms.
+        """
         s, v, d, twin = space.project(torch.stack([clean.s, clean.v, clean.d, clean.twin]))
         swap = space.complement(clean.twin - clean.d)
 
@@ -132,4 +140,5 @@ class Grid:
         outside = clean.twin - clean.d - to_twin
         yield fixed(arms.SWAP_RANDOM, to_twin, outside)
         yield fixed(arms.MATCH_RANDOM, unit(to_subject) * _length(space.lift(s - d)), outside)
+        yield from (fixed(name, shift) for name, shift in (rivals or {}).items())
         yield replace(fixed(arms.SWAP_SUBJECT, torch.zeros_like(swap)), swaps_subject=True)

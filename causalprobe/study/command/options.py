@@ -34,9 +34,9 @@ class DesignOptions(options.ItemOptions):
     draws: Annotated[int | None, flag("Draws per radius; two make a mirrored pair.")] = None
     match: Annotated[str, flag("Where controls match δ: subspace or hidden.")] = "subspace"
     cone_rate: Annotated[float, flag("The rate λ of the cones' exponential distribution.")] = 5.0
-    arms: Annotated[list[str] | None, flag("The targeted arms to run. [default: all]", "A,B")] = (
-        None
-    )
+    arms: Annotated[
+        list[str] | None, flag("The targeted arms and rivals to run. [default: all]", "A,B")
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -46,8 +46,13 @@ def label_rows(ax: Any, labels: Any, width: int = 36) -> None:
         ax.axhline(row - 0.5, color="#e3e7ec", linewidth=0.6, zorder=0)
 
 
-def ratios(comparisons: pd.DataFrame, margins: tuple[float, float], metric: str = "prob") -> Figure:
-    """`comparisons` are the primary rows of the gap rule. Narrow, so that a phone can show it."""
+def ratios(
+    comparisons: pd.DataFrame,
+    margins: tuple[float, float],
+    metric: str = "prob",
+    axis: str = "pull ÷ pull after a random move",
+) -> Figure:
+    """A row for each arm in `comparisons`. Narrow, so that a phone can show it."""
     names = [MOVES.get(arm, arm) for arm in comparisons["intervention"]]
     figure, axes = panels(5.4, 1.5 + rows_height(names, 0.4, 18))
     ax, y = axes[0, 0], np.arange(len(comparisons))
@@ -64,7 +69,7 @@ def ratios(comparisons: pd.DataFrame, margins: tuple[float, float], metric: str 
     named(ax.axvspan(*margins, color=GREY, alpha=0.12, linewidth=0), "counts as no change")
     ax.axvline(1, color=GREY, linewidth=0.8)
     label_rows(ax, names, 18)
-    ax.set_xlabel("pull ÷ pull after a random move (95% intervals)")
+    ax.set_xlabel(f"{axis} (95% intervals)")
     legend(figure, axes)
     return figure
 

@@ -11,11 +11,12 @@ from causalprobe.reporting.phrases import listed, short_name
 from causalprobe.settings import POOLED
 from causalprobe.study.analysis.curves import AXES
 from causalprobe.study.analysis.hypotheses import HYPOTHESES
+from causalprobe.study.arms import BASELINE, MATCH_SUBJECT
 from causalprobe.study.report import figures, fit_sections, tables
 from causalprobe.study.report.methods import METRIC_MEANINGS, methods
 from causalprobe.study.stored import TABLES, Stored
 from causalprobe.study.wording import plain
-from causalprobe.study.wording.summary import primary_gaps, summary
+from causalprobe.study.wording.summary import primary_gaps, rivals, summary
 
 RULES = {
     "gap": "The arm's gap less its control's. The ratio of the two gaps estimates the ratio of the "
@@ -49,7 +50,25 @@ def _margins(stored: Stored) -> tuple[float, float]:
     return tuple(stored.steps["compare"]["margins"]["ratio"])
 
 
-def _figure(stored: Stored) -> Iterator[Block]:
+def _rivals_figure(stored: Stored) -> Iterator[Block]:
+    gaps, rows = primary_gaps(stored), rivals(stored)
+    control = gaps[gaps["intervention"] == MATCH_SUBJECT].assign(intervention=BASELINE)
+    rows = pd.concat([control, rows.assign(intervention=rows["rival"])]).dropna(subset="ratio")
+    yield Picture(
+        "rivals",
+        "How hard the distracting noun pulls when it is moved onto the subject in the probe's "
+        "subspace, against other moves of the same length. Right of 1, the probe's move wins.",
+        partial(
+            figures.ratios,
+            rows,
+            _margins(stored),
+            stored.samples["metric"],
+            "probe's pull ÷ rival's",
+        ),
+    )
+
+
+def _arms_figure(stored: Stored) -> Iterator[Block]:
     if "compare" in stored.steps and (rows := primary_gaps(stored))["ratio"].notna().any():
         yield Picture(
             "alpha-ratios",
@@ -135,6 +154,8 @@ def _ratios(stored: Stored) -> Iterator[Block]:
     gaps = stored.of_headline("comparisons").query("rule == 'gap'")
     if (primary := primary_gaps(stored))["ratio"].isna().all():
         return
+    if len(rivals(stored)):  # whose figure leads the report in this one's place
+        yield from _arms_figure(stored)
     yield tables.alpha_ratios(primary, stored)
     single = gaps.dropna(subset=["radius", "ratio"])
     if len(single := single[single["intervention"].duplicated(keep=False)]):
@@ -147,6 +168,16 @@ def _ratios(stored: Stored) -> Iterator[Block]:
     if "spread" in stored.tables:
         yield from _spread(stored.tables["spread"])
     yield _gap_caveat(stored)
+
+
+def _rivals(stored: Stored) -> Iterator[Block]:
+    if (table := stored.tables.get("rivals")) is None or table.empty:
+        return
+    moves = "; ".join(f"{arm}, {plain.move(arm)}" for arm in table["rival"].unique())
+    yield Text(f"A rival moves the distractor as far as match-subject does: {moves}.")
+    yield tables.rivals(stored.of_headline("rivals"))
+    if len(stored.samples["datasets"]) > 1:
+        yield tables.rivals(table[table["dataset"] != POOLED], folded=True)
 
 
 def _answers(stored: Stored) -> Iterator[Block]:
@@ -162,6 +193,8 @@ def _answers(stored: Stored) -> Iterator[Block]:
             yield Text(f"This rests on violated assumptions: {rejected}.", "caveat")
         if row.part == "q1-changes":
             yield from _ratios(stored)
+        if row.part == "q1-special":
+            yield from _rivals(stored)
     yield from tables.coverage(stored.tables["answers"])
 
 
@@ -322,7 +355,7 @@ def report_blocks(stored: Stored) -> list[Block]:
     return page(
         summary(stored),
         _first_warnings(stored),
-        _figure(stored),
+        _rivals_figure(stored) if len(rivals(stored)) else _arms_figure(stored),
         *_not_computed(stored),
         section("The terms used below", _terms(stored)),
         *(section(name, blocks) for step, name, blocks in parts if step in stored.steps),

@@ -89,6 +89,17 @@ def alpha_ratios(rows: pd.DataFrame, stored: Stored) -> Table:
     return with_datasets(caption, rows, columns, name="alpha-ratios")
 
 
+def rivals(rows: pd.DataFrame, folded: bool = False) -> Table:
+    columns = {"Rival": rows["rival"]}
+    for name, title in (("ratio", "Ratio [95%]"), ("logit_ratio", "In log-odds")):
+        if rows[name].notna().any():
+            columns[title] = intervals(rows, name, f"{name}_low", f"{name}_high")
+    caption = "match-subject's gap over each rival's" + ", by dataset" * folded
+    return with_datasets(
+        caption, rows, columns | verdicts(rows), folded, "" if folded else "rivals"
+    )
+
+
 def assumptions(rows: pd.DataFrame) -> Table:
     """One dataset's overall verdicts."""
     columns = {

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from causalprobe.files.writing import atomic
 from causalprobe.progress import note
 from causalprobe.runs.folder import Manifest
 from causalprobe.settings import Design
+from causalprobe.study.sampling.lenders import Taken
 from causalprobe.subspaces.probes.probe import Probe
 
-RUN_FILES = DROPPED, DECODERS = "dropped.csv", "decoders.npy"
+RUN_FILES = DROPPED, DECODERS, TAKEN = "dropped.csv", "decoders.npy", "rivals.npz"
 
 
 def inputs_of(
@@ -52,3 +54,17 @@ def read_decoders(out: Path, version: int) -> np.ndarray | None:
     except (OSError, ValueError, EOFError):
         return None
     return weights[None] if version == 1 else weights
+
+
+def write_taken(out: Path, taken: Taken) -> None:
+    with atomic(out / TAKEN) as scratch, scratch.open("wb") as file:
+        np.savez(file, nouns=taken.nouns, components=taken.components)
+
+
+def read_taken(out: Path) -> Taken | None:
+    try:
+        with (out / TAKEN).open("rb") as file:
+            arrays = np.load(file, allow_pickle=False)
+            return Taken(arrays["nouns"], arrays["components"])
+    except (OSError, ValueError, EOFError, KeyError, BadZipFile):
+        return None

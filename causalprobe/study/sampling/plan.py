@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ from causalprobe.study.sampling.decoders import (
     fit_decoders,
     held_out_accuracy,
 )
+from causalprobe.study.sampling.lenders import Lenders, Taken
 from causalprobe.study.sampling.sampler import Calibrated, Job
 from causalprobe.subspaces.probes.cautions import caution, seen_caution
 from causalprobe.subspaces.probes.probe import Probe
@@ -58,10 +60,11 @@ def _describe(arm: Intervention) -> dict[str, Any]:
     return {"name": arm.name, "radii": radii, "source": source and digest(source)}
 
 
-def make_grid(design: Design, interventions: Sequence[Custom]) -> Grid:
-    """`design` must be resolved."""
+def make_grid(design: Design, interventions: Sequence[Custom], version: int = RUN_VERSION) -> Grid:
+    """`design` must be resolved. A run in a format before the third has no rivals."""
+    rivals = arms.RIVALS if version >= 3 else ()
     targeted = [*TARGETED, *map(as_intervention, interventions)]
-    names = [*arms.UNTARGETED, *(arm.name for arm in targeted)]
+    names = [*arms.UNTARGETED, *rivals, *(arm.name for arm in targeted)]
     if taken := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two interventions are named {taken[0]}.")
     for name in design.arms or ():
@@ -70,8 +73,20 @@ def make_grid(design: Design, interventions: Sequence[Custom]) -> Grid:
                 f"There is no arm {name!r}; --arms takes {', '.join(arm.name for arm in targeted)}."
             )
     targeted = [arm for arm in targeted if not design.arms or arm.name in design.arms]
-    radii, draws = design.radii or 1, design.draws or 1
-    return Grid(targeted, radii, draws, design.seed, design.match, design.cone_rate)
+    named = tuple(name for name in rivals if name in (design.arms or ()))
+    if all(arm.name != arms.MATCH_SUBJECT for arm in targeted):
+        if named:
+            raise InputError(f"{named[0]} is a rival of match-subject, so --arms must name both.")
+        rivals = ()
+    settings = design.radii or 1, design.draws or 1, design.seed, design.match, design.cone_rate
+    return Grid(targeted, *settings, rivals=named or rivals)
+
+
+def _without(grid: Grid, rivals: Sequence[str], why: str) -> tuple[Grid, list[str]]:
+    """The grid without those rivals, and a sentence if it had any."""
+    lost = [name for name in grid.rivals if name in rivals]
+    kept = tuple(name for name in grid.rivals if name not in rivals)
+    return replace(grid, rivals=kept), [f"Left out {', '.join(lost)}: {why}."] if lost else []
 
 
 def _on_a_line(grid: Grid) -> tuple[Grid, list[str]]:
@@ -86,7 +101,8 @@ def _on_a_line(grid: Grid) -> tuple[Grid, list[str]]:
         if not kept:
             raise InputError(f"{reason} No targeted arm remains; name another with --arms.")
         changes.append(reason)
-    return replace(grid, targeted=kept, match="hidden"), changes
+    grid, lost = _without(grid, [arms.MATCH_RESIDUAL], "a line has no second direction")
+    return replace(grid, targeted=kept, match="hidden"), [*changes, *lost]
 
 
 def check_layer(model: LanguageModel, layer: int) -> None:
@@ -136,7 +152,7 @@ class Plan:
     items: list[Item]
     dropped: pd.DataFrame
     verbs: Verbs
-    changes: Sequence[str] = ()  # what the subspace made us do otherwise than asked
+    changes: Sequence[str] = ()  # what the subspace or the items made us do otherwise than asked
 
     @classmethod
     def of(
@@ -154,6 +170,15 @@ class Plan:
             grid, changes = _on_a_line(grid)
             design = replace(design, match=grid.match)
         items, dropped = select_items(stimuli, design.items, model)
+        if not all(map(Lenders.of(items, design.seed).can_lend, items)):
+            why = "some item has no others, in both numbers, that share no noun or template with it"
+            grid, lost = _without(grid, arms.BORROWING_RIVALS, why)
+            changes += lost
+        if arms.MATCH_PCA in grid.rivals and any(x.components is None for x in by_label.values()):
+            changes.append(
+                "A probe does not hold the principal components of the vectors it was trained on, "
+                "so match-pca uses those of this run's own clean tokens."
+            )
         if (cells := len(items) * replace(grid, draws=1).rows_per_item) > MAX_CELLS:
             raise InputError(
                 f"Items × arms come to {cells:,}, over the limit of {MAX_CELLS:,}; "
@@ -215,7 +240,12 @@ class Plan:
         if version == 1 and len(hashes) == 1:  # that format had one probe and no template column
             return identity
         labels = digest([(tidied(item.template), item.probe) for item in self.items])
-        return identity | {"probes": hashes, "labels": labels}
+        identity |= {"probes": hashes, "labels": labels}
+        if self.grid.rivals:
+            components = [x.components for x in self.probes.values()]
+            held = [None if x is None else digest(x.tobytes()) for x in components]
+            identity |= {"rivals": self.grid.rivals, "components": held}
+        return identity
 
     def _probe_record(self, probe: Probe) -> dict[str, Any]:
         return {
@@ -262,13 +292,31 @@ class Plan:
         accuracy = held_out_accuracy(dict(zip(self.spaces, decoders, strict=True)), items, nouns)
         return Calibration(np.stack([each.weights for each in decoders]), scales, accuracy)
 
+    def for_rivals(self) -> Taken:
+        """The run's own components are found only for probes that hold none."""
+        bare = [self.spaces[x.label].rank for x in self.probes.values() if x.components is None]
+        return Lenders.of(self.items, self.design.seed).take(
+            self.model, self.layer, max(bare, default=0)
+        )
+
     def job(
-        self, weights: np.ndarray, scales: Mapping[str, float], version: int = RUN_VERSION
+        self,
+        weights: np.ndarray,
+        scales: Mapping[str, float],
+        version: int = RUN_VERSION,
+        taken: Taken | None = None,
     ) -> Job:
-        folds = assign_folds(self.items, self.design.seed)
-        probes = {
-            label: Calibrated(space, scales[label], Decoders(of_probe, folds))
-            for (label, space), of_probe in zip(self.spaces.items(), weights, strict=True)
-        }
+        """`taken` is what a run stored for its rivals. Without it, that is found anew."""
+        if taken is None and self.grid.rivals:
+            taken = self.for_rivals()
+        seed, probes, lend = self.design.seed, {}, None
+        folds = assign_folds(self.items, seed)
+        for (label, space), of_probe in zip(self.spaces.items(), weights, strict=True):
+            components = self.probes[label].components
+            if components is None and taken:
+                components = taken.components
+            probes[label] = Calibrated(space, scales[label], Decoders(of_probe, folds), components)
+        if taken and set(self.grid.rivals) & set(arms.BORROWING_RIVALS):
+            lend = partial(Lenders.of(self.items, seed).lend, nouns=taken.nouns)
         scorer = Scorer(self.verbs, (item.verb_ids for item in self.items))
-        return Job(self.layer, self.grid, probes, scorer, shard_schema(version))
+        return Job(self.layer, self.grid, probes, scorer, shard_schema(version), lend)

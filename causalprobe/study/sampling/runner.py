@@ -42,9 +42,11 @@ def _warn_of_low_mass(plan: Plan) -> None:
 def _start(plan: Plan, writer: RunWriter, workers: Workers) -> None:
     _warn_of_low_mass(plan)
     calibration, out = plan.calibrate(), writer.run.path
-    # First, since it marks the decoders as ours until the manifest does.
+    # First, since it marks the next two as ours until the manifest does.
     write_csv(out / folder.DROPPED, plan.dropped)
     folder.write_decoders(out, calibration.weights, RUN_VERSION)
+    if plan.grid.rivals:
+        folder.write_taken(out, plan.for_rivals())
     libraries = versions("torch", "transformers", "scikit-learn")
     writer.start(
         plan.description(calibration)
@@ -58,7 +60,7 @@ def _start(plan: Plan, writer: RunWriter, workers: Workers) -> None:
 
 
 def _job(plan: Plan, run: Run) -> Job:
-    """From the stored decoders and scales, so that a resumed run uses the very same ones."""
+    """From the stored decoders, scales and vectors, so that a resumed run uses the very same ones."""
     manifest = run.manifest
     version = format_version(manifest)
     if (weights := folder.read_decoders(run.path, version)) is None:
@@ -66,7 +68,9 @@ def _job(plan: Plan, run: Run) -> Job:
         folder.write_decoders(run.path, weights, version)
     if version == 1:
         return plan.job(weights, {plan.first_probe.label: manifest["radius_scale"]}, version)
-    return plan.job(weights, manifest["radius_scales"])
+    if (taken := folder.read_taken(run.path)) is None and plan.grid.rivals:
+        folder.write_taken(run.path, taken := plan.for_rivals())
+    return plan.job(weights, manifest["radius_scales"], version, taken)
 
 
 def _batch_rows(plan: Plan, workers: Workers) -> float:

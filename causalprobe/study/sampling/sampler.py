@@ -3,7 +3,7 @@
 Only the finished columns come back from the device, so nothing before them waits for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -19,6 +19,7 @@ from causalprobe.errors import InputError
 from causalprobe.prompts.agreement.metrics import Scorer
 from causalprobe.study.arms.geometry import distances
 from causalprobe.study.arms.moves import Clean, Grid, Moves
+from causalprobe.study.arms.rivals import rival_shifts
 from causalprobe.study.items import EncodedSentence, Item
 from causalprobe.study.sampling.decoders import Decoders
 from causalprobe.study.sampling.mass import mass
@@ -34,6 +35,7 @@ class Calibrated:
     space: Subspace
     scale: float  # what one unit of radius is, as a squared distance in the subspace
     decoders: Decoders
+    components: np.ndarray | None  # (rank, W), where `match-pca` runs
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Job:
     probes: dict[str, Calibrated]  # by label
     scorer: Scorer
     schema: pa.Schema  # the columns to write
+    lend: Callable[[Sequence[Item]], np.ndarray] | None  # what rivals take from other items
 
     def sampler(self, model: LanguageModel) -> "Sampler":
         return Sampler(model, self)
@@ -157,7 +160,9 @@ class Sampler:
             own_clean = Clean(*(x[start : start + len(own)] for x in clean))
             start += len(own)
             grid = replace(self.job.grid, scale=probe.scale)
-            moves = list(grid.moves([(x.dataset, x.name) for x in own], own_clean, space))
+            lent = self.job.lend(own) if self.job.lend else None
+            rivals = rival_shifts(grid.rivals, own_clean, space, lent, probe.components)
+            moves = list(grid.moves([(x.dataset, x.name) for x in own], own_clean, space, rivals))
             arms, x = _arm_columns(moves), torch.cat([m.vectors(own_clean.d) for m in moves], 1)
             decoded = _decoded(probe.decoders, own, own_clean, x, arms["swaps_subject"])
             parts.append(_geometry(moves, own_clean, space) | decoded)

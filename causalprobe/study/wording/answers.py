@@ -5,9 +5,9 @@ from enum import member
 from typing import TYPE_CHECKING
 
 from causalprobe.inference.estimates import Estimate
-from causalprobe.inference.reasons import Cause
+from causalprobe.inference.reasons import Cause, say_all
 from causalprobe.reporting.phrases import counted, listed, with_interval
-from causalprobe.study.analysis.verdicts import Answer, Change
+from causalprobe.study.analysis.verdicts import Answer, Change, Reasons
 from causalprobe.study.wording.reasons import dominated, level_named
 
 if TYPE_CHECKING:
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 QUESTIONS = {
     "q1-changes": "Does position in the subspace change α?",
     "q1-predicted": "Does it change α as §3.5 predicts?",
-    "q1-special": "Does it do so more than a random subspace?",
+    "q1-specific": "Is α higher toward the subject than toward another noun?",
+    "q1-special": "Does it beat a random subspace, and give a higher α than principal components?",
     "q2-readable": "Can number be read from the subspace?",
     "q2-used": "Does the model use the number held there?",
 }
@@ -100,6 +101,19 @@ def _against_random(probe: Estimate, random: Estimate, adjusted: Estimate) -> st
     )
 
 
+def _against_rival(move: str, ratios: Sequence[Estimate], margin: float) -> str:
+    first, *second = (with_interval(ratio, ".2f") for ratio in ratios)
+    aside = "".join(f", or {ratio} in log-odds" for ratio in second)
+    return (
+        f"Moved onto the subject, the distractor pulls {first} times as hard as when moved as far "
+        f"{move}{aside}; yes needs the interval above {margin:g}, and no needs it below."
+    )
+
+
+def _part(against: str, answer: Answer, evidence: Reasons) -> str:
+    return f"Against {against}: {answer}. {say_all(evidence, ' ')}"
+
+
 def _readable(accuracy: Estimate, random: float | None) -> str:
     aside = "" if random is None else f"; from a random subspace of the same rank, {random:.2f}"
     shown = with_interval(accuracy, ".2f", most=1)
@@ -134,6 +148,8 @@ class Found(Cause):
     WITHHELD = member(lambda why: _sentence(why))
     HYPOTHESES = member(_hypotheses)
     AGAINST_RANDOM = member(_against_random)
+    AGAINST_RIVAL = member(_against_rival)
+    PART = member(_part)
     COMPARISONS_DISAGREE = "The first comparison says {first}, the second {second}."
     READABLE = member(_readable)
     SHARE = member(_share)

@@ -5,7 +5,7 @@ import re
 from causalprobe.inference.reasons import Reason, Untestable, say
 from causalprobe.reporting.phrases import counted
 from causalprobe.study import arms
-from causalprobe.study.analysis.verdicts import Reasons
+from causalprobe.study.analysis.verdicts import Answer, Reasons
 from causalprobe.study.wording.answers import Found
 from causalprobe.study.wording.reasons import Compared, Lacks
 
@@ -15,6 +15,13 @@ MOVES = {
     "verb-spherical": "near the verb",
     "subject-verb-conical": "along the line from verb to subject",
     "distractor-verb-conical": "along its own line to the verb",
+    arms.BASELINE: "in a random direction",
+    arms.AWAY_SUBJECT: "away from the subject",
+    arms.MATCH_OTHER: "toward another sentence's noun",
+    arms.MATCH_ROLE: "along the mean direction of subjects",
+    arms.MATCH_RESIDUAL: "toward the subject, less that direction",
+    arms.MATCH_PCA: "toward the subject in the top principal components",
+    arms.MATCH_COMPLEMENT: "toward the subject outside the subspace",
 }
 ASSUMED = {
     "A1": "a noun's vector holds its number",
@@ -39,6 +46,7 @@ _OBSTACLES = {
     Untestable.DENOMINATOR_NOT_POSITIVE: "the distracting noun has no clear pull to begin with",
     Lacks.GAMMA_BELOW_1: "the subspace may hold all of the pull, which leaves none to measure",
     Lacks.MATCHED_CONTROL: "the random moves are not as long as the targeted ones",
+    Lacks.MATCHED_RIVAL: "the rival move is not as long as the move onto the subject",
     Compared.NEGATIVE_PULL: "the pull is clearly negative, so a column is probably the wrong way round",
     Compared.DEPENDS_ON_SCALE: ON_SCALE,
     Compared.CONTRADICTED: _MIXED,
@@ -70,6 +78,9 @@ def _obstacle(why: Reason) -> str:
 def why_undecided(evidence: Reasons) -> str:
     """The first obstacle, from the gravest down."""
     causes = {reason.cause: reason.facts for reason in evidence}
+    if Found.PART in causes:
+        unsettled = (part.facts for part in evidence if part.facts["answer"] == Answer.UNDECIDED)
+        return why_undecided(next(unsettled)["evidence"])
     facts = causes.get(Found.DOMINATED)
     differ = f"the {levels(facts['factor'], facts['levels'])} differ widely" if facts else ""
     for cause in (Found.UNTESTABLE, Found.WITHHELD):

@@ -29,8 +29,8 @@ def _no_rows(arm: str, control: bool, swapped: bool) -> str:
     return f"the table has no swapped {kind} rows" if swapped else f"the table has no {kind} rows"
 
 
-def _gap_differs(change: Change, small: bool, margins: Sequence[float]) -> str:
-    clause = f"the gap is {'larger' if change == Change.HIGHER else 'smaller'} than the control's"
+def _gap_differs(change: Change, small: bool, margins: Sequence[float], other: str) -> str:
+    clause = f"the gap is {'larger' if change == Change.HIGHER else 'smaller'} than {other}"
     if small:
         clause += f", but the change is small: the ratio is within {margins[0]:g} to {margins[1]:g}"
     return clause
@@ -90,6 +90,7 @@ class Lacks(Cause):
     MOVED_BASELINE = "the table has no baseline rows with δ above 0"
     DELTA = "the table gives no δ for these rows"
     MATCHED_CONTROL = "the control's mean δ is {control:.3g}, but the arm's is {own:.3g}"
+    MATCHED_RIVAL = "the rival's mean length is {rival:.3g}, but match-subject's is {own:.3g}"
     SECOND_DATASET = "with one dataset there is nothing to pool; see the rows of {dataset}"
     GAMMA_BELOW_1 = "γ may be near 1, where the gap is 0"
     CEILING = "the error is not shown to have levelled off by the farthest radius"
@@ -103,7 +104,7 @@ class Compared(Cause):
     GAP_DIFFERS = member(_gap_differs)
     GAP_EQUIVALENT = "the ratio of the gaps is within {margins[0]:g} to {margins[1]:g}"
     GAP_UNSETTLED = (
-        "the gap neither differs from the control's nor is shown within "
+        "the gap neither differs from {other} nor is shown within "
         "{margins[0]:g} to {margins[1]:g} of it"
     )
     CONDITIONS_HOLD = member(lambda conditions: ", ".join(conditions))

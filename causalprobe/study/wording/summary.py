@@ -11,7 +11,7 @@ from causalprobe.reporting.phrases import counted, listed, short_name
 from causalprobe.study.analysis.contrasts import SHARE_MARGIN
 from causalprobe.study.analysis.rules import GAP
 from causalprobe.study.analysis.verdicts import DIRECTIONS, Answer, Change, Support
-from causalprobe.study.arms import MATCH_SUBJECT
+from causalprobe.study.arms import MATCH_PCA, MATCH_SUBJECT
 from causalprobe.study.stored import Stored
 from causalprobe.study.wording import plain
 
@@ -61,19 +61,33 @@ def _what_was_found(stored: Stored) -> str:
     if answer == Answer.UNDECIDED:
         return f"It is not settled whether {moving} changes {pull}, because {why}."
     effect = "changes" if answer == Answer.YES else "makes little or no difference to"
-    return f"{moving.capitalize()} {effect} {pull}{_against_random_subspace(stored)}."
+    return f"{moving.capitalize()} {effect} {pull}{_against_other_subspaces(stored)}."
 
 
-def _against_random_subspace(stored: Stored) -> str:
-    """Only the move onto the subject is also made in a random subspace."""
+def rivals(stored: Stored) -> pd.DataFrame:
+    """Those that have a ratio. Results from before the rivals have no such table."""
+    if "rivals" not in stored.tables:
+        return pd.DataFrame(columns=["rival"])
+    return stored.of_headline("rivals").dropna(subset="ratio")
+
+
+def _against_other_subspaces(stored: Stored) -> str:
+    """Only the move onto the subject is also made in other subspaces."""
     answer, why = _answer(stored, "q1-special")
     verdict = primary_gaps(stored).set_index("intervention")["verdict"].get(MATCH_SUBJECT)
     if _answer(stored, "q1-changes")[0] != Answer.YES or verdict not in DIRECTIONS:
         return ""
+    pca = rivals(stored).set_index("rival").get("ratio_high", {}).get(MATCH_PCA, math.nan)
+    if answer == Answer.NO and pca < stored.steps["compare"]["margins"]["ratio"][1]:
+        return (
+            ", but that subspace is not special: moved toward the subject in the top principal "
+            "components, the noun pulls about as hard or harder"
+        )
+    also = "" if math.isnan(pca) else " and pulls less in the top principal components"
     return {
-        Answer.YES: ", and a move onto the subject does less in a random subspace",
+        Answer.YES: f", and a move onto the subject does less in a random subspace{also}",
         Answer.NO: ", but a move onto the subject does about as much in a random subspace",
-        Answer.UNDECIDED: f", though a move onto the subject may do as much in a random subspace ({why})",
+        Answer.UNDECIDED: f", though a move onto the subject may do as much in another subspace ({why})",
     }[answer]
 
 
@@ -223,6 +237,8 @@ def _doubts(stored: Stored) -> Iterator[str]:
         yield f"there {'is a warning' if count == 1 else f'are {count} warnings'} below"
     if "compare" not in stored.steps:
         return
+    if len(rivals(stored)) and _answer(stored, "q1-specific")[0] != Answer.YES:
+        yield "a move onto the subject is not shown to pull harder than one toward another noun"
     yield from _rejected(stored)
     yield from _untested(stored)
     yield from _of_spread(stored)

@@ -22,6 +22,12 @@ def worded(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**columns)
 
 
+def worded_rivals(table: pd.DataFrame) -> pd.DataFrame:
+    """There a direction is plain `higher` or `lower`."""
+    plainly = {"verdict": {"^alpha-": ""}, "reason": {"“alpha-": "“"}}
+    return worded(table).replace(plainly, regex=True)
+
+
 def _covered(cell: Coverage) -> dict[str, str]:
     return coverage((cell.levels or {"item": cell.items}) if cell.items else {}, FACTORS)
 

@@ -294,10 +294,12 @@ def test_a_negative_pull_leaves_only_readability(pull, others):
     table.arm("identity", swapped=True, prob=0.5).arm("swap-subspace", prob=0.1)
     table.arm("swap-subspace", swapped=True, prob=np.linspace(0, 0.01, ITEMS), n_subspace=0.0)
     hypotheses = slopes(dist_dp_s="as-predicted").replace({"dataset": {"all": "one", "one": "all"}})
-    rows = answers.answer_table(table.evidence(), comparisons(table), hypotheses, NO_SPREAD)
+    rows = answers.answer_table(
+        table.evidence(), comparisons(table), hypotheses, NO_SPREAD, Margins()
+    )
     assert dict(zip(rows["part"], rows["verdict"], strict=True)) == {
         **dict.fromkeys(("q1-changes", "q1-predicted", "q2-used"), others),
-        "q1-special": "undecided",  # for want of its arms
+        **dict.fromkeys(("q1-specific", "q1-special"), "undecided"),  # for want of their arms
         "q2-readable": "yes",
     }
     assert (Compared.NEGATIVE_PULL.value in say_all(rows["reason"][0])) == (pull < 0)

@@ -209,7 +209,7 @@ def test_a_planted_slope_is_found_on_its_own_distance(slope, verdict):
     [
         (
             cp.Truth(gamma=0.3, epsilon=0.2, alpha_ratio={"match-subject": 0.3}),
-            ["yes", "yes", "yes", "yes"],
+            ["yes", "undecided", "yes", "yes"],  # a simulation has no match-pca
         ),
         (
             cp.Truth(gamma=0.02, epsilon=0.2, alpha_ratio={}, violate=["A1"], arm_sd=0),

@@ -17,7 +17,7 @@ LEMMAS_ONLY = cp.Samples(RELEASED / "run-v1", clusters="subject,distractor")
 # direction needs both scales. What does not rest on those is as released.
 CORRECTED = (
     "^(ci_|p_value|p_adj|p_equiv|ratio|logit_ratio)|^(df|detectable|a7_overturn)$"
-    "|^(verdict|reason|answer|sentence)$"
+    "|^(verdict|reason|question|answer|sentence)$"
 )
 
 
@@ -37,6 +37,8 @@ def both(name, analysed_again):
 @pytest.mark.parametrize("name", ["comparisons", "hypotheses", "answers", "curves", "words"])
 def test_every_column_is_kept_and_every_estimate_is_as_released(name, analysed_again):
     stored, again = both(name, analysed_again)
+    if name == "answers":
+        again = again[again["part"] != "q1-specific"].reset_index(drop=True)
     same = [column for column in stored if name == "words" or not re.search(CORRECTED, column)]
     pd.testing.assert_frame_equal(stored[same], again[same], rtol=1e-6, atol=1e-12)
 

@@ -52,7 +52,9 @@ def test_it_follows_the_truth(ratios, phrases, tmp_path):
         assert [float(x) for x in ends] == pytest.approx(
             [row["ratio_low"], row["ratio_high"]], abs=0.01
         )
-    assert ("random subspace" in text) == ("match-subject" in ratios)
+    assert ("another subspace (the table has no match-pca arm)" in text) == (
+        "match-subject" in ratios
+    )
     assert "has yet to test" in text
     assert prose(tmp_path).count("Not computed") == 1
     assert not re.search("BERT|pilot", prose(tmp_path))

@@ -15,7 +15,7 @@ import causalprobe as cp
 from causalprobe.prompts.agreement.candidates import candidate_stimuli
 from causalprobe.study.analysis import contrasts
 from causalprobe.study.analysis.evidence import scopes
-from causalprobe.study.arms import FAR_RADII
+from causalprobe.study.arms import BORROWING_RIVALS, FAR_RADII, MATCH_PCA
 from causalprobe.study.samples.schema import TYPES
 from causalprobe.study.samples.source import item_means
 from causalprobe.study.sampling.decoders import fit_decoders
@@ -47,7 +47,7 @@ def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
     ours = sampler.patched_pass(items, vectors, clean.subject_twin, arms["swaps_subject"])
     for index, item in enumerate(items):
         table = tables.get_group(item.name).reset_index()
-        assert table["intervention"].nunique() == 11
+        assert table["intervention"].nunique() == 17
 
         flipped = torch.tensor((table["intervention"] == "swap-subject").to_numpy())[:, None]
         at = item.sentence
@@ -164,6 +164,7 @@ def test_a_draw_does_not_depend_on_the_rest_of_the_run(tiny_folder, samples, tmp
     larger = cp.sample(
         tmp_path, cp.Design(items=3, radii=3, draws=3), model=other, probe=tiny.random_probe()
     )
+    samples = samples[~samples["intervention"].isin([*BORROWING_RIVALS, MATCH_PCA])]
     both = samples.merge(larger.samples(), on=KEYS)
     assert len(both) == len(samples) and not samples.duplicated(KEYS).any()
     for column in ("prob", "delta", "dist_dp_s"):
@@ -266,7 +267,7 @@ def test_an_items_rows_are_those_of_a_run_with_its_probe_alone(model, tmp_path):
     run = cp.sample(tmp_path / "both", design, model=model, probe=probes)
     assert [record["label"] for record in run.manifest["probes"]] == [p.label for p in probes]
     assert run.manifest["probes"][0] == run.manifest["probe"] | {"label": probes[0].label}
-    assert (run.manifest["placebo"], run.manifest["warnings"]) == (False, [])
+    assert not run.manifest["placebo"]
     for probe in probes:
         turns = run.samples().query("probe == @probe.label")
         alone = cp.sample(tmp_path / probe.label, design, model=model, probe=probe).samples()

@@ -7,7 +7,7 @@ import torch
 from helpers import RELEASED
 
 import causalprobe as cp
-from causalprobe.study.arms import UNTARGETED
+from causalprobe.study.arms import RIVALS, UNTARGETED
 from causalprobe.study.arms.definitions import TARGETED
 from causalprobe.study.arms.moves import Clean, Grid
 from causalprobe.study.sampling.decoders import _views
@@ -18,7 +18,7 @@ READ, WRITE = np.random.default_rng(0).normal(size=(2, 3, tiny.WIDTH))
 
 
 def targeted(run):
-    return set(run.samples()["intervention"]) - set(UNTARGETED)
+    return set(run.samples()["intervention"]) - {*UNTARGETED, *RIVALS}
 
 
 def test_a_direction_has_no_cones_and_controls_that_leave_it(tiny_folder, invoke, tmp_path):
@@ -70,7 +70,7 @@ def test_a_subspace_that_patch_saved_brings_its_layer_and_its_warning(bert, mode
     probe = cp.load_probe(file).checked(bert)
     assert (probe.layer, probe.subspace().rank) == (11, 1)
     assert "not held out" in probe.training["caution"]
-    with pytest.raises(cp.InputError, match="whose weights are not"):
+    with pytest.raises(cp.InputError, match="differ in their weights"):
         cp.sample(tmp_path, cp.Design(**SMALL), model=model, probe=file)
 
 
@@ -86,7 +86,7 @@ def test_arms_choose_rows_of_the_whole_run_and_belong_to_its_identity(model, tmp
     np.testing.assert_allclose(some.samples()["prob"], kept["prob"], atol=1e-5)
     assert set(cp.compare(some).comparisons.query("primary")["intervention"]) == {"verb-spherical"}
     for folder, arms in (("some", None), ("whole", ["match-subject"])):
-        with pytest.raises(cp.InputError, match=r"other settings \(arms\)"):
+        with pytest.raises(cp.InputError, match=r"other settings \((arms|rivals)\)"):
             sample(folder, arms)
     with pytest.raises(cp.InputError, match="no arm 'cone'"):
         sample("other", "cone")

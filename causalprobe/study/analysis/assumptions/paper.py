@@ -24,7 +24,7 @@ from causalprobe.study.arms import BASELINE, IDENTITY, MATCH_SUBJECT, SWAP_RANDO
 from causalprobe.study.wording.reasons import Lacks
 
 PAPER_RULES = ("match-subject", "baseline")
-FROM_THE_GAP = ("gap", "q1-changes", "q1-predicted", "q1-special")
+FROM_THE_GAP = ("gap", "q1-changes", "q1-predicted", "q1-specific", "q1-special")
 
 
 def _decoded(e: Evidence, column: str, intervention: str) -> Mean:
