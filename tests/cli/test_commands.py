@@ -27,7 +27,7 @@ def run(tmp_path, invoke):
 def imported_by(*arguments):
     code = (
         "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
-        "from causalprobe.cli import main; main()"
+        "from causalprobe.cli.app import main; main()"
     )
     done = subprocess.run(
         [sys.executable, "-c", code, *map(str, arguments)],

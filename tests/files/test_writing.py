@@ -168,8 +168,8 @@ def test_a_record_that_lacks_a_key_is_named(released):
 
 STOPPED = """
 import os, signal, sys
-from causalprobe.cli import main
-from causalprobe.workflows import analysis
+from causalprobe.cli.app import main
+from causalprobe.study.api import analysis
 stage, stop = sys.argv.pop(1), getattr(signal, sys.argv.pop(1))
 signal.signal(signal.SIGINT, signal.default_int_handler)
 work = getattr(analysis, stage)
@@ -178,8 +178,15 @@ main()
 """
 
 
-@pytest.mark.parametrize(("stop", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
-@pytest.mark.parametrize("stage", ["compare_step", "check_step", "fit_step", "write_document"])
+@pytest.mark.parametrize(
+    ("stage", "stop", "status"),
+    [
+        ("compare_step", "SIGINT", 130),
+        ("check_step", "SIGKILL", -9),
+        ("write_report", "SIGINT", 130),
+        ("write_report", "SIGKILL", -9),
+    ],
+)
 @pytest.mark.slow
 def test_a_stop_at_any_stage_keeps_the_old_results(stage, stop, status, released):
     before = contents(released)

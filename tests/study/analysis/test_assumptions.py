@@ -60,12 +60,12 @@ def test_a_users_assumption_is_judged_like_the_papers():
     assert list(found.values())[-4:] == ["supported", "violated", "inconclusive", "untestable"]
 
 
-ONLY_POOLED = ("one dataset", "one subject lemma")
+ONLY_POOLED = ("one dataset", "only one subject")
 DEGENERATE = {
     "do not vary": lambda t: t.assign(
         **dict.fromkeys([c for c in t if c.startswith("n_")] + ["prob"], 0.25)
     ),
-    "one subject lemma": lambda t: t.assign(
+    "only one subject": lambda t: t.assign(
         subject=t["subject"].mask(t["dataset"] == "dataset-1", "x")
     ),
     "one item": lambda t: t[t["item"] == t["item"].iloc[0]],

@@ -200,7 +200,7 @@ def test_the_logistic_variant_is_refused_without_log_odds(table):
 
 @pytest.mark.parametrize("make", [lambda: cp.Priors(alpha=0.1), lambda: cp.Prior("0", 1, 1)])
 def test_a_prior_of_the_wrong_type_is_refused(make):
-    with pytest.raises(cp.InputError, match="must be a"):
+    with pytest.raises(cp.InputError, match=r"must be (Prior|float), not"):
         make()
 
 
