@@ -15,6 +15,7 @@ REPORTS = ROOT / "reports"
 RUNS = ROOT / "runs"  # ignored by git; a script run again resumes from here
 VECTORS = RUNS / "vectors"
 DATA = Path(os.environ.get("CAUSALPROBE_DATA", ROOT.parent / "shared" / "data"))
+PROBES = 5  # behind the tables whose scripts give this number; the others have the default
 
 
 def ewt(part: str) -> Path:

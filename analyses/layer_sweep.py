@@ -3,16 +3,17 @@
 import shutil
 
 import pandas as pd
-from inputs import REPORTS, RUNS, probe_file
+from inputs import PROBES, REPORTS, RUNS, probe_file
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
 from causalprobe.inference.multiplicity import holm
-from causalprobe.settings import DEFAULT_PROBES
 from causalprobe.study.api.sweeping import SWEEP_LAYERS
+from causalprobe.subspaces.probes.catalog import shipped_probe
 
 trained = [layer for layer in SWEEP_LAYERS if layer != 7]  # layer 7 has the shipped ones
-probes = [probe_file(layer, seed=seed) for layer in trained for seed in range(DEFAULT_PROBES)]
+probes = [probe_file(layer, seed=seed) for layer in trained for seed in range(PROBES)]
+probes += [shipped_probe(seed) for seed in range(PROBES)]
 print(cp.sweep(RUNS / "sweep", cp.Design(radii=1), layers=SWEEP_LAYERS, probe=probes))
 (REPORTS / "sweep").mkdir(parents=True, exist_ok=True)
 for name in ("sweep.csv", "sweep.png", "report.html"):

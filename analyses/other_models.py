@@ -5,10 +5,9 @@ python analyses/other_models.py [roberta-base] [gpt2] [french] [gpt2-placebo]
 
 import sys
 
-from inputs import DATA, ROOT, RUNS, VECTORS, ewt, publish
+from inputs import DATA, PROBES, ROOT, RUNS, VECTORS, ewt, publish
 
 import causalprobe as cp
-from causalprobe.settings import DEFAULT_PROBES
 from causalprobe.subspaces.probes.training import train_probes
 
 FRENCH = {"stimuli": ROOT / "data/french-stimuli.csv", "verbs": ROOT / "data/french-verbs.csv"}
@@ -22,9 +21,9 @@ STUDIES = {
 
 def study(name, against=None):
     model, treebank, design = STUDIES[against or name]
-    probes = {"treebank": treebank}
+    probes = {"treebank": treebank, "probes": PROBES}
     if against:
-        seeds, lm = {7: range(DEFAULT_PROBES)}, cp.load_model(model)
+        seeds, lm = {7: range(PROBES)}, cp.load_model(model)
         placebos = train_probes(treebank, seeds=seeds, model=lm, vectors=VECTORS, control=True)
         probes = {"probe": list(placebos)}
     run = cp.sample(RUNS / name, cp.Design(radii=1, **design), model=model, **probes)

@@ -64,7 +64,7 @@ TABLES = {
         subspace=["means", *probes("gpt2")],
     ),
     "role-shipped-probes": lambda: study(
-        task="role", layers=[7], regions="noun", subspace="structural", seed=1
+        task="role", layers=[7], regions="noun", subspace="structural", probes=5, seed=1
     ),
     "subject-erased": lambda: study(
         task="subject-number",

@@ -5,22 +5,21 @@ python analyses/reference_study.py [reference] [paper_frames] [placebo] [match_h
 
 import sys
 
-from inputs import RUNS, probe_file, publish
+from inputs import PROBES, RUNS, probe_file, publish
 
 import causalprobe as cp
-from causalprobe.settings import DEFAULT_PROBES
 
 
 def reference():
-    run = cp.sample(RUNS / "reference", cp.Design(radii=8))
+    run = cp.sample(RUNS / "reference", cp.Design(radii=8), probes=PROBES)
     print(cp.analyze(run))
     publish(RUNS / "reference", "reference", report=True, figures=["alpha-ratios-by-radius"])
 
 
 def beside(name, probe=None, **design):
     """One radius is enough: α, γ and `match-subject` need none."""
-    run = cp.sample(RUNS / name, cp.Design(radii=1, **design), probe=probe)
-    usual = cp.sample(RUNS / "sweep" / "layer-7", cp.Design(radii=1))
+    run = cp.sample(RUNS / name, cp.Design(radii=1, **design), probe=probe, probes=PROBES)
+    usual = cp.sample(RUNS / "sweep" / "layer-7", cp.Design(radii=1), probes=PROBES)
     print(cp.compare(run, run.path, against=usual))
     cp.check(run, run.path)
     publish(run.path, name)
@@ -31,7 +30,7 @@ def paper_frames():
 
 
 def placebo():
-    beside("placebo", [probe_file(7, "placebo", seed) for seed in range(DEFAULT_PROBES)])
+    beside("placebo", [probe_file(7, "placebo", seed) for seed in range(PROBES)])
 
 
 def match_hidden():

@@ -11,7 +11,7 @@ from causalprobe.feature import NUMBER, parse_feature
 RESOURCES = Path(__file__).parent / "resources"
 DEFAULT_MODEL = "google-bert/bert-base-cased"
 DEFAULT_LAYER = 7
-DEFAULT_PROBES = 5
+DEFAULT_PROBES = 8  # by chance, eight agree in sign once in 128, and five once in 16
 MAX_RADII = 128
 MAX_DRAWS = 256
 MAX_ITEMS = 100_000  # per dataset

@@ -57,7 +57,7 @@ Seed = Annotated[int, flag("The seed of every random choice.")]
 Model = Annotated[str, flag("A masked or causal language model, by hub name or folder.", "NAME")]
 Probes = Annotated[
     int | None,
-    flag("How many probes the items are shared among. [default: 5, or those cached]", "N"),
+    flag("How many probes the items are shared among. [default: 8, or those cached]", "N"),
 ]
 Layer = Annotated[int | None, flag("The output of this block. [default: the probe's, or 7 of 12]")]
 HewittLayer = Annotated[int | None, flag("The layer as structural-probes counts it, from 0.")]

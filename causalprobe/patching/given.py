@@ -7,9 +7,11 @@ from causalprobe.engine.language_model import LanguageModel
 from causalprobe.errors import InputError
 from causalprobe.patching.design import PatchDesign
 from causalprobe.patching.settings import STRUCTURAL
+from causalprobe.runs.folder import Manifest
 from causalprobe.subspaces.files import Given
 from causalprobe.subspaces.probes.catalog import find_probes, has_probe
 from causalprobe.subspaces.probes.cautions import caution
+from causalprobe.subspaces.probes.probe import Probe
 from causalprobe.subspaces.subspace import Subspace
 
 
@@ -25,8 +27,28 @@ class GivenSpaces:
         return max(map(len, self.spaces.values()))
 
 
+def _structural_probes(
+    design: PatchDesign, model: LanguageModel, layers: Sequence[int], begun: Sequence[str]
+) -> dict[int, list[Probe]]:
+    """A run keeps the probes that it began with, though more are now at hand or could be trained."""
+    count = design.probes
+    if design.treebank and not count:
+        count = len(begun) // len(layers) or None
+    found = find_probes(model, dict.fromkeys(layers, count), design.treebank, begun)
+    if design.probes:
+        return found
+    return {
+        layer: [probe for probe in probes if probe.sha256 in begun] or probes
+        for layer, probes in found.items()
+    }
+
+
 def _add_structural(
-    given: GivenSpaces, design: PatchDesign, model: LanguageModel, layers: Sequence[int]
+    given: GivenSpaces,
+    design: PatchDesign,
+    model: LanguageModel,
+    layers: Sequence[int],
+    begun: Sequence[str],
 ) -> None:
     any_layers = not design.layers and design.treebank is None
     if any_layers and (at_hand := [layer for layer in layers if has_probe(model, layer)]):
@@ -36,8 +58,7 @@ def _add_structural(
                 "--treebank trains the others."
             )
         layers = at_hand
-    counts = dict.fromkeys(layers, design.probes)
-    for layer, probes in find_probes(model, counts, design.treebank).items():
+    for layer, probes in _structural_probes(design, model, layers, begun).items():
         given.spaces[STRUCTURAL, layer] = [probe.subspace() for probe in probes]
         given.hashes.extend(probe.sha256 for probe in probes)
         given.warnings.extend(f"Layer {layer}: {x}" for x in map(caution, probes) if x)
@@ -59,7 +80,9 @@ def _layers_for(
     return layers if space.layer is None else [space.layer]
 
 
-def given_spaces(design: PatchDesign, model: LanguageModel, layers: Sequence[int]) -> GivenSpaces:
+def given_spaces(
+    design: PatchDesign, model: LanguageModel, layers: Sequence[int], begun: Manifest | None
+) -> GivenSpaces:
     given = GivenSpaces()
     for space in design.given:
         subspace = space.subspace(model.width)
@@ -69,5 +92,6 @@ def given_spaces(design: PatchDesign, model: LanguageModel, layers: Sequence[int
         if space.caution:
             given.warnings.append(space.caution)
     if STRUCTURAL in design.methods:
-        _add_structural(given, design, model, layers)
+        hashes = begun["identity"].get("matrices", []) if begun else []
+        _add_structural(given, design, model, layers, hashes[len(design.given) :])
     return given

@@ -93,7 +93,13 @@ class PatchPlan:
         items.sort(key=lambda item: (item.pair.dataset, len(item.exchanges[0].base.ids)))
         swapping = Swapping(design.component, layers, regions, design.pieces)
         plan = cls(
-            design, model, swapping, named, given_spaces(design, model, layers), items, dropped
+            design,
+            model,
+            swapping,
+            named,
+            given_spaces(design, model, layers, begun),
+            items,
+            dropped,
         )
         if not any(
             e.positions(r, design.pieces) for i in items for e in i.exchanges for r in regions

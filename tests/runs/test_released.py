@@ -68,7 +68,7 @@ def test_a_released_cache_is_found(treebank, bert, tmp_path, capsys):
     cp.sample(tmp_path / "run", design, model=bert, layer=2, treebank=treebank)
     manifest = json.loads((tmp_path / "run" / "manifest.json").read_text())
     assert manifest["probe"]["sha256"] == cp.load_probe(cached).sha256
-    assert len(manifest["probes"]) == (5 if treebank else 1)
+    assert len(manifest["probes"]) == (8 if treebank else 1)
     assert ("There is only one probe" in capsys.readouterr().err) == (treebank is None)
     assert cached.read_bytes() == (RELEASED / "cache-v1" / cached.name).read_bytes()
 

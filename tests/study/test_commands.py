@@ -48,7 +48,7 @@ def test_run_trains_a_probe_and_leaves_every_file(tiny_folder, invoke, tmp_path)
         manifest["settings"]["layer"] == 2
         and manifest["probe"]["training"]["treebank"] == "t.conllu"
     )
-    assert len(manifest["probes"]) == 5 and manifest["settings"]["templates"] == "varied"
+    assert len(manifest["probes"]) == 8 and manifest["settings"]["templates"] == "varied"
 
 
 @pytest.mark.slow

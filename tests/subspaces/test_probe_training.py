@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from helpers import RELEASED
 
 import causalprobe as cp
 from causalprobe.patching.design import open_spaces
-from causalprobe.subspaces.probes.treebank import read_treebank
+from causalprobe.study.report.methods import _sampling
+from causalprobe.subspaces.probes.training import fit_matrix
+from causalprobe.subspaces.probes.treebank import Tree, read_treebank
 from causalprobe.subspaces.probes.vectors import word_vectors
 
 
@@ -46,3 +49,50 @@ def test_components_are_saved_and_leave_a_probes_identity_alone(write, tmp_path)
 def test_components_are_orthonormal_and_as_many_as_the_rank(rows):
     with pytest.raises(cp.InputError, match="2 orthonormal rows of 6"):
         cp.Probe(np.eye(2, 6), 1, components=rows)
+
+
+def test_probes_of_both_versions_open_whole():
+    assert cp.load_probe(RELEASED / "probe-v1.safetensors").components is None
+    probe = cp.load_probe(RELEASED / "probe-v2.safetensors")
+    assert (probe.layer, probe.dropout, probe.training["treebank"]) == (2, 0.25, "toy.conllu")
+    assert probe.components.shape == probe.B.shape == (4, 64) and "uuas" in probe.scores
+
+
+@pytest.mark.parametrize("dropout", [0, 0.5])
+def test_dropout_makes_a_probe_read_every_copy_of_a_redundant_code(dropout):
+    """A word's depth is the square of a number that its vector holds 16 times over.
+
+    Without dropout only the sum of the weights matters, so they stay as uneven as they began.
+    """
+    tree = Tree(("w",) * 5, (-1, 0, 1, 2, 3), (False,) * 5)
+    words = torch.arange(5.0).sqrt()[:, None].repeat(1, 16)
+    (weights,) = fit_matrix(
+        "depth", [words] * 20, [tree] * 20, rank=1, epochs=600, seed=0, dropout=dropout
+    )
+    unevenness = weights.std() / abs(weights.mean())
+    assert unevenness < 0.25 if dropout else unevenness > 0.75
+    # Dropout's noise leaves the depths somewhat short. Were the kept copies not doubled, it would be 3.
+    assert 0.5 < weights.sum() ** 2 < 1.1
+
+
+def test_dropout_is_seeded_and_recorded_in_the_file_and_the_run(model, treebank, invoke, tmp_path):
+    flags = ("--model", model.name, "--layer", 1, "--rank", 4, "--epochs", 3, "--dropout", 0.3)
+    assert "dropout=0.3" in invoke("probe", "train", treebank, *flags, "--out", tmp_path / "p")
+    again, plain = (
+        cp.train_probe(treebank, model=model, layer=1, rank=4, epochs=3, dropout=rate)
+        for rate in (0.3, 0)
+    )
+    assert cp.load_probe(tmp_path / "p").label == again.label != plain.label
+    assert "dropout" not in plain.training
+    design = cp.Design(items=1, radii=1, draws=1, arms="match-subject")
+    run = cp.sample(tmp_path / "run", design, model=model, probe=tmp_path / "p")
+    assert run.manifest["probe"]["training"]["dropout"] == 0.3
+    assert "dropout of 0.3" in _sampling(run.manifest)
+    with pytest.raises(cp.InputError, match="rate of dropout"):
+        cp.sample(tmp_path / "mixed", design, model=model, probe=[again, plain])
+
+
+@pytest.mark.parametrize("rate", [-0.1, 1, float("nan")])
+def test_a_rate_of_dropout_is_a_share(rate, treebank):
+    with pytest.raises(cp.InputError, match="rate of dropout"):
+        cp.train_probe(treebank, model="never-loaded", dropout=rate)

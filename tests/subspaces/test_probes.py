@@ -106,7 +106,7 @@ def test_a_broken_tree_is_named_by_line(sentence, tmp_path):
 @pytest.mark.slow
 def test_the_shipped_probes_read_ewt(bert, tmp_path):
     probes = find_probes(bert, {7: None}, None)[7]
-    assert len({probe.label for probe in probes}) == 5 and probes[0].label == "p-35bd3d85"
+    assert len({probe.label for probe in probes}) == 8 and probes[0].label == "p-35bd3d85"
     trees = read_treebank(public_data("ud-english-ewt", "en_ewt-ud-dev.conllu.gz"))[::10]
     vectors = word_vectors(bert, trees, [7], tmp_path)
     for probe in probes:
@@ -114,6 +114,9 @@ def test_the_shipped_probes_read_ewt(bert, tmp_path):
         predicted = [predict("distance", probe.B, x) for x in vectors.layer(7)]
         uuas = score("distance", predicted, vectors.trees)["uuas"]
         assert uuas == pytest.approx(probe.scores["uuas"], abs=0.03)
+        # Any 128 of 768 directions hold a sixth of the variance.
+        words = torch.cat(vectors.layer(7)).numpy()
+        assert (words @ probe.components.T).var(0).sum() > 0.5 * words.var(0).sum()
 
 
 @pytest.mark.parametrize("zipped", [False, True], ids=["torch 1.0", "torch 1.6"])

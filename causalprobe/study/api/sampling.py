@@ -65,7 +65,7 @@ def sample(
     """Run every arm on every item and write the samples to the folder `out`. Calling again resumes.
 
     Items are shared among the probes: `probe`, which may be a sequence, or else a number of
-    `probes` (five) for the model and `layer`, shipped, cached or trained on `treebank`.
+    `probes` (eight) for the model and `layer`, shipped, cached or trained on `treebank`.
     `interventions` are targeted arms to run beside the paper's. `scheduler` is the address of a
     dask scheduler, or a `distributed.Client`. `precision`, `batch_tokens`, `start_token` and
     `start` are `load_model`'s.
@@ -89,7 +89,8 @@ def sample(
             if layer is None:
                 layer = round(DEFAULT_LAYER / 12 * lm.layers)  # the paper's depth
             check_layer(lm, layer)
-            chosen = find_probes(lm, {layer: probes or folder.probe_count(stored)}, treebank)[layer]
+            begun = folder.begun_probes(stored)
+            chosen = find_probes(lm, {layer: probes or len(begun) or None}, treebank, begun)[layer]
         plan = Plan.of(design, grid, stimuli, lm, chosen)
         return sample_plan(plan, to, format_version(stored), workers)
 

@@ -36,7 +36,7 @@ from causalprobe.study.manifest import study_to_resume
 from causalprobe.study.report.sweep import by_layer, document, picture, summary
 from causalprobe.study.samples.means import ItemMeans
 from causalprobe.study.samples.source import Samples
-from causalprobe.study.sampling.folder import RUN_FILES, inputs_of, probe_count
+from causalprobe.study.sampling.folder import RUN_FILES, begun_probes, inputs_of
 from causalprobe.study.sampling.plan import Custom, check_layer
 from causalprobe.subspaces.probes.catalog import find_probes
 from causalprobe.subspaces.probes.cautions import caution
@@ -116,7 +116,7 @@ def sweep(
     """Sample at each layer into `out`/layer-N, and write sweep.csv, sweep.png and report.html.
 
     A layer uses those of the probes in `probe` that are for it, or else a number of `probes`
-    (five), cached or trained on `treebank`. `layers` defaults to those of `probe`, or else to
+    (eight), cached or trained on `treebank`. `layers` defaults to those of `probe`, or else to
     2, 4, 6, 7, 8 and 10; a model with too few gets those depths in twelfths.
     """
     out, design, arms = Path(out), design or Design(), tuple(interventions or ())
@@ -132,6 +132,7 @@ def sweep(
         given.setdefault(each.layer, []).append(each)
     rows: list[tuple[Any, ...]] = []
     warnings: dict[int, list[str]] = {}
+    begun: list[str] = []
     with open_workers(
         model, revision, device, precision, batch_tokens, start_token, start, scheduler
     ) as workers:
@@ -145,8 +146,9 @@ def sweep(
             stored = study_to_resume(replace(to, folder=folder), RUN_FILES)
             check_clusters(clusters, stored)
             if layer not in given:
-                counts[layer] = probes or probe_count(stored)
-        given |= find_probes(lm, counts, treebank)
+                counts[layer] = probes or len(begun_probes(stored)) or None
+                begun += begun_probes(stored)
+        given |= find_probes(lm, counts, treebank, begun)
         for layer, folder in folders.items():
             sample(
                 folder,

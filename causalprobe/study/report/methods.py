@@ -31,7 +31,9 @@ def _sampling(manifest: dict[str, Any]) -> str:
         score = (
             f", with a held-out UUAS (share of tree edges recovered) of {uuas:.3f}" if uuas else ""
         )
-        origin = f" trained on {treebank}{score}"
+        rate = probe["training"].get("dropout")
+        dropout = f" under input dropout of {rate:g} (Tucker et al. 2022)" if rate else ""
+        origin = f" trained on {treebank}{dropout}{score}"
     words = (
         f"the stimuli in {settings['stimuli']}"
         if settings["stimuli"]

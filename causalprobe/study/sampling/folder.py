@@ -23,11 +23,11 @@ def inputs_of(
     return [design.lexicon, design.stimuli, design.verbs, treebank, *(x.file for x in probes)]
 
 
-def probe_count(manifest: Manifest | None) -> int | None:
-    """How many probes a run began with, which it keeps though more are now at hand."""
+def begun_probes(manifest: Manifest | None) -> list[str]:
+    """The hashes of the probes that a run began with, which it keeps though more are now at hand."""
     if manifest is None or "probe" not in manifest:
-        return None
-    return 1 if manifest["format_version"] == 1 else len(manifest["probes"])
+        return []
+    return manifest["identity"].get("probes") or [manifest["identity"].get("probe")]
 
 
 def with_stored_templates(design: Design, manifest: Manifest | None, out: Path) -> Design:

@@ -122,6 +122,8 @@ def _checked(probes: Sequence[Probe], model: LanguageModel) -> dict[str, Probe]:
         raise InputError(f"The probes are for layers {layers}; a run has one, and `sweep` several.")
     if len({probe.placebo for probe in probes}) > 1:
         raise InputError("Some of the probes are placebos and some are not; give each kind a run.")
+    if len({probe.dropout for probe in probes}) > 1:
+        raise InputError("The probes differ in their rate of dropout; give each rate a run.")
     if len({(probe.kind, probe.tree_distances) for probe in probes}) > 1:
         raise InputError(
             "The probes differ in kind, or in whether they give tree distances, so their radii "

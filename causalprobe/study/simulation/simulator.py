@@ -17,13 +17,14 @@ import pandas as pd
 from scipy.special import expit, logit, ndtr, ndtri
 
 from causalprobe.prompts.agreement import BINARY
-from causalprobe.settings import DEFAULT_PROBES, POOLED, in_range
+from causalprobe.settings import POOLED, in_range
 from causalprobe.study import arms
 from causalprobe.study.samples.means import Arm, ItemMeans
 from causalprobe.study.samples.reduce import log_odds
 from causalprobe.study.simulation.scenario import NUMBER, Layout, Truth
 
 _TEMPLATES = 60
+_PROBES = 5  # a stored simulation that names no number was drawn with this one
 _RANDOM_SHARE = 0.17  # of number in a random subspace: rank 128 of 768
 _HIDDEN_PER_DELTA = 9.0
 _LOGITS_PER_PROBIT = 1.7
@@ -86,7 +87,7 @@ class Simulator:
         targeted = [(name, False) for name in NUMBER]
         for factor, count, usual, sd, affected in (
             ("template", layout.templates, _TEMPLATES, truth.template_sd, [*_LEVELS, *targeted]),
-            ("probe", layout.probes, DEFAULT_PROBES, truth.probe_sd, ["gamma", *targeted]),
+            ("probe", layout.probes, _PROBES, truth.probe_sd, ["gamma", *targeted]),
         ):
             if count or sd:
                 self.factors[factor] = codes = in_turns(count or usual, layout.sizes, rng)

@@ -5,8 +5,11 @@ A layer's probes share a treebank and a recipe, and have the seeds 0, 1, 2, …
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.errors import InputError
@@ -24,6 +27,12 @@ def shipped_path(seed: int) -> Path:
 
 
 SHIPPED = shipped_path(0)
+SHIPPED_COMPONENTS = RESOURCES / "bert-base-cased-layer7-components.npy"
+
+
+def shipped_probe(seed: int) -> Probe:
+    """All were trained on the same vectors, so the package holds their components once."""
+    return replace(load_probe(shipped_path(seed)), components=np.load(SHIPPED_COMPONENTS))
 
 
 def cache_folder() -> Path:
@@ -36,12 +45,7 @@ def cache_path(fingerprint: str, layer: int, treebank_hash: str, seed: int) -> P
     return folder / f"{fingerprint}-layer{layer}-{treebank_hash[:16]}.safetensors"
 
 
-def _stored(model: LanguageModel, layer: int, treebank_hash: str | None, seed: int) -> Probe | None:
-    if shipped_path(seed).exists():
-        shipped = load_probe(shipped_path(seed))
-        same_data = treebank_hash in (None, shipped.training["sha256"])
-        if shipped.layer == layer and same_data and not shipped.mismatch(model):
-            return shipped
+def _cached(model: LanguageModel, layer: int, treebank_hash: str | None, seed: int) -> Probe | None:
     for fingerprint in model.identity.fingerprints:
         pattern = cache_path(fingerprint, layer, treebank_hash or "*", seed)
         if cached := sorted(pattern.parent.glob(pattern.name)):
@@ -54,12 +58,31 @@ def _stored(model: LanguageModel, layer: int, treebank_hash: str | None, seed: i
     return load_probe(cached[0]).checked(model) if cached else None
 
 
+def _stored(
+    model: LanguageModel,
+    layer: int,
+    treebank_hash: str | None,
+    seed: int,
+    begun: Collection[str] = (),
+) -> Probe | None:
+    if shipped_path(seed).exists():
+        shipped = shipped_probe(seed)
+        same_data = treebank_hash in (None, shipped.training["sha256"])
+        if shipped.layer == layer and same_data and not shipped.mismatch(model):
+            # A run may have begun with a cached probe of a seed that has been shipped since.
+            cached = _cached(model, layer, shipped.training["sha256"], seed) if begun else None
+            return cached if cached and cached.sha256 in begun else shipped
+    return _cached(model, layer, treebank_hash, seed)
+
+
 def has_probe(model: LanguageModel, layer: int) -> bool:
     """Whether one is shipped or cached."""
     return _stored(model, layer, None, 0) is not None
 
 
-def _without_training(model: LanguageModel, layer: int, count: int | None) -> list[Probe]:
+def _without_training(
+    model: LanguageModel, layer: int, count: int | None, begun: Collection[str]
+) -> list[Probe]:
     first = _stored(model, layer, None, 0)
     if first is None:
         raise InputError(
@@ -69,7 +92,7 @@ def _without_training(model: LanguageModel, layer: int, count: int | None) -> li
         )
     probes, wanted = [first], count or DEFAULT_PROBES
     while len(probes) < wanted:
-        probe = _stored(model, layer, first.training["sha256"], seed=len(probes))
+        probe = _stored(model, layer, first.training["sha256"], len(probes), begun)
         if probe is None:
             break
         probes.append(probe)
@@ -86,21 +109,27 @@ def _without_training(model: LanguageModel, layer: int, count: int | None) -> li
 
 
 def find_probes(
-    model: LanguageModel, counts: Mapping[int, int | None], treebank: str | Path | None
+    model: LanguageModel,
+    counts: Mapping[int, int | None],
+    treebank: str | Path | None,
+    begun: Collection[str] = (),
 ) -> dict[int, list[Probe]]:
     """For each layer, its count of distance probes. Those missing are trained in one pass, and cached.
 
-    A count of None is five, or as many of the five as are at hand if there is no treebank.
+    A count of None is eight, or as many of the eight as are at hand if there is no treebank.
+    `begun` holds the hashes of the probes with which a run that is being resumed began.
     """
     if treebank is None:
-        return {layer: _without_training(model, layer, count) for layer, count in counts.items()}
+        return {
+            layer: _without_training(model, layer, count, begun) for layer, count in counts.items()
+        }
     treebank_hash = sha256(existing_file(treebank))
     seeds = {layer: range(count or DEFAULT_PROBES) for layer, count in counts.items()}
     probes: dict[tuple[int, int], Probe] = {}
     missing: dict[int, list[int]] = {}
     for layer in seeds:
         for seed in seeds[layer]:
-            if probe := _stored(model, layer, treebank_hash, seed):
+            if probe := _stored(model, layer, treebank_hash, seed, begun):
                 probes[layer, seed] = probe
             else:
                 missing.setdefault(layer, []).append(seed)

@@ -70,6 +70,7 @@ class Probe:
     def __repr__(self) -> str:
         scores = "".join(f", {name}={value:.3f}" for name, value in self.scores.items())
         kind = f"{self.kind} placebo" if self.placebo else self.kind
+        kind += f", dropout={self.dropout:g}" if self.dropout else ""
         return f"Probe({kind}, {self.model}, layer={self.layer}, B={self.B.shape}{scores})"
 
     @property
