@@ -38,6 +38,14 @@ def match_subject(run):
     return row(f"{run}/comparisons", intervention="match-subject", rule="gap", primary=True)
 
 
+def rival(name):
+    return row("default/rivals", dataset="all", rival=name)
+
+
+def samples_of(run):
+    return json.loads((REPORTS / run / "analysis.json").read_bytes())["samples"]
+
+
 def ratio(found, column="ratio"):
     return interval(found, column, column)
 
@@ -54,13 +62,20 @@ def assumption_verdicts():
 
 def claims():
     """Each figure with the words beside it, so that two cannot change places unseen."""
-    samples = json.loads((REPORTS / "reference/analysis.json").read_bytes())["samples"]
+    samples = samples_of("default")
     layer, factors = samples["manifest"]["settings"]["layer"], samples["factors"]
     yield f"At layer {layer} of bert-base-cased, over {factors['template']} templates"
     yield f"and {factors['probe']} probes"
 
-    yield f"pulls the verb {ratio(match_subject('reference'))} times as hard"
-    yield f"placebo probes give {ratio(match_subject('placebo'))}"
+    yield f"pulls the verb {ratio(match_subject('default'))} times as hard as after a random"
+    yield f"{ratio(rival('match-other'))} times as hard as after a move toward another noun"
+    yield f"do better: the probe's move gives {ratio(rival('match-pca'))} of their pull"
+    yield f"gives {ratio(rival('match-complement'))} of the pull of a move outside"
+    yield f"is enough: the probe's move gives {ratio(rival('match-role'))} of its pull"
+
+    others = ("reference", "placebo", "gpt2", "roberta-base", "paper-frames")
+    yield f"at most {max(samples_of(run)['factors']['probe'] for run in others)} probes"
+    yield f"Placebo probes give a ratio of {ratio(match_subject('placebo'))}"
     placebo_less_real = row("placebo/differences", intervention="match-subject", primary=True)
     yield f"beat them by {interval(placebo_less_real, sign=-1)}"
 
@@ -102,8 +117,9 @@ def test_no_figure_goes_unchecked():
 @pytest.mark.parametrize(
     ("run", "values", "answer"),
     [
-        ("reference", {"part": "q1-changes"}, "yes"),
-        ("reference", {"part": "q1-special"}, "undecided"),
+        ("default", {"part": "q1-changes"}, "yes"),
+        ("default", {"part": "q1-specific"}, "yes"),
+        ("default", {"part": "q1-special"}, "no"),
         ("reference", {"part": "q2-readable"}, "yes"),
         ("gpt2", {"part": "q1-changes"}, "yes"),
         ("sweep", {"part": "q1-changes", "layer": 8}, "undecided"),
@@ -113,3 +129,13 @@ def test_no_figure_goes_unchecked():
 )
 def test_the_answers_are_those_that_the_readme_puts_in_words(run, values, answer):
     assert row(f"{run}/answers", **values)["answer"] == answer
+
+
+def test_the_rivals_that_the_readme_says_win_do():
+    assert rival("match-pca")["verdict"] == rival("match-role")["verdict"] == "lower"
+
+
+def test_no_run_without_rivals_calls_its_subspace_special():
+    for path in REPORTS.glob("**/answers.csv"):
+        if not path.with_name("rivals.csv").exists():
+            assert "yes" not in set(pd.read_csv(path).query("part == 'q1-special'")["answer"]), path

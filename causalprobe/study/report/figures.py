@@ -54,7 +54,7 @@ def ratios(
 ) -> Figure:
     """A row for each arm in `comparisons`. Narrow, so that a phone can show it."""
     names = [MOVES.get(arm, arm) for arm in comparisons["intervention"]]
-    figure, axes = panels(5.4, 1.5 + rows_height(names, 0.4, 18))
+    figure, axes = panels(5.4, 1.5 + rows_height(names, 0.4, 20))
     ax, y = axes[0, 0], np.arange(len(comparisons))
     looks = zip(scales(metric).items(), [(BLUE, "o"), (VERMILION, "s")], strict=False)
     drawn = [
@@ -68,7 +68,7 @@ def ratios(
         dots_and_bars(ax, at, comparisons, columns, label, color=color, marker=marker)
     named(ax.axvspan(*margins, color=GREY, alpha=0.12, linewidth=0), "counts as no change")
     ax.axvline(1, color=GREY, linewidth=0.8)
-    label_rows(ax, names, 18)
+    label_rows(ax, names, 20)
     ax.set_xlabel(f"{axis} (95% intervals)")
     legend(figure, axes)
     return figure
