@@ -79,9 +79,9 @@ def test_a_start_that_was_cut_short_leaves_nothing_in_the_way(
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    for step in ("write_decoders", "start"):
+    for step in ("study.sampling.folder.write_decoders", "runs.resume.RunWriter.start"):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(f"causalprobe.runs.folder.RunWriter.{step}", interrupt)
+            patch.setattr(f"causalprobe.{step}", interrupt)
             cp.sample(tmp_path, SMALL, model=model, probe=probe_file)
     whole = cp.sample(tmp_path, SMALL, model=model, probe=probe_file).samples()
     (tmp_path / "decoders.npy").write_bytes(b"\x93NUMPY")
@@ -110,7 +110,7 @@ def test_run_checks_its_clusters_first_and_hands_them_on(
 @pytest.mark.slow
 def test_a_sweep_checks_every_layers_folder_first(model, tmp_path):
     file = mine(tmp_path / "layer-2" / "dropped.csv")
-    options = {"model": model, "probes": [tiny.random_probe(layer=n) for n in (1, 2)]}
+    options = {"model": model, "probe": [tiny.random_probe(layer=n) for n in (1, 2)]}
     with pytest.raises(cp.InputError, match=r"layer-2.dropped\.csv is not"):
         cp.sweep(tmp_path, SMALL, **options)
     assert file.read_text() == MINE and not (tmp_path / "layer-1").exists()

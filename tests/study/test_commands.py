@@ -83,7 +83,7 @@ def test_sweep(tiny_folder, invoke, tmp_path):
 
 def test_a_sweep_repeats_its_probes_warnings(model, tmp_path):
     weak = replace(tiny.random_probe(), scores={"uuas": 0.2, "chain_uuas": 0.4})
-    result = cp.sweep(tmp_path, cp.Design(items=2, radii=1, draws=1), model=model, probes=[weak])
+    result = cp.sweep(tmp_path, cp.Design(items=2, radii=1, draws=1), model=model, probe=[weak])
     for text in (str(result), result.report.read_text()):
         assert f"Layer 1: The probe {weak.label} loses to a left-to-right chain" in text
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from causalprobe.errors import InputError
 
 MAX_FORMULA = 10_000  # characters
+MAX_SYMBOLS = 500  # so that no formula comes near Python's limit on recursion, which libraries move
 EQUAL = 1e-3  # bits; SyntaxGym's tolerance for `=`
 _TOKEN = re.compile(
     r"\(\s*(?P<region>[0-9]{1,6}|\*)\s*;\s*%(?P<condition>[^%]+)%\s*\)"
@@ -134,8 +135,9 @@ def parse_formula(text: str, source: str) -> Formula:
     try:
         if len(text) > MAX_FORMULA:
             raise _Fault(f"it is longer than {MAX_FORMULA:,} characters")
-        source_code = " ".join(map(_respelt, _TOKEN.finditer(text)))
-        formula = _formula(ast.parse(source_code, mode="eval").body)
+        if len(symbols := list(map(_respelt, _TOKEN.finditer(text)))) > MAX_SYMBOLS:
+            raise _Fault(f"it has over {MAX_SYMBOLS} regions, numbers and signs")
+        formula = _formula(ast.parse(" ".join(symbols), mode="eval").body)
         if not any(formula.regions()):
             raise _Fault("it names no region")
         return formula
