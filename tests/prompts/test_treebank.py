@@ -42,6 +42,12 @@ WORDS = {
     "l'": f"le DET {DEF}|{ONE}",
     "les": f"le DET {DEF}|{MANY}",
     "son": f"son DET {ONE}|Poss=Yes",
+    "un": f"un DET Definite=Ind|PronType=Art|{MASC}|{ONE}",
+    "des": f"un DET Definite=Ind|PronType=Art|{MANY}",
+    "d'": "de ADP _",
+    "que": "que PRON PronType=Rel",
+    "lequel": f"lequel PRON {MASC}|{ONE}|PronType=Rel",
+    "sheep": f"sheep NOUN {ONE}",
     "roi": f"roi NOUN {MASC}|{ONE}",
     "rois": f"roi NOUN {MASC}|{MANY}",
     "amie": f"amie NOUN {FEM}|{ONE}",
@@ -79,6 +85,7 @@ FORMS = [
     *["among/3/case the/3/det dogs/0/root"] * 5,
     "du de/3/case le/3/det roi/0/root",
     "des de/3/case les/3/det rois/0/root",
+    "des/2/det rois/0/root",
     "l'~/2/det amie/0/root",
     "les/2/det amies/0/root",
     "est/2/cop roi/0/root",
@@ -88,7 +95,8 @@ FORMS = [
 
 def treebank(tmp_path, text):
     path = tmp_path / "sentences.txt"
-    path.write_text("".join(map(sentence, FORMS)) + sentence(text, "tested"), encoding="utf-8")
+    others = "".join(map(sentence, FORMS)) + conllu(f"sheep sheep NOUN {MANY} 0 root")
+    path.write_text(others + sentence(text, "tested"), encoding="utf-8")
     return path
 
 
@@ -161,13 +169,27 @@ def test_what_agrees_with_a_noun_changes_with_it(tmp_path, text, plural_subject,
     [
         ("the/5/det", "each/5/det", "'each' is the noun's det"),
         ("the/5/det", "-/5/punct", "end of a longer word"),
-        ("the/5/det", "tall/5/amod", "'child' has no determiner"),
+        ("the/5/det", "tall/5/amod", "may be a mass noun"),
+        ("the/5/det", "thechild the/5/det", "fused with another word"),
+        ("near/5/case the/5/det child/2/nmod", "}/5/punct the/5/det child/7/nsubj", "both nouns"),
         ("the/5/det child", "tall/5/amod dogs", "no sure one for its singular"),
         ("the/5/det child", "two/5/nummod children", "'two' is the noun's nummod"),
         ("near/5/case the/5/det child", "among/5/case the/5/det dogs", "'among' hardly occurs"),
         ("near/5/case", "tall/5/amod", "'child' is the noun's nmod"),
         ("child/2/nmod", "child/2/compound", "marked compound"),
         ("child", "mud", "'mud' has no sure form"),
+        ("child", "sheep", "'sheep' is the same in both numbers"),
+        ("near/5/case the/5/det child", "d'~/5/case un/5/det roi", "the word before it"),
+        (
+            "tall/0/root",
+            "tall/0/root lequel/9/nsubj likes/5/acl:relcl",
+            "'lequel' may refer",
+        ),
+        (
+            "tall/0/root",
+            "tall/0/root que/10/obj Rex/10/nsubj élu/5/acl:relcl",
+            "'élu' may agree with an object",
+        ),
         ("child", "Rex", "'Rex' is not a common noun"),
         ("is/7/cop tall/0/root", "tall/7/advmod liked/0/root", "'liked' has no known form"),
         ("tall/0/root", "tal/0/root", "'tal' is marked as a typo"),
