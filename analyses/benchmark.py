@@ -156,7 +156,8 @@ def tasks(model, calls, size):
             own = np.flatnonzero(is_simple[edit.passes])
             if len(own) and edit.site.kind != "final" and edit.site.block >= 0:
                 edit = edit[own[np.linspace(0, len(own) - 1, size).astype(int)]]
-                found.append((passes, edit, read[entry_of[edit.passes]], expected))
+                flat = expected.flatten(0, len(read.shape) - 1)
+                found.append((passes, edit, read[entry_of[edit.passes]], flat))
     for index in np.linspace(0, len(found) - 1, BATCHES).astype(int):
         passes, edit, read, expected = found[index]
         ids = [passes.prompts[passes.prompt[number]] for number in edit.passes]
@@ -269,9 +270,11 @@ def race(job, rivals, device):
         for _ in range(1 + on_gpu):  # a GPU needs warming up
             seconds, samples, calls = ours(model, tool, scale)
         trials = {"causalprobe": (seconds, samples, 0.0)}
-        for rival in rivals if on_gpu is False else [x for x in rivals if x != "quick_hook"]:
+        for rival in (x for x in rivals if not (on_gpu and x == "quick_hook")):
             gc.collect()
-            trials[rival] = theirs(RIVALS[rival], model, calls, (256, 1024) if on_gpu else (64,))
+            trials[rival] = theirs(
+                RIVALS[rival], model, calls, (256, 1024) if on_gpu else (32, 128)
+            )
     for method, (spent, count, difference) in trials.items():
         yield {
             "job": job,

@@ -54,7 +54,7 @@ class Entries:
         table: Any = None
         if isinstance(of, Logits):
             site, units = final, None
-            table = None if of.tokens is None else np.asarray(of.tokens, dtype=np.int64)
+            table = None if of.tokens is None else np.array(of.tokens, dtype=np.int64)
         else:
             site, units = of.site.whole, of.site.unit if of.units is None else of.units
         rows: Any = 0
@@ -106,10 +106,12 @@ class Batch:
         prompt: np.ndarray,
         entries: list[Entries],
         heads: int,
+        memo: dict[Any, Tensor],
     ) -> None:
         self.ids, self.lengths = ids, lengths  # of the distinct prompts, sorted, padded at the end
         self.prompt = prompt  # each pass's
         self.heads = heads
+        self.memo = memo  # what the batch before this one left for it
         self.edits = [x for x in entries if isinstance(x.of, Edit | Gradients)]
         self.reads = [x for x in entries if isinstance(x.of, Activations | Logits)]
         self.logits = [x for x in self.reads if isinstance(x.of, Logits)]
@@ -132,15 +134,17 @@ class Batch:
         return max(x.site.layer for x in self.reads)
 
     @property
-    def start(self) -> int:
-        """The first block that must run. Those below a stream that is replaced whole need not."""
-        for first in self.edits[:1]:
-            is_whole = isinstance(first.of, Replace) and first.of.subspace is None
-            is_lowest = all(x.site.depth >= first.site.depth for x in (*self.edits, *self.reads))
-            is_everywhere = len(first) == self.lengths[self.prompt].sum()
-            if first.site.kind == "resid" and is_whole and is_lowest and is_everywhere:
-                return first.site.depth
-        return 0
+    def lowest(self) -> int:
+        """How many blocks run before any edit or read."""
+        return min(x.site.depth for x in (*self.edits, *self.reads))
+
+    @property
+    def is_given_whole(self) -> bool:
+        """Whether its first edit replaces all of the stream, so that no block below need run."""
+        if not self.edits or not isinstance((first := self.edits[0]).of, Replace):
+            return False
+        is_everywhere = len(first) == self.lengths[self.prompt].sum() and first.of.subspace is None
+        return bool(is_everywhere) and first.site == Site("resid", self.lowest - 1)
 
     def _by_unit(self, x: Tensor, entries: Entries, rows: np.ndarray) -> tuple[Tensor, tuple]:
         """x (N, D) as it is indexed, and the index."""
@@ -156,9 +160,9 @@ class Batch:
         rows = self.locate_edit(entries.passes, entries.positions, len(x))
         if isinstance(entries.of, Gradients):
             units, index = self._by_unit(x, entries, rows.clip(0))
-            nudge = x.new_zeros(len(rows), units.shape[-1], requires_grad=True)
+            nudge = torch.zeros(len(rows), units.shape[-1], device=x.device, requires_grad=True)
             self.results[entries] = nudge
-            nudge = nudge * sent(rows[:, None] >= 0, x)
+            nudge = (nudge * sent(rows[:, None] >= 0, x)).to(x.dtype)
             return units.index_put(index, nudge, accumulate=True).flatten(1)
         if not len(entries := entries[rows >= 0]):
             return x

@@ -48,6 +48,7 @@ class Schedule:
         self.prompt, self._turn = prompt[order], order.argsort()
         self.edits = [self._entries(edit) for edit in passes.edits]
         self.reads = [self._entries(read) for read in passes.reads]
+        self._memo: dict = {}
         self._spent = np.concatenate([[0], self._costs().cumsum()])
         self._groups = np.array([self._group(length) for length in self.lengths])[self.prompt]
 
@@ -114,4 +115,5 @@ class Schedule:
             own = x[slice(*np.searchsorted(x.passes, [turns.start, turns.stop]))]
             if len(own):
                 entries.append(replace(own, passes=own.passes - turns.start))
-        return Batch(ids, lengths, prompt, entries, getattr(self.config, "num_attention_heads", 1))
+        heads = getattr(self.config, "num_attention_heads", 1)
+        return Batch(ids, lengths, prompt, entries, heads, self._memo)

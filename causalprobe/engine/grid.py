@@ -43,6 +43,10 @@ class Grid:
     def __init__(self, batch: Batch, *, causal: bool, whole: bool) -> None:
         """With `whole`, all of a line's tokens run together, and so the lines are of one length."""
         self.batch, self.depth = batch, batch.depth
+        # The blocks below this hold clean rows alone. The last has a shortcut of its own.
+        self.start = (
+            batch.lowest if batch.is_given_whole else min(batch.lowest, max(0, self.depth - 1))
+        )
         self.prompts, length = batch.ids.shape
         self.prompt = np.concatenate([np.arange(self.prompts), batch.prompt])  # each line's
         self.lengths = batch.lengths[self.prompt]
@@ -102,11 +106,11 @@ class Grid:
         return self._holders(self.is_read | self._marked(inside), last) & self.present(last)
 
     def repeats(
-        self, block: int, before: Stage, stage: Stage
+        self, block: int, before: Stage, slots: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """Slots that join at a block are copies of a clean row, unless the stream is edited there."""
         edited = self._marked([x for x in self.batch.edits if x.site == Site("resid", block - 1)])
-        sources = np.where(edited, -1 - stage.own, before.held)[stage.present]
+        sources = np.where(edited[slots], -1 - np.arange(slots.sum()), before.held[slots])
         _, distinct, index = np.unique(sources, return_index=True, return_inverse=True)
         return (distinct, index) if len(distinct) < WORTH_SHARING * len(index) else None
 

@@ -210,26 +210,49 @@ class Replay:
 
         return run
 
-    def _last_block(self, grid: Grid, stage: Stage, x: Tensor) -> tuple[Stage, Tensor]:
+    def _last_block(
+        self, grid: Grid, before: Stage, stage: Stage, x: Tensor
+    ) -> tuple[Stage, Tensor]:
         return stage, self._runner(grid, stage)(grid.depth - 1, x)
+
+    def _clean_start(self, grid: Grid) -> tuple[Stage, Tensor]:
+        """The rows below every edit and read. A prompt's passes may fill batch after batch."""
+        batch = grid.batch
+        ids = sent(batch.ids, self.body.device)
+        if batch.is_given_whole or not grid.start:
+            return grid.embedded(), self._shell.embed(ids).flatten(0, 1)
+        stage = grid.stage(0, grid.present(0))
+        key = (
+            grid.start,
+            batch.ids.shape,
+            batch.ids.tobytes(),
+            stage.present[: grid.prompts].tobytes(),
+        )
+        if key not in batch.memo:
+            x, run = self._shell.embed(ids).flatten(0, 1), self._runner(grid, stage)
+            x = x.index_select(0, sent(grid.parent[stage.present], x))
+            for block in range(grid.start):
+                x = run(block, x)
+            batch.memo.clear()
+            batch.memo[key] = x
+        return stage, batch.memo[key]
 
     def __call__(self, batch: Batch) -> None:
         grid = Grid(batch, causal=self.body.causal, whole=self.whole)
-        x = self._shell.embed(sent(batch.ids, self.body.device)).flatten(0, 1)
-        stage, run = grid.embedded(), None
-        for block in range(batch.start, grid.depth + 1):
-            before = stage
-            if block in (batch.start, grid.depth) or (grid.present(block) != stage.present).any():
-                stage, run = grid.stage(block, grid.present(block)), None
-                x = x.index_select(0, sent(before.held[stage.present], x))
+        (stage, x), run = self._clean_start(grid), None
+        for block in range(grid.start, grid.depth + 1):
+            before, present = stage, grid.present(block)
+            if block in (grid.start, grid.depth) or (present != stage.present).any():
+                stage, run = grid.stage(block, present), None
+                x = x.index_select(0, sent(before.held[present], x))
             batch.locate_edit, batch.locate_read = stage.locate_edit, stage.locate_read
             x = batch.visit(Site("resid", block - 1), x)
             if block < grid.depth - 1:
-                batch.repeats = None if run or self.whole else grid.repeats(block, before, stage)
+                batch.repeats = None if run or self.whole else grid.repeats(block, before, present)
                 run = run or self._runner(grid, stage)
                 x, batch.repeats = run(block, x), None
             elif block < grid.depth:
-                stage, x = self._last_block(grid, stage, x)
+                stage, x = self._last_block(grid, before, stage, x)
         if batch.logits or self.body.final in batch.waiting:
             batch.read_logits(self._shell.logits(x))
 
@@ -291,12 +314,14 @@ class Branches(Replay):
         grid.batch.attend = self._gathered(grid, stage, stage)
         return self._caller(stage.present)
 
-    def _last_block(self, grid: Grid, stage: Stage, x: Tensor) -> tuple[Stage, Tensor]:
+    def _last_block(
+        self, grid: Grid, before: Stage, stage: Stage, x: Tensor
+    ) -> tuple[Stage, Tensor]:
         """Rows that nothing reads stop once they have given their keys and values."""
         batch, block, finishing = grid.batch, grid.depth - 1, grid.finishing()
         stopping = stage.present & ~finishing
         if not stopping.any():
-            return super()._last_block(grid, stage, x)
+            return super()._last_block(grid, before, stage, x)
         given: list[Tensor] = []
 
         def stop(_own: Attend, _q: Tensor, k: Tensor, v: Tensor, _mask: Tensor | None) -> Output:
@@ -304,6 +329,7 @@ class Branches(Replay):
             raise _Enough
 
         waiting, batch.waiting, batch.attend = batch.waiting, {}, stop
+        batch.repeats = grid.repeats(block, before, stopping)
         with suppress(_Enough):
             self._caller(stopping)(block, x.index_select(0, sent(stage.own[stopping], x)))
         order = np.argsort(finishing[stage.present], kind="stable").argsort()

@@ -2,6 +2,7 @@
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -310,3 +311,27 @@ def test_half_precision_errs_about_as_little_as_the_model_itself(family):
         halved, Passes(passes.prompts, prompt=passes.prompt, edits=[halved_edit], reads=[])
     )
     assert 0 < error < 1.5 * (own - exact).square().mean()
+
+
+@pytest.mark.parametrize("family", ["gpt2", "bert", "bloom"])
+def test_a_prompt_whose_passes_fill_many_batches_goes_up_to_their_edit_once(family):
+    network, passes, calls = build(family), steered(2, each=30), []
+    PlainHooks(network).blocks[0].register_forward_hook(lambda *_: calls.append(None))
+    engine = Engine(network, causal=family in CAUSAL, batch_tokens=40)
+    engine.rung(12)
+    calls.clear()
+    (logits,) = engine.run(passes)
+    assert 2 <= len(calls) <= 3  # one batch may hold both prompts
+    close(logits, by_hooks(network, passes))
+
+
+@pytest.mark.parametrize("family", ["gpt2", "bert"])
+@torch.no_grad()
+def test_many_passes_that_join_at_the_last_block(family):
+    network, passes = network_of(family), steered(1, each=9)
+    vectors, oracle = passes.edits[0].values, PlainHooks(network)
+    edits = [Add(Site("resid", LAYERS - 2), range(9), 4, vectors)]
+    (logits,) = Engine(network, causal=family in CAUSAL).run(replace(passes, edits=edits))
+    for vector, own in zip(vectors, logits, strict=True):
+        change = "resid", LAYERS - 2, lambda x, v=vector: x + torch.eye(12)[:, 4, None] * v
+        close(own, oracle(passes.prompts[0], [change]).logits[0, -1, TOKENS])
