@@ -74,10 +74,12 @@ def placebo_trial(means, pairs, factor, seed):
 
 def placebos():
     means, by_name = pairings(pd.read_parquet(ROOT / "data" / "samples.parquet"))
+    probes = means.items["probe"].nunique()
     for name, pairs in by_name.items():
         for factor in EXCHANGED_BY:
             trials = (placebo_trial(means, pairs, factor, seed) for seed in range(1000))
-            yield summarise(trials, ("rule", "outcome"), placebo=name, exchanged_by=factor)
+            scenario = {"placebo": name, "exchanged_by": factor, "probes": probes}
+            yield summarise(trials, ("rule", "outcome"), **scenario)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from helpers import RELEASED
 
 import causalprobe as cp
 from causalprobe.study.arms import RIVALS
+from causalprobe.study.stored import load_results
 
 STIMULI = RELEASED / "resume-v1" / "stimuli.csv"
 COMMANDS = {
@@ -57,6 +58,17 @@ def test_a_run_in_the_second_format_resumes_to_the_same_rows(bert, tmp_path):
         pd.testing.assert_frame_equal(
             resumed[columns], expected[columns], rtol=1e-3, atol=tolerance
         )
+
+
+def test_a_run_with_rivals_resumes_to_the_same_rows_and_its_results_open(tmp_path):
+    whole = RELEASED / "resume-v3"
+    folder = shutil.copytree(whole, tmp_path / "run", ignore=shutil.ignore_patterns("*.parquet"))
+    design = cp.Design(stimuli=whole / "stimuli.csv", radii=1, arms="match-subject")
+    model, probe = RELEASED / "prompts-v2" / "model", whole / "probe.npy"
+    resumed = cp.sample(folder, design, model=model, probe=probe, layer=1, device="cpu").samples()
+    assert set(RIVALS) < set(resumed["intervention"])
+    pd.testing.assert_frame_equal(resumed, cp.Run(whole).samples(), rtol=1e-3, atol=1e-4)
+    assert set(load_results(whole).tables["rivals"]["rival"]) == set(RIVALS)
 
 
 @pytest.mark.parametrize("treebank", [None, RELEASED / "cache-v1" / "toy.conllu"])

@@ -162,6 +162,7 @@ def test_the_components_can_say_no_in_a_table_without_a_random_subspace():
 
 def found(table, **fields):
     findings = find(table.means(**fields), USUAL)
+    assert [c.evidence.dataset for c in findings.rivals] == ["all", "one"]
     return findings.rivals[-1], findings.answers.set_index("part").loc["q1-specific", "verdict"]
 
 
