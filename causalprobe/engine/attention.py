@@ -59,10 +59,12 @@ class _Opened:
         batch = CURRENT.get()
         batch.repeats = None
         is_watched = Site("pattern", self.block) in batch.waiting
+        # Where no scale is passed on, only the family's own function may know it.
+        needs_eager = not self.has_sdpa or options.get("softcap") or "scaling" not in options
 
         def own(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Output:
             q, k = q.to(v.dtype), k.to(v.dtype)
-            if is_watched or not self.has_sdpa or options.get("softcap"):
+            if is_watched or needs_eager:
                 mask = _additive(mask, q, self.causal)
                 output, weights = self.eager(module, q, k, v, mask, **options)
                 return output, weights if is_watched else None

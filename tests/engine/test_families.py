@@ -8,6 +8,7 @@ import pytest
 import torch
 from families import CAUSAL, HEADS, LAYERS, MASKED, VOCABULARY, build, network_of
 from plain_hooks import PlainHooks
+from transformers.models.falcon import modeling_falcon
 
 from causalprobe.engine.core import Engine
 from causalprobe.engine.passes import (
@@ -30,6 +31,8 @@ SLOWER = {
     **dict.fromkeys(("bloom", "mamba", "deberta-v2"), "replay"),
     **dict.fromkeys(("albert", "longformer", "squeezebert"), "hooks"),
 }
+if not hasattr(modeling_falcon, "ALL_ATTENTION_FUNCTIONS"):  # as in transformers 5.2
+    SLOWER["falcon"] = "replay"
 FAMILIES = [*CAUSAL, *MASKED]
 
 

@@ -14,7 +14,11 @@ CAUSAL = {
     "gpt2": {"scale_attn_by_inverse_layer_idx": True},
     "gpt_neox": {"use_parallel_residual": True},
     "gptj": {"rotary_dim": 4},
-    "gpt_neo": {"attention_types": [[["local", "global", "local"], 1]], "window_size": WINDOW},
+    "gpt_neo": {
+        "attention_types": [[["local", "global", "local"], 1]],
+        "window_size": WINDOW,
+        "num_layers": LAYERS,
+    },
     "opt": {"ffn_dim": 48, "word_embed_proj_dim": WIDTH},
     "falcon": {},
     "llama": _GROUPED,
