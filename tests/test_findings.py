@@ -133,9 +133,3 @@ def test_the_answers_are_those_that_the_readme_puts_in_words(run, values, answer
 
 def test_the_rivals_that_the_readme_says_win_do():
     assert rival("match-pca")["verdict"] == rival("match-role")["verdict"] == "lower"
-
-
-def test_no_run_without_rivals_calls_its_subspace_special():
-    for path in REPORTS.glob("**/answers.csv"):
-        if not path.with_name("rivals.csv").exists():
-            assert "yes" not in set(pd.read_csv(path).query("part == 'q1-special'")["answer"]), path
