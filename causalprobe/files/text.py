@@ -61,7 +61,9 @@ class File:
         for block in self._blocks():
             if not sample or (sample.isascii() and not block.isascii()):
                 sample += block
-        read = UnicodeDammit(sample, user_encodings=["utf-8", "cp1252"])
+        read = UnicodeDammit(
+            sample or b"\n", user_encodings=["utf-8", "cp1252"]
+        )  # no bytes have none
         encoding, text = read.original_encoding or "", read.unicode_markup or ""
         if not encoding.startswith(("utf-", "cp1252")) or "\0" in text.rstrip("\0"):
             raise InputError(

@@ -121,9 +121,12 @@ def _file(dataset: str, cell: Cell) -> str:
 
 
 class Learner:
-    def __init__(self, plan: PatchPlan, training: TrainingItems, to: Destination) -> None:
+    def __init__(
+        self, plan: PatchPlan, training: TrainingItems, to: Destination, fingerprint: str
+    ) -> None:
+        """`fingerprint` is the model's as the run recorded it, which may be of an earlier version."""
         self.plan, self.training, self.to = plan, training, to
-        self.run = digest(plan.identity())
+        self.run = digest(plan.identity() | {"model": fingerprint})
         self.cells = [cell for cell in plan.cells() if cell.subspace in plan.methods]
 
     def files(self) -> list[str]:

@@ -56,8 +56,8 @@ def sample_patches(to: Destination, design: PatchDesign, workers: Workers) -> pd
         means = mean_activations(every) if design.mode == "mean" else None
         return replace(plan.swapping, means=means)
 
-    learner = Learner(plan, training, to)
     with resuming(to, plan.identity(), plan.model, released_fault=plan.released_fault()) as writer:
+        learner = Learner(plan, training, to, writer.identity["model"])
         to.check(learner.files())
         note(f"{len(plan.items):,} items × {plan.rows_per_item:,} patches of {plan.model.name}.")
         if len(plan.dropped):

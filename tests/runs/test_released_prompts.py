@@ -65,6 +65,11 @@ def test_a_run_whose_tokens_and_folds_were_right_resumes(name, column, stored_mo
     assert list(rows[column][clean]) == pytest.approx(list(expected[column][clean]), abs=1e-4)
 
 
+def test_a_resumed_run_keeps_the_subspaces_that_it_learned(stored_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("causalprobe.patching.learning.Learner._fits", None)
+    assert len(resumed("matched", unfinished("matched", tmp_path), stored_model))
+
+
 def test_the_release_is_not_blamed_for_other_items(stored_model, tmp_path):
     resumed("line-breaks", tmp_path / "new", stored_model)
     with pytest.raises(cp.InputError, match="other settings"):

@@ -221,6 +221,14 @@ def number_used(e: Evidence) -> Answered:
     return answer, (shown,)
 
 
+def _weakens_pull(comparisons: Sequence[Comparison]) -> bool:
+    """Then a rival that does nothing pulls harder than `match-subject`, and would seem to win."""
+    return any(
+        c.rule is GAP and c.primary and (c.intervention, c.verdict) == (MATCH_SUBJECT, Change.LOWER)
+        for c in comparisons
+    )
+
+
 def answer_table(
     e: Evidence,
     comparisons: Sequence[Comparison],
@@ -241,6 +249,8 @@ def answer_table(
     for part, decide in parts.items():
         if backwards and part != "q2-readable":  # which alone does not rest on the outcome
             answered = _untestable(Reason(Compared.NEGATIVE_PULL))
+        elif part in ("q1-specific", "q1-special") and _weakens_pull(comparisons):
+            answered = _untestable(Reason(Compared.WEAKENS))
         else:
             answered = _or_undecided(decide)
         rows.append((e.dataset, part, *answered, e.coverage))

@@ -32,9 +32,10 @@ def run(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run the whole study: sample, analyse and write a report."""
+    design = grid.design()  # first, since `cp.run` imports torch
     result = cp.run(
         out or Path("runs", grid.preset),
-        grid.design(),
+        design,
         **vars(sampling),
         probe=probing.opened(),
         probes=probing.probes,
@@ -58,9 +59,10 @@ def sample(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run the interventions and write the samples. The same command resumes."""
+    design = grid.design()
     done = cp.sample(
         out or Path("runs", grid.preset),
-        grid.design(),
+        design,
         **vars(sampling),
         probe=probing.opened(),
         probes=probing.probes,

@@ -48,6 +48,7 @@ _OBSTACLES = {
     Lacks.MATCHED_CONTROL: "the random moves are not as long as the targeted ones",
     Lacks.MATCHED_RIVAL: "the rival move is not as long as the move onto the subject",
     Compared.NEGATIVE_PULL: "the pull is clearly negative, so a column is probably the wrong way round",
+    Compared.WEAKENS: "the move onto the subject weakens the pull",
     Compared.DEPENDS_ON_SCALE: ON_SCALE,
     Compared.CONTRADICTED: _MIXED,
     Compared.UNCHECKED_MIXTURE: _MIXED,

@@ -129,6 +129,7 @@ class Compared(Cause):
     UNCHECKED_MIXTURE = "it averages over {columns}, whose levels were not checked"
     DOMINATED = member(dominated)
     FRAGILE = member(_fragile)
+    WEAKENS = "the move onto the subject weakens the pull, and this asks if it strengthens it most"
     NO_SHARED_RADIUS = "the two runs have no radius of this arm in common"
     DIFFERENCE = member(lambda verdict: _DIFFERENCES[verdict])
 

@@ -303,3 +303,17 @@ def test_a_negative_pull_leaves_only_readability(pull, others):
         "q2-readable": "yes",
     }
     assert (Compared.NEGATIVE_PULL.value in say_all(rows["reason"][0])) == (pull < 0)
+
+
+@pytest.mark.parametrize(
+    ("arm", "ratio", "expected"),
+    [("match-subject", 0.5, "undecided"), ("match-subject", 1.5, "no"), ("a", 0.5, "no")],
+)
+def test_no_rival_wins_because_the_move_weakens_the_pull(arm, ratio, expected, monkeypatch):
+    monkeypatch.setattr(answers, "beats_rival", lambda *_: (answers.Answer.NO, ()))
+    table = Table().ratio(arm, prob=around(ratio))
+    hypotheses = slopes(dist_dp_s="as-predicted").replace({"dataset": {"all": "one", "one": "all"}})
+    rows = answers.answer_table(
+        table.evidence(), comparisons(table), hypotheses, NO_SPREAD, Margins()
+    ).set_index("part")
+    assert set(rows.loc[["q1-specific", "q1-special"], "verdict"]) == {expected}
