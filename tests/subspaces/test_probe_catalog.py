@@ -1,9 +1,11 @@
 """A new run has eight probes, and one that is resumed keeps those that it began with."""
 
+import json
 from dataclasses import replace
 
 import pandas as pd
 import tiny
+from inputs import ROOT
 
 import causalprobe as cp
 from causalprobe.subspaces.probes.catalog import find_probes, shipped_probe
@@ -52,3 +54,10 @@ def test_a_patching_run_keeps_its_five_probes(model, tmp_path, capsys):
     assert capsys.readouterr().err.count("cached as") == 5
     assert probes_of("new", treebank=treebank) == 8
     assert probes_of("old") == 5
+
+
+def test_bert_finds_the_eight_probes_of_the_published_run(bert):
+    record = json.loads((ROOT / "reports" / "default" / "analysis.json").read_text("utf-8"))
+    published = [probe["sha256"] for probe in record["samples"]["manifest"]["probes"]]
+    found = find_probes(bert, {7: None}, None)[7]
+    assert len(found) == 8 and [probe.sha256 for probe in found] == published
