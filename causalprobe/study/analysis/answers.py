@@ -223,10 +223,8 @@ def number_used(e: Evidence) -> Answered:
 
 def _weakens_pull(comparisons: Sequence[Comparison]) -> bool:
     """Then a rival that does nothing pulls harder than `match-subject`, and would seem to win."""
-    return any(
-        c.rule is GAP and c.primary and (c.intervention, c.verdict) == (MATCH_SUBJECT, Change.LOWER)
-        for c in comparisons
-    )
+    verdicts = {(c.intervention, c.verdict) for c in comparisons if c.primary}
+    return (MATCH_SUBJECT, Change.LOWER) in verdicts
 
 
 def answer_table(

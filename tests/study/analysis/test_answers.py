@@ -1,5 +1,7 @@
 """The five parts of Q1 and Q2, as "The answers" in docs/statistics.md gives them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -306,14 +308,22 @@ def test_a_negative_pull_leaves_only_readability(pull, others):
 
 
 @pytest.mark.parametrize(
-    ("arm", "ratio", "expected"),
-    [("match-subject", 0.5, "undecided"), ("match-subject", 1.5, "no"), ("a", 0.5, "no")],
+    ("arm", "ratio", "primary", "expected"),
+    [
+        ("match-subject", 0.5, True, "undecided"),
+        ("match-subject", 0.5, False, "no"),
+        ("match-subject", 1.5, True, "no"),
+        ("a", 0.5, True, "no"),
+    ],
 )
-def test_no_rival_wins_because_the_move_weakens_the_pull(arm, ratio, expected, monkeypatch):
+def test_no_rival_wins_because_the_move_weakens_the_pull(
+    arm, ratio, primary, expected, monkeypatch
+):
     monkeypatch.setattr(answers, "beats_rival", lambda *_: (answers.Answer.NO, ()))
     table = Table().ratio(arm, prob=around(ratio))
     hypotheses = slopes(dist_dp_s="as-predicted").replace({"dataset": {"all": "one", "one": "all"}})
-    rows = answers.answer_table(
-        table.evidence(), comparisons(table), hypotheses, NO_SPREAD, Margins()
-    ).set_index("part")
-    assert set(rows.loc[["q1-specific", "q1-special"], "verdict"]) == {expected}
+    tested = [replace(c, primary=c.primary and primary) for c in comparisons(table)]
+    rows = answers.answer_table(table.evidence(), tested, hypotheses, NO_SPREAD, Margins())
+    verdicts = rows.set_index("part")["verdict"]
+    assert set(verdicts[["q1-specific", "q1-special"]]) == {expected}
+    assert verdicts["q1-predicted"] == "yes"
