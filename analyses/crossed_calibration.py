@@ -12,6 +12,7 @@ from inputs import REPORTS
 from causalprobe.files.results import write_csv
 from causalprobe.inference.clusters import Clusters
 from causalprobe.inference.families import FEW_LEVELS, at_risk_from_skew, judge_family
+from causalprobe.inference.skew import wary
 
 ITEMS = 360
 OTHER_LEVELS = (100, 80, 30)  # of the second to fourth factors
@@ -42,8 +43,8 @@ def lognormal(rng, sigma, size):
     return (rng.lognormal(-(sigma**2) / 2, sigma, size) - 1) / np.sqrt(np.expm1(sigma**2))
 
 
-def trials(scenario, count, seed=0):
-    """A family of tests on the same items, correlated through a part of the noise that they share."""
+def null_families(scenario, count, seed):
+    """Each is a family of means on the same items, correlated through a part of the noise that they share."""
     rng = np.random.default_rng(seed)
     levels = (scenario.levels, *OTHER_LEVELS)[: scenario.factors]
     sds = (scenario.sd, *[OTHER_SD] * 3)
@@ -54,7 +55,12 @@ def trials(scenario, count, seed=0):
         y = (y[1:] + y[0]) / np.sqrt(2)
         for size, sd, code in zip(levels, sds, codes, strict=False):
             y += sd * lognormal(rng, scenario.sigma, (scenario.family, size))[:, code]
-        means = [clusters.mean(row) for row in y]
+        yield [clusters.mean(row) for row in y]
+
+
+def trials(scenario, count, seed=0):
+    for means in null_families(scenario, count, seed):
+        means = [wary(mean) for mean in means]
         first = means[0]
         rejected = first.p_two_sided() < 0.05
         warned = scenario.levels < FEW_LEVELS or at_risk_from_skew(first)

@@ -14,21 +14,21 @@ from causalprobe.progress import progress
 
 
 def paired_differences(question: Question, units: Units) -> Iterator[Difference]:
-    codes = {name: units.codes[name].to_numpy() for name in question.of_unit}
-    strata = codes[question.strata] if question.strata else np.zeros(len(units.codes), int)
-    everything = Clusters(strata, {name: codes[name] for name in question.clusters})
+    factors = {name: units.codes[name].to_numpy() for name in question.clusters}
+    everything = Clusters(units.strata, factors)
     step, bounds = 0.0, None
     if units.two_valued:
         step = units.extremes[1] - units.extremes[0]
         bounds = (-step, step) if question.condition or question.minus else units.extremes
-    taken, clusters = np.arange(len(strata)), everything
+    taken, clusters = np.arange(len(units.strata)), everything
     with progress("Testing", len(units.family)) as advance:
         for pairs in units.family:
             if not np.array_equal(pairs.units, taken):  # most tests share their units
                 taken, clusters = pairs.units, everything.take(pairs.units)
-            yield paired_difference(
-                clusters, pairs.values, pairs.references, step=step, bounds=bounds
-            )
+            references = pairs.references
+            if units.by_draw is not None:  # each draw counts once, however many rows it has
+                references = units.by_draw[pairs.partners].mean(1)
+            yield paired_difference(clusters, pairs.values, references, step=step, bounds=bounds)
             advance(1)
 
 

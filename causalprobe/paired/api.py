@@ -15,6 +15,7 @@ from causalprobe.files.header import column_name, column_names, spellings
 from causalprobe.paired import wording
 from causalprobe.paired.analysis import by_columns, paired_differences
 from causalprobe.paired.arms import pair_units
+from causalprobe.paired.draws import ranked, withheld
 from causalprobe.paired.items import Question, read_coded
 from causalprobe.paired.report import PICTURE, REPORT, TABLE, write_results
 from causalprobe.reporting import family
@@ -50,6 +51,8 @@ def paired_test(
     clusters: Columns = (),
     strata: str | None = None,
     by: Columns = (),
+    draws: str | None = None,
+    repeats: bool = False,
     margin: float | None = None,
     overwrite: bool = False,
 ) -> PairedTests:
@@ -59,6 +62,10 @@ def paired_test(
     `outcome` with the column `minus`; with neither, `outcome` with 0. Rows of one `unit` are
     averaged. The levels of `strata` count equally. Each combination of `by` is one test, and they
     are corrected as a family. `margin` allows the verdict `equivalent`.
+
+    A reference with several rows for each unit gives no verdict until they are explained. Either
+    the column `draws` names a sample, such as random directions, among which the other arm must
+    stand out too; or they are plain `repeats` of one measurement.
 
     Several tables, in a list or a dict, are stacked with their names as the column `source`.
     With `out`, writes tests.csv, tests.png and the report, tests.html, there.
@@ -74,9 +81,11 @@ def paired_test(
         clusters=column_names(clusters),
         strata=column_name(strata) or None,
         by=column_names(by),
+        draws=column_name(draws) or None,
+        repeats=repeats,
     )
     to = optional_destination(out, [TABLE, PICTURE, REPORT], paths_of(table), overwrite)
-    spelt = spellings(outcome, minus, condition, unit, clusters, strata, by)
+    spelt = spellings(outcome, minus, condition, unit, clusters, strata, by, draws)
     coded = read_coded(named_tables(table), question, spelt)
     units = pair_units(coded, question)
     differences = list(paired_differences(question, units))
@@ -84,6 +93,10 @@ def paired_test(
     results = family.family_rows(
         differences, unit_name, question.clusters, strata=question.strata, margin=margin
     )
+    if units.by_draw is not None:
+        results = ranked(results, units, units.by_draw, margin)
+    elif not repeats:
+        results = withheld(results, units)
     results.insert(0, "condition", [pairs.condition for pairs in units.family])
     settings = by_columns(by, units, results.columns)
     tests = pd.concat([settings, results], axis=1)

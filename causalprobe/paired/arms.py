@@ -11,13 +11,14 @@ import pandas as pd
 
 from causalprobe.errors import InputError
 from causalprobe.files.cells import loosely
-from causalprobe.files.levels import BLANK
+from causalprobe.files.levels import BLANK, EMPTY
 from causalprobe.paired.items import Coded, Question
 from causalprobe.runs.tables import SOURCE
 
 MAX_TESTS = 100_000
 # Names that no column has once it is read, as the readers lower the case.
 UNIT, CONDITION, VALUE, REFERENCE, ROWS = "Unit", "Condition", "Value", "Reference", "Rows"
+PARTNER, DRAW = "Partner", "Draw"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +28,16 @@ class Pairs:
     units: np.ndarray  # rows of `Units.codes`
     values: np.ndarray
     references: np.ndarray
+    partners: np.ndarray  # rows of `Units.by_draw`
+    repeated: bool  # whether most units have several reference rows, and some of those differ
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
     codes: pd.DataFrame  # each unit's clusters and stratum
+    strata: np.ndarray
     family: list[Pairs]
+    by_draw: np.ndarray | None  # the reference's values, with a column for each of its draws
     reference: str | None
     extremes: tuple[float, float]  # of the outcome
     two_valued: bool
@@ -109,12 +114,34 @@ def _paired(cells: pd.DataFrame, reference_code: int, by: list[str]) -> tuple[pd
     unused = ~np.isin(np.arange(len(reference)), partner)
     alone = treated[ROWS][partner < 0].sum() + reference[ROWS][unused].sum()
     values = np.append(reference[VALUE].to_numpy(), np.nan)
-    return treated.assign(**{REFERENCE: values[partner]}), int(alone)
+    return treated.assign(**{REFERENCE: values[partner], PARTNER: partner}), int(alone)
+
+
+def _by_draw(references: pd.DataFrame, table: Coded, column: str) -> np.ndarray:
+    if (unnamed := references[DRAW] == EMPTY).any():
+        raise InputError(
+            f"{column} is empty in {unnamed.sum():,} of the reference's rows; each needs its draw."
+        )
+    means = references.groupby([PARTNER, DRAW])[REFERENCE].mean()
+    served, cells = means.groupby(DRAW).size(), references[PARTNER].nunique()
+    if served.min() < cells:
+        raise InputError(
+            f"The {column} {table.levels[column].labels[served.idxmin()][:80]!r} has an outcome for "
+            f"only {served.min():,} of the reference's {cells:,} units and settings. Each draw must "
+            "serve every unit, under one name in every test. Rows that are drawn anew for each "
+            "unit, as the targeted arm's are, are --repeats."
+        )
+    return means.to_numpy().reshape(cells, -1)
 
 
 def _family(
-    cells: pd.DataFrame, settings: dict[str, list], conditions: dict[int, str]
+    cells: pd.DataFrame,
+    settings: dict[str, list],
+    conditions: dict[int, str],
+    references: pd.DataFrame,
 ) -> Iterator[Pairs]:
+    of_cell = references.groupby(PARTNER)[REFERENCE]
+    several, differ = of_cell.size().to_numpy() > 1, (of_cell.min() < of_cell.max()).to_numpy()
     groups = cells.groupby([CONDITION, *settings])
     if groups.ngroups > MAX_TESTS:
         raise InputError(
@@ -126,14 +153,16 @@ def _family(
             for name, code in zip(settings, codes, strict=True)
         }
         own = own.dropna(subset=REFERENCE)
-        yield Pairs(
-            by, conditions[condition], *(own[x].to_numpy() for x in (UNIT, VALUE, REFERENCE))
-        )
+        units, values, means, at = (own[x].to_numpy() for x in (UNIT, VALUE, REFERENCE, PARTNER))
+        repeated = bool(differ[at].any() and several[at].mean() >= 0.5)
+        yield Pairs(by, conditions[condition], units, values, means, at, repeated)
 
 
 def _averaged(table: Coded, question: Question, cell: pd.Series) -> tuple[int, list[str]]:
     repeated = cell[cell.duplicated(keep=False)]
-    others = [name for name in table.levels if name not in question.labels]
+    others = [
+        name for name in table.levels if name not in question.labels or name == question.draws
+    ]
     levels = table.rows.loc[repeated.index, others].groupby(repeated).nunique()
     return len(repeated), sorted(name for name in others if (levels[name] > 1).any())
 
@@ -154,27 +183,41 @@ def pair_units(table: Coded, question: Question) -> Units:
     groups = rows.groupby([CONDITION, *q.by, UNIT])
     cells = groups.mean().assign(**{ROWS: groups.size()}).reset_index()
 
-    reference, alone = None, 0
+    reference, alone, cell = None, 0, groups.ngroup()
+    references = pd.DataFrame({PARTNER: cell, REFERENCE: rows[REFERENCE]})
+    cells[PARTNER] = cells.index
     conditions = {0: f"{q.outcome} less {q.minus}" if q.minus else q.outcome}
     if q.condition:
         conditions = dict(enumerate(table.levels[q.condition].labels))
         present = [conditions[code] for code in np.unique(source[q.condition])]
         reference = _reference_level(q, present)
-        cells, alone = _paired(cells, table.levels[q.condition].code(reference), list(q.by))
+        code = table.levels[q.condition].code(reference)
+        references = references.assign(**{REFERENCE: rows[VALUE]})[rows[CONDITION] == code]
+        references[PARTNER] -= references[PARTNER].min()  # cells are in order of condition
+        cells, alone = _paired(cells, code, list(q.by))
         if cells[REFERENCE].isna().all():
             raise InputError(
                 f"No row has a {reference} row with the same {', '.join((*q.unit, *q.by))}."
             )
+    by_draw = None
+    if q.draws:
+        references[DRAW] = source[q.draws]
+        by_draw = _by_draw(references, table, q.draws)
+        draw = references[DRAW].reindex(rows.index, fill_value=EMPTY)
+        cell = cell.groupby([cell, draw]).ngroup()  # a draw is no repeat
+    codes = _unit_codes(table, q, unit)
     outcomes = pd.unique(source.loc[rows.index, q.numbers].to_numpy().ravel())
     binary = set(outcomes[:3]) <= {0, 1}  # even if only one of the two is seen
     return Units(
-        _unit_codes(table, q, unit),
-        list(_family(cells, settings, conditions)),
+        codes,
+        codes[q.strata].to_numpy() if q.strata else np.zeros(len(codes), int),
+        list(_family(cells, settings, conditions, references)),
+        by_draw,
         reference,
         (0.0, 1.0) if binary else (float(outcomes.min()), float(outcomes.max())),
         binary or len(outcomes) == 2,
         len(source),
         len(source) - len(rows),
         alone,
-        *_averaged(table, q, groups.ngroup()),
+        *_averaged(table, q, cell),
     )

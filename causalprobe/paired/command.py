@@ -38,6 +38,12 @@ def test(
     by: Annotated[
         list[str] | None, _columns("One test for each combination, corrected as a family.")
     ] = None,
+    draws: Annotated[
+        str | None, _column("Names the reference's draws, such as random directions.")
+    ] = None,
+    repeats: Annotated[
+        bool, Option("--repeats", help="The reference's rows for a unit are plain repeats.")
+    ] = False,
     margin: Annotated[float | None, Option(help="An effect within ± this is equivalent.")] = None,
     out: options.Out = None,
     overwrite: options.Overwrite = False,
@@ -55,6 +61,8 @@ def test(
         clusters=",".join(clusters or ()),
         strata=strata,
         by=",".join(by or ()),
+        draws=draws,
+        repeats=repeats,
         margin=margin,
         overwrite=overwrite,
     )

@@ -27,6 +27,8 @@ class Question:
     clusters: tuple[str, ...] = ()
     strata: str | None = None
     by: tuple[str, ...] = ()
+    draws: str | None = None
+    repeats: bool = False
 
     def __post_init__(self) -> None:
         if self.condition and self.minus:
@@ -44,6 +46,12 @@ class Question:
             )
         if self.minus == self.outcome or set(self.numbers) & set(self.labels):
             raise InputError("The columns of --outcome and --minus cannot have a second role.")
+        if self.draws and self.repeats:
+            raise InputError("The reference's rows are --draws or --repeats, not both.")
+        if self.draws and not (self.unit and (self.condition or self.minus)):
+            raise InputError("--draws needs --unit, and a reference: --condition or --minus.")
+        if self.draws in filter(None, (*self.of_unit, self.condition, *self.by)):
+            raise InputError(f"{self.draws} names the --draws, so it cannot have a second role.")
 
     @property
     def numbers(self) -> list[str]:
@@ -56,7 +64,8 @@ class Question:
 
     @property
     def labels(self) -> list[str]:
-        return [name for name in dict.fromkeys((*self.of_unit, self.condition, *self.by)) if name]
+        names = (*self.of_unit, self.condition, *self.by, self.draws)
+        return [name for name in dict.fromkeys(names) if name]
 
 
 @dataclass(frozen=True, eq=False)

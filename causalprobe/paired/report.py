@@ -31,7 +31,7 @@ def write_results(
         notes,
         [picture],
         section("Every test", family.table(tests, by, effect, MAX_ROWS)),
-        section("Method", [Text(family.METHOD)]),
+        section("Method", [Text(family.METHOD + family.RANK_METHOD * ("p_random" in tests))]),
     )
     with to.staging() as stage:
         write_csv(stage / TABLE, tests)

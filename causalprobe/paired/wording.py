@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from causalprobe.files.cells import near_duplicates
+from causalprobe.inference.draws import LIKE_RANDOM
 from causalprobe.inference.estimates import Mean
 from causalprobe.inference.families import DIRECTED, Direction
 from causalprobe.paired.arms import Units
@@ -24,6 +25,12 @@ def _of_rows(question: Question, table: Coded, units: Units) -> Iterator[str]:
         yield f"{units.without_outcome:,} of {units.rows:,} rows have no outcome and are left out."
     if units.without_partner:
         yield f"{units.without_partner:,} of {units.rows:,} rows have no partner and are left out."
+    if not (question.draws or question.repeats) and any(test.repeated for test in units.family):
+        yield (
+            "The reference has several rows for each unit, so no verdict is given. Are "
+            "they draws, such as random directions? Then name their column with --draws. If they "
+            "are plain repeats of one measurement, give --repeats."
+        )
     if units.averaged_over:
         yield (
             f"{units.averaged:,} rows repeat a unit and are averaged, although they differ in "
@@ -61,10 +68,11 @@ def _largest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float 
 
 
 def _tally(tests: pd.DataFrame) -> str:
-    phrases = {
+    phrases: dict[str, str] = {
         Direction.HIGHER: "clearly above 0",
         Direction.LOWER: "clearly below 0",
         Direction.EQUIVALENT: "within the margin",
+        LIKE_RANDOM: "not shown to differ from one more draw of the reference",
         Direction.INCONCLUSIVE: "not settled",
     }
     counts = tests["verdict"].value_counts()

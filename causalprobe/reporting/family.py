@@ -16,6 +16,7 @@ from causalprobe.inference.families import (
 )
 from causalprobe.inference.paired import Difference
 from causalprobe.inference.reasons import Untestable, say
+from causalprobe.inference.skew import wary
 from causalprobe.reporting.blocks import Block, Table, Text, intervals, number, p_values, verdicts
 from causalprobe.reporting.phrases import counted, coverage
 
@@ -39,7 +40,7 @@ def _reason(
         return say(problem)
     clause = _CLAUSES[judged.verdict]
     if judged.verdict == Direction.INCONCLUSIVE:
-        low, high = estimate.interval()
+        low, high = wary(estimate).interval()
         if low > 0 or high < 0:
             clause += ", although this test's own interval does not"
         elif margin is not None:
@@ -61,10 +62,11 @@ def family_rows(
     margin: float | None = None,
 ) -> pd.DataFrame:
     """The columns of tests.csv, with the tests judged as one family. `unit` is what an item is."""
-    family = judge_family([test.estimate for test in differences], margin)
+    estimates = [wary(test.estimate) for test in differences]
+    family = judge_family(estimates, margin)
     rows = []
-    for test, judged in zip(differences, family, strict=True):
-        mean, estimate = test.mean, test.estimate
+    for test, estimate, judged in zip(differences, estimates, family, strict=True):
+        mean = test.mean
         levels = (mean.levels or {unit: mean.n}) if mean.df > 0 else {}
         (ci_low, ci_high), (lowest, highest) = estimate.interval(), judged.simultaneous
         rows.append(
@@ -136,7 +138,9 @@ def table(
     if len(tests) > 1:
         simultaneous = rows[["band_low", "band_high"]].to_numpy(float)
         columns["Simultaneous"] = [f"[{number(low)}, {number(high)}]" for low, high in simultaneous]
-    why = rows["reason"].where(rows["p_value"].isna(), "may be 0")  # short, for a terminal
+    if "p_random" in rows:
+        columns["Rank p"] = p_values(rows["p_random"])
+    why = rows["reason"].where(rows["p_adjusted"].isna(), "may be 0")  # short, for a terminal
     columns |= {"Adjusted p": p_values(rows["p_adjusted"]), **verdicts(rows.assign(reason=why))}
     for title, name in (
         ("t p*", "t"),
@@ -162,6 +166,10 @@ def scope(tests: pd.DataFrame) -> Iterator[str]:
 
 METHOD = (
     "Each effect is a mean of differences within units. Its variance is a jackknife over the levels "
-    "of each crossed factor, with Hall's correction for skew. The simultaneous interval is "
+    "of each crossed factor, with corrections for skew. The simultaneous interval is "
     "Bonferroni's over the family, and decides the verdict."
+)
+RANK_METHOD = (
+    " A direction also needs the rank test. Each test is standardised over the reference's draws "
+    "and the targeted arm, which is then ranked against each draw's largest absolute value."
 )

@@ -134,6 +134,17 @@ def test_the_command_finds_the_planted_head_and_prints_it_first(heads, invoke, t
     assert (tmp_path / "out" / "tests.png").stat().st_size > 10_000
 
 
+@pytest.mark.parametrize(
+    ("flags", "verdict"), [("--draws seed", "like-random"), ("--repeats", "higher")]
+)
+def test_the_command_is_told_what_the_references_rows_are(wide, invoke, tmp_path, flags, verdict):
+    seeds = [wide.assign(seed=seed, before=wide["before"] + seed - 15) for seed in range(19)]
+    pd.concat(seeds).to_csv(tmp_path / "t.csv", index=False)
+    flags += " --outcome after --minus before --unit prompt"
+    invoke("test", tmp_path / "t.csv", *flags.split(), "--out", tmp_path / "out")
+    assert list(pd.read_csv(tmp_path / "out" / "tests.csv")["verdict"]) == [verdict]
+
+
 def test_long_wide_and_stacked_tables_agree(wide, tmp_path):
     for name in ("before", "after"):
         wide.assign(y=wide[name]).sample(frac=1, random_state=0).to_csv(tmp_path / f"{name}.csv")
@@ -190,4 +201,9 @@ def test_few_skewed_levels_keep_their_error_rates():
     """analyses/crossed_calibration.py in small: each bound allows three Monte Carlo errors."""
     rates = pd.DataFrame(trials(Scenario(3, 12, 0.8), 200)).mean()
     assert rates["false_positive"] < 0.065 + 0.015 and rates["band_covers"] > 0.93 - 0.05
-    assert rates["power"] > 0.7
+    assert rates["power"] > 0.65
+
+
+def test_twelve_strongly_skewed_levels_keep_their_rate_of_false_positives():
+    """Hall's guard alone gives 9%. The bound allows two Monte Carlo errors."""
+    assert pd.DataFrame(trials(Scenario(1, 12, 0.8, 1.0), 200))["false_positive"].mean() < 0.075
