@@ -32,15 +32,15 @@ class WaryMean(Mean):
         return float(stdtr(self.df, -q))
 
     def p_greater(self, null: float = 0.0) -> float:
-        return max(super().p_greater(null), self._tail(null, -1))
+        return max(Mean.p_greater(self, null), self._tail(null, -1))
 
     def p_less(self, null: float = 0.0) -> float:
-        return max(super().p_less(null), self._tail(null, 1))
+        return max(Mean.p_less(self, null), self._tail(null, 1))
 
     def interval(self, level: float = LEVEL) -> tuple[float, float]:
         q = float(stdtrit(self.df, 1 - level / 2))
         below, above = (q + self._magnified(side) * (2 * q**2 + 1) / 6 for side in (-1, 1))
-        low, high = super().interval(level)
+        low, high = Mean.interval(self, level)
         return min(low, self.value - self.se * below), max(high, self.value + self.se * above)
 
 

@@ -117,7 +117,7 @@ def test_arms_that_meet_the_same_draws_share_the_level(layout):
         cp.paired_test(table[table["direction"] != "r1"], **DRAWS, by=by)
 
 
-@pytest.mark.parametrize(("share", "verdict"), [(1.01, "equivalent"), (0.99, "inconclusive")])
+@pytest.mark.parametrize(("share", "verdict"), [(1.0001, "equivalent"), (0.9999, "inconclusive")])
 def test_equivalence_allows_for_the_error_of_the_draws_mean(share, verdict):
     table = steered(0)
     means = table[30:].groupby("direction")["y"].mean()
@@ -126,6 +126,19 @@ def test_equivalence_allows_for_the_error_of_the_draws_mean(share, verdict):
     row = only(table, **DRAWS, margin=share * reach)
     assert row.verdict == verdict and ("too uncertain" in row.reason) == (share < 1)
     assert only(steered(3), **DRAWS, margin=share * reach).verdict == "higher"
+
+
+def test_the_most_shared_draws_set_the_level():
+    own, shared = steered(3, seed=1).assign(vector="a"), steered(0)
+    table = pd.concat([own, shared.assign(vector="b"), shared.assign(vector="c")])
+    tests = cp.paired_test(table.assign(y=table["y"] / 100), **DRAWS, by="vector").tests
+    assert list(tests["p_random"]) == [0.05, 1, 1]
+
+
+def test_draws_that_are_all_the_same_can_be_beaten():
+    table = steered(3, draws=19)
+    table.loc[30:, "y"] = 0
+    assert only(table, **DRAWS).verdict == "higher"
 
 
 @pytest.mark.parametrize(
