@@ -50,7 +50,7 @@ class Question:
             raise InputError("The reference's rows are --draws or --repeats, not both.")
         if self.draws and not (self.unit and (self.condition or self.minus)):
             raise InputError("--draws needs --unit, and a reference: --condition or --minus.")
-        if self.draws in filter(None, (*self.of_unit, self.condition, *self.by)):
+        if self.draws and self.draws in (*self.of_unit, self.condition, *self.by):
             raise InputError(f"{self.draws} names the --draws, so it cannot have a second role.")
 
     @property
