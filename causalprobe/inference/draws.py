@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 
-from causalprobe.errors import InputError
 from causalprobe.inference.estimates import LEVEL
 from causalprobe.inference.families import DIRECTED
 
@@ -15,14 +14,9 @@ LIKE_RANDOM = "like-random"
 TIE = 1e-9  # relative; closer values differ by rounding
 
 
-def require_draws(draws: int, arms: int = 1) -> None:
-    """`arms` targeted arms are ranked among the same draws, and so share the level."""
-    if draws < (fewest := math.ceil(arms / LEVEL) - 1):
-        shared = f" when {arms} arms share them" if arms > 1 else ""
-        raise InputError(
-            f"Too few draws of the reference ({draws}) for any p-value to reach {LEVEL}{shared}. "
-            f"At least {fewest} are needed."
-        )
+def fewest_draws(arms: int = 1) -> int:
+    """For any p-value to reach the level, which `arms` that meet the same draws must share."""
+    return math.ceil(arms / LEVEL) - 1
 
 
 def rank_test(targeted: np.ndarray, draws: np.ndarray) -> np.ndarray:

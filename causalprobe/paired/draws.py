@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from causalprobe.errors import InputError
 from causalprobe.inference.draws import (
     LIKE_RANDOM,
     among_draws,
     central_range,
+    fewest_draws,
     rank_test,
-    require_draws,
 )
 from causalprobe.inference.estimates import LEVEL
 from causalprobe.inference.families import DIRECTED, Direction
@@ -55,7 +56,11 @@ def ranked(
     """With the rank test's columns, and the verdicts on which both tests agree."""
     draws = np.array([_draw_means(pairs, by_draw, units.strata) for pairs in units.family])
     arms, count = _arms(units, draws), draws.shape[1]
-    require_draws(count, arms)
+    if count < fewest_draws(arms):
+        raise InputError(
+            f"Too few draws of the reference ({count}) for any p-value to reach {LEVEL}. At least "
+            f"{fewest_draws(arms)} are needed: 20 for each arm that meets them, less 1."
+        )
     centre = draws.mean(1)
     p_random = np.minimum(1, arms * rank_test(tests["estimate"].to_numpy() + centre, draws))
     verdict = pd.Series(map(among_draws, tests["verdict"], p_random))

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from causalprobe import InputError
-from causalprobe.inference.draws import among_draws, central_range, rank_test, require_draws
+from causalprobe.inference.draws import among_draws, central_range, fewest_draws, rank_test
 
 
 def test_it_is_scipys_standard_scores_ranked_by_hand():
@@ -51,13 +50,8 @@ def test_a_direction_needs_both_tests(items, p, verdict):
     assert among_draws(items, p) == verdict
 
 
-@pytest.mark.parametrize(
-    ("arms", "fewest", "shared"), [(1, 19, ""), (2, 39, " when 2 arms share them")]
-)
-def test_too_few_draws_are_refused(arms, fewest, shared):
-    require_draws(fewest, arms)
-    with pytest.raises(InputError, match=rf"reach 0.05{shared}\. At least {fewest} are"):
-        require_draws(fewest - 1, arms)
+def test_the_fewest_draws_are_those_whose_least_p_is_5_percent():
+    assert (fewest_draws(), fewest_draws(2), fewest_draws(3)) == (19, 39, 59)
 
 
 def test_the_range_is_the_middle_95_percent():
