@@ -213,4 +213,7 @@ class Checkpoint:
                 f"random: it needs its {head} head."
             )
         check_tokenizer(self.name, self.tokenizer, network.config, self.causal)
+        for weight in network.parameters():
+            if weight.is_cpu:  # mapped from its file it is not aligned, and multiplies more slowly
+                weight.data = weight.data.clone()
         return network.eval().requires_grad_(False)

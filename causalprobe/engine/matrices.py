@@ -1,5 +1,6 @@
 """Matrix products, which are nine tenths of the work on a CPU (docs/speed.md)."""
 
+import os
 from typing import Any
 
 import torch
@@ -9,6 +10,9 @@ from torch.nn import functional
 # On x86, torch multiplies by Intel's BLAS, which runs at under half speed on AMD's processors.
 # Its oneDNN is quick on both.
 USE_ONEDNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+# oneDNN and torch each keep the kernels of 1,024 shapes, and nearly every batch has new shapes.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 WIDENED_ROWS = 8192  # of a half-precision output matrix at a time
 
 

@@ -1,5 +1,6 @@
 """`sample`, and `run`, which is sampling followed by analysis."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -164,6 +165,7 @@ def run(
         scheduler=scheduler,
         overwrite=overwrite,
     )
+    gc.collect()  # the model's modules refer to each other, so nothing else frees its weights
     return analyze(
         samples,
         margins=margins,

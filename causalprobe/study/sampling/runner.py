@@ -17,7 +17,7 @@ from causalprobe.study.sampling.mass import clean_masses, low_mass_warning
 from causalprobe.study.sampling.plan import CALIBRATION_ITEMS, Plan
 from causalprobe.study.sampling.sampler import Job
 
-LONG_RUN = 100  # batches, beside which a trial to tell the time costs little
+LONG_RUN = 300  # batches, beside which a trial to tell the time costs little
 
 
 def _announce(plan: Plan) -> None:
