@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from causalprobe.arguments import checks_types
 from causalprobe.engine.language_model import LanguageModel
@@ -47,7 +46,9 @@ def _loss(kind: str, B: Tensor, words: Tensor, trees: list[Tree]) -> Tensor:
         depths = torch.from_numpy(np.concatenate([tree.depths for tree in trees]))
         weights = torch.from_numpy(np.repeat(1 / np.array(lengths), lengths))
         return ((projected.square().sum(1) - depths).abs() * weights).sum() / len(trees)
-    x = pad_sequence(list(projected.split(lengths)), batch_first=True)
+    is_word = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+    x = projected.new_zeros(*is_word.shape, len(B))
+    x[is_word] = projected  # the gradient of `pad_sequence` copies the batch for each sentence
     norms = x.square().sum(2)
     distances = norms[:, :, None] + norms[:, None] - 2 * x @ x.transpose(1, 2)
     gold, weight = np.zeros((2, *distances.shape), np.float32)
