@@ -7,6 +7,7 @@ from pathlib import Path
 
 from causalprobe.reporting.blocks import Picture, unfolded
 from causalprobe.reporting.render import save_picture
+from causalprobe.settings import Design
 from causalprobe.study.report.sections import report_blocks
 from causalprobe.study.stored import load_results
 
@@ -15,16 +16,17 @@ REPORTS = ROOT / "reports"
 RUNS = ROOT / "runs"  # ignored by git; a script run again resumes from here
 VECTORS = RUNS / "vectors"
 DATA = Path(os.environ.get("CAUSALPROBE_DATA", ROOT.parent / "shared" / "data"))
-PROBES = 5  # behind the tables whose scripts give this number; the others have the default
+DEFAULT_SAMPLES = ROOT / "data" / "samples.parquet"  # written by default_study.py
+# α, γ and the answers about the subspace need no other targeted arm, and no more radii.
+ONE_MOVE = Design(arms="match-subject", radii=1)
 
 
 def ewt(part: str) -> Path:
     return DATA / "ud-english-ewt" / f"en_ewt-ud-{part}.conllu.gz"
 
 
-def probe_file(layer: int, kind: str = "distance", seed: int = 0) -> Path:
-    """A probe written by train_probes.py."""
-    return RUNS / "probes" / f"{kind}-layer{layer}-seed{seed}.safetensors"
+def sequoia(part: str) -> Path:
+    return DATA / "ud-french-sequoia" / f"fr_sequoia-ud-{part}.conllu.gz"
 
 
 def publish(run: Path, name: str, *, report: bool = False, figures: Sequence[str] = ()) -> None:

@@ -1,30 +1,46 @@
-"""The study, with one radius, at layers 2, 4, 6, 7, 8 and 10. Run train_probes.py first."""
+"""`match-subject` and its rivals at layers 2, 4, 6, 7, 8 and 10, on half as many items."""
 
 import shutil
+from dataclasses import replace
 
 import pandas as pd
-from inputs import PROBES, REPORTS, RUNS, probe_file
+from inputs import ONE_MOVE, REPORTS, RUNS
+from trained import trained_probes
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
 from causalprobe.inference.multiplicity import holm
+from causalprobe.settings import DEFAULT_LAYER
 from causalprobe.study.api.sweeping import SWEEP_LAYERS
-from causalprobe.subspaces.probes.catalog import shipped_probe
 
-trained = [layer for layer in SWEEP_LAYERS if layer != 7]  # layer 7 has the shipped ones
-probes = [probe_file(layer, seed=seed) for layer in trained for seed in range(PROBES)]
-probes += [shipped_probe(seed) for seed in range(PROBES)]
-print(cp.sweep(RUNS / "sweep", cp.Design(radii=1), layers=SWEEP_LAYERS, probe=probes))
-(REPORTS / "sweep").mkdir(parents=True, exist_ok=True)
+RUN, REPORT = RUNS / "sweep", REPORTS / "sweep"
+DESIGN = replace(ONE_MOVE, items=30)  # for the time that it takes; fixed before any result was seen
+
+
+def by_layer(tables):
+    return pd.concat(tables, names=["layer"]).reset_index("layer")
+
+
+others = [layer for layer in SWEEP_LAYERS if layer != DEFAULT_LAYER]  # its probes are shipped
+print(cp.sweep(RUN, DESIGN, layers=SWEEP_LAYERS, probe=trained_probes("distance", others)))
+REPORT.mkdir(parents=True, exist_ok=True)
 for name in ("sweep.csv", "sweep.png", "report.html"):
-    shutil.copy(RUNS / "sweep" / name, REPORTS / "sweep")
+    shutil.copy(RUN / name, REPORT)
 
-compared = {layer: cp.compare(RUNS / "sweep" / f"layer-{layer}") for layer in SWEEP_LAYERS}
-answers = pd.concat({layer: own.answers for layer, own in compared.items()}, names=["layer"])
-write_csv(REPORTS / "sweep" / "answers.csv", answers.reset_index("layer"))
-gaps = pd.concat(own.comparisons.assign(layer=layer) for layer, own in compared.items())
+compared = {
+    layer: cp.compare(RUN / f"layer-{layer}", against=RUN / f"layer-{DEFAULT_LAYER}")
+    for layer in SWEEP_LAYERS
+}
+answers = by_layer({layer: own.answers for layer, own in compared.items()})
+write_csv(REPORT / "answers.csv", answers)
+rivals = by_layer({layer: own.rivals for layer, own in compared.items()})
+write_csv(REPORT / "rivals.csv", rivals.query("dataset == 'all'"))
+differences = by_layer({layer: compared[layer].differences for layer in others})
+write_csv(REPORT / "differences.csv", differences.query("primary"))
+
+gaps = by_layer({layer: own.comparisons for layer, own in compared.items()})
 gaps = gaps.query("primary and rule == 'gap'")
 gaps = gaps.filter(regex="^(layer|intervention|verdict|p_value|(logit_)?ratio.*)$")
 gaps["p_across_layers"] = holm(gaps["p_value"].to_numpy())
 print(gaps.to_string(index=False))
-write_csv(REPORTS / "sweep" / "verdicts.csv", gaps.set_index("layer").reset_index())
+write_csv(REPORT / "verdicts.csv", gaps)

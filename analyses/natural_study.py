@@ -15,7 +15,7 @@ from operator import attrgetter
 
 import numpy as np
 import pandas as pd
-from inputs import DATA, REPORTS, ROOT, RUNS, VECTORS, ewt, publish
+from inputs import REPORTS, ROOT, RUNS, VECTORS, ewt, publish, sequoia
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
@@ -27,12 +27,9 @@ from causalprobe.subspaces.probes.treebank import read_treebank
 from causalprobe.subspaces.probes.vectors import word_vectors
 
 LAYER, RANK, PROBES, ITEMS, READING_SEED = 7, 128, 8, 60, 3
-SEQUOIA = [
-    DATA / "ud-french-sequoia" / f"fr_sequoia-ud-{part}.conllu.gz" for part in ("train", "dev")
-]
 STUDIES = {  # a model, and a treebank's parts: for training, for scoring, and any other
     "english": ("bert-base-cased", [ewt(part) for part in ("train", "dev", "test")]),
-    "french": ("bert-base-multilingual-cased", SEQUOIA),
+    "french": ("bert-base-multilingual-cased", [sequoia("train"), sequoia("dev")]),
 }
 
 

@@ -1,9 +1,10 @@
-"""The distance and depth probes on EWT dev, beside their baselines. Run train_probes.py first.
+"""The distance and depth probes on EWT dev, beside their baselines.
 
 The drawings quote the treebank, so they stay in runs/.
 """
 
-from inputs import REPORTS, RUNS, VECTORS, ewt, probe_file
+from inputs import REPORTS, RUNS, VECTORS, ewt
+from trained import trained_probes
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
@@ -13,7 +14,7 @@ for kind in ("distance", "depth"):
     result = cp.evaluate_probe(
         ewt("dev"),
         RUNS / "probe-scores" / kind,
-        probe=probe_file(7, kind),
+        probe=trained_probes(kind, seeds=[0], model=model, kind=kind)[0],
         model=model,
         train=ewt("train"),
         vectors=VECTORS,
