@@ -18,7 +18,8 @@ MAX_ITEMS = 100_000  # per dataset
 MAX_PROBES = 64
 TEMPLATES = ("varied", "paper")
 
-TASKS = ("subject-number", "distractor-number", "role", "reflexive", "gender")
+TASKS = ("subject-number", "distractor-number", "role", "reflexive", "gender", "ioi")
+TASK_ITEMS = 120
 ANSWER = "answer"  # the region at which the prediction is read
 EVERY_TOKEN = "all"  # the region that is the whole sentence
 LEARNED = ("means", "leace", "das")

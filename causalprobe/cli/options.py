@@ -8,11 +8,11 @@ from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import causalprobe as cp
 from causalprobe.errors import InputError
-from causalprobe.settings import DEFAULT_MODEL, LEARNED, Design
+from causalprobe.settings import DEFAULT_MODEL, LEARNED, TASK_ITEMS, TASKS, Design
 
 if TYPE_CHECKING:
     from causalprobe.subspaces.probes.probe import Probe
@@ -62,6 +62,10 @@ Probes = Annotated[
 Layer = Annotated[int | None, flag("The output of this block. [default: the probe's, or 7 of 12]")]
 HewittLayer = Annotated[int | None, flag("The layer as structural-probes counts it, from 0.")]
 Treebank = Annotated[Path | None, flag("CoNLL-U on which to train a missing probe.", "FILE")]
+ItemFile = Annotated[
+    Path | None, Argument(help="A table with clean, corrupted, answer and wrong; or with text.")
+]
+Task = Annotated[str | None, flag(f"In place of a file: {', '.join(TASKS)}.")]
 Feature = Annotated[
     str | None, flag("What agrees, as in gender:masculine,feminine. [default: number]", "NAME:A,B")
 ]
@@ -100,6 +104,28 @@ class SamplingOptions(LoadingOptions):
     scheduler: Annotated[
         str | None, flag("A dask scheduler whose workers do the sampling.", "ADDRESS")
     ] = None
+
+
+@dataclass(frozen=True)
+class PromptOptions:
+    """These have the names of the keywords of `patch`, `circuit` and `steer`."""
+
+    items: Annotated[
+        int | None, flag(f"Items per dataset. [default: a file's all, a task's {TASK_ITEMS}]")
+    ] = None
+    columns: Annotated[
+        str | None, flag("The file's own names, as in clean=a,corrupted=b.", "OURS=YOURS")
+    ] = None
+    chat: Annotated[
+        bool, Option("--chat", help="Put each prompt in the model's chat template.")
+    ] = False
+    clusters: Annotated[
+        list[str] | None, flag("Factors to generalise over. [default: template and regions]", "A,B")
+    ] = None
+    seed: Seed = 0
+
+    def keywords(self) -> dict[str, Any]:
+        return vars(self) | {"clusters": ",".join(self.clusters or ())}
 
 
 @dataclass(frozen=True)

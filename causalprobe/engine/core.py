@@ -77,6 +77,7 @@ class Engine:
         self._body = Body(network, anatomy, self.device, causal, self._dtype in HALVES)
         self._running = threading.Lock() if self.runs_alone else nullcontext()
         self._checking = threading.Lock()
+        self._neurons: dict[int, int] = {}  # by block, as they are asked for
         self._rung: Rung | None = Hooks(self._body) if only_hooks else None
         self._checked = self.max_tokens if only_hooks else 0  # the length up to which `_rung` holds
 
@@ -105,12 +106,25 @@ class Engine:
             raise InputError(
                 f"{self.name} has no {site}: its blocks are 0 to {anatomy.layers - 1}."
             )
+        if site.unit is not None and site.unit >= (count := self.units(site)):
+            raise InputError(
+                f"{self.name} has no {site}: that block's count from 0 to {count - 1}."
+            )
         if site.kind in ("q", "k", "v"):
             is_known = self._rung_for(self._checked).is_opened
         else:
             is_known = site.whole in (*anatomy.points, self._body.final) or site.kind == "pattern"
         if not is_known:
             raise self._unreachable(site)
+
+    def units(self, site: Site) -> int:
+        """How many heads or neurons its block has."""
+        if site.kind != "neuron":
+            return int(self.config.num_attention_heads)
+        if site.block not in self._neurons:
+            (x,) = self.run(Passes([[0]], reads=[Activations(site.whole, 0, 0)]))
+            self._neurons[site.block] = len(x)
+        return self._neurons[site.block]
 
     def _unreachable(self, site: Site) -> InputError:
         return InputError(f"{self.name} has no known module that holds {KINDS[site.kind]}, {site}.")

@@ -1,6 +1,7 @@
 """The places in a model that can be read and edited. Blocks, heads and neurons count from 0."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from causalprobe.errors import InputError
@@ -17,7 +18,7 @@ KINDS = {
     "pattern": "the heads' attention weights",
     "final": "what the output matrix is given",
 }
-_NAME = re.compile(r"L(\d+)(?:\.(resid|attn|mlp|final)|N(\d+)|H(\d+)(?:\.([qkv]))?)", re.ASCII)
+_NAME = re.compile(r"L(\d+)(?:\.(resid|attn|mlp)|N(\d+)|H(\d+)(?:\.([qkv]))?)", re.ASCII)
 
 
 @dataclass(frozen=True, order=True)
@@ -71,3 +72,9 @@ class Site:
     def spreads_at(self) -> int:
         """The first block in which other positions hear of an edit here."""
         return self.block if self.kind in ("k", "v") else self.layer
+
+
+def site_list(names: str | Sequence[str] | None) -> list[str]:
+    """From `a,b` or `["a", "b"]`, each once."""
+    joined = names if isinstance(names, str) else ",".join(() if names is None else names)
+    return list(dict.fromkeys(joined.replace(",", " ").split()))

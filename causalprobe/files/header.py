@@ -22,13 +22,15 @@ class Wanted:
     required: Sequence[str]
     optional: Sequence[str]
     spelt: Sequence[str] = ()
+    headings: Sequence[str] = ()  # where no one column is required, any of these marks the header
+    key: str | None = None  # under which one JSON object may hold the rows
 
     def shown_in(self, cells: Iterable[Any]) -> int:
-        """How many of the required columns these cells name."""
-        return len(set(self.required) & set(map(column_name, cells)))
+        """How many of the columns that mark the header these cells name."""
+        return len({*self.required, *self.headings} & set(map(column_name, cells)))
 
     def all_in(self, cells: Iterable[Any]) -> bool:
-        return self.shown_in(cells) == len(set(self.required))
+        return self.shown_in(cells) >= max(len(set(self.required)), bool(self.headings))
 
     def positions(self, source: Origin, header: Sequence[Any]) -> dict[str, int]:
         required, optional = self.required, self.optional

@@ -101,3 +101,14 @@ def json_lines_rows(name: str, lines: Iterator[str], wanted: Wanted) -> Iterator
 def json_array_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
     with file.text() as text:
         yield from _rows(Origin(file.name, "object"), _in_array(file.name, text), wanted)
+
+
+def json_member_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
+    try:
+        with file.text() as text:
+            numbered = list(enumerate(map(dict, _DECODER.decode(text.read())[wanted.key]), start=1))
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise InputError(
+            f"{file.name} is not one JSON object with a list of objects under {wanted.key!r}."
+        ) from error
+    return _rows(Origin(file.name, "object"), iter(numbered), wanted)

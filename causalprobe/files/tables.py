@@ -22,6 +22,8 @@ def is_binary(file: File) -> bool:
 def _text_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
     if re.match(r"\s*\[\s*\{", file.start):
         return records.json_array_rows(file, wanted)
+    if wanted.key and re.match(rf'\s*\{{.*?"{wanted.key}"\s*:\s*\[\s*\{{', file.start, re.DOTALL):
+        return records.json_member_rows(file, wanted)
     head = delimited.read_head(file)
     objects = [bool(re.match(r'\{\s*("|$)', line)) for line in map(clean, head) if line]
     _, delimiter, header = delimited.find_header(head, wanted)
@@ -59,13 +61,15 @@ def read_table(
     optional: Sequence[str] = (),
     *,
     spelt: Sequence[str] = (),
+    headings: Sequence[str] = (),
+    key: str | None = None,
     max_bytes: int = MAX_TEXT_BYTES,
 ) -> Iterator[Rows]:
     """The rows of a file, a folder of Parquet, `-` or a DataFrame, a chunk at a time.
 
     `spelt` has names as the user typed them, which choose between columns such as p and P.
     """
-    wanted = Wanted(required, optional, spelt)
+    wanted = Wanted(required, optional, spelt, headings, key)
     if isinstance(table, pd.DataFrame):
         yield from _not_empty("The DataFrame", columnar.frame_rows(table, wanted))
     elif isinstance(table, File):

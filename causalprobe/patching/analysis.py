@@ -9,23 +9,25 @@ import numpy as np
 import pandas as pd
 
 from causalprobe.inference.estimates import LEVEL, Estimate, Mean
-from causalprobe.inference.families import Judged, judge_family
+from causalprobe.inference.families import Direction
+from causalprobe.inference.judging import LEVEL_COLUMNS, ROUNDING, Judge, ends
+from causalprobe.inference.multiplicity import adjust
 from causalprobe.inference.reasons import Reason, Untestable, is_cause
-from causalprobe.patching.contrasts import Contrasts, Scope, contrasts, scopes
-from causalprobe.patching.settings import WHOLE
-from causalprobe.patching.stored import Patches
+from causalprobe.patching.contrasts import Contrasts, contrasts, with_differences
+from causalprobe.patching.settings import DIFFERENCE, WHOLE
+from causalprobe.patching.stored import Patches, site_names
 from causalprobe.patching.verdicts import (
-    ROUNDING,
     SHARE_MARGIN,
-    Judge,
     Use,
+    Verdict,
     Why,
     subspace_verdict,
     whole_verdict,
 )
 from causalprobe.progress import progress
-from causalprobe.prompts.factors import dataset_factors
-from causalprobe.settings import LEARNED
+from causalprobe.prompts.scopes import Scope, scopes
+from causalprobe.reporting.phrases import scope_columns
+from causalprobe.settings import LEARNED, POOLED
 
 COLUMNS = (
     *("dataset", "layer", "region", "component", "index", "subspace"),
@@ -34,24 +36,21 @@ COLUMNS = (
     *("p_adjusted", "verdict", "reason"),
     *(f"share_{order}{end}" for order in ("alone", "added") for end in ("", "_low", "_high")),
     *("rank", "total", "attention", "attention_low", "attention_high", "items"),
+    *("covers", "held_fixed", "in_each", "site", "direction", "sign", "q_value"),
 )
+_LABELS = ("dataset", "site", "region", "subspace", "direction")
+_SIGNS = {1: Direction.HIGHER.value, -1: Direction.LOWER.value, 0: ""}
 
 
 @dataclass(frozen=True, eq=False)
 class Effects:
     table: pd.DataFrame  # verdicts are enums, and reasons lists of `Reason`
+    levels: pd.DataFrame
     means: list[Mean]  # of each row's effect
-    fixed: list[list[str]]  # each row's factors that are held fixed
-
-
-def _interval(estimate: Estimate) -> tuple[float, float]:
-    """Where every item gives the same value, that value."""
-    constant = is_cause(estimate.problem, Untestable.NO_VARIANCE)
-    return (estimate.value, estimate.value) if constant else estimate.interval()
 
 
 def _with_ends(name: str, estimate: Estimate) -> dict[str, float]:
-    low, high = _interval(estimate)
+    low, high = ends(estimate)
     return {name: estimate.value, f"{name}_low": low, f"{name}_high": high}
 
 
@@ -67,38 +66,51 @@ def _shares(c: Contrasts, sign: int) -> dict[str, float]:
     }
 
 
-def _of_whole(
-    c: Contrasts, judge: Judge, simultaneous: tuple[float, float], margin: float
-) -> dict[str, Any]:
-    verdict, reasons = whole_verdict(c, judge, simultaneous, margin)
-    row: dict[str, Any] = {"verdict": verdict, "reason": reasons}
-    if judge.sign(c.whole):
-        row |= dict.fromkeys(("share", "share_low", "share_high"), 1.0)
-    return row
+def _verdict(c: Contrasts, judge: Judge, subspace: str, margin: float) -> Verdict:
+    def judged(by: Judge) -> Verdict:
+        if subspace == WHOLE:
+            return whole_verdict(c, by, by.interval(c.whole), margin)
+        return subspace_verdict(c, by, by.sign(c.whole))
+
+    verdict, reasons = judged(judge)
+    if verdict == Use.INCONCLUSIVE and judge.levels:
+        on_average, _ = judged(judge.on_average)
+        if on_average != verdict:
+            reasons = [Reason(Why.ONLY_ON_AVERAGE, verdict=on_average, factors=judge.factors)]
+    return verdict, reasons
 
 
-def _of_subspace(c: Contrasts, judge: Judge, learned: bool, whole: Use) -> dict[str, Any]:
+def _of_whole(c: Contrasts, judge: Judge, margin: float, has_sign: bool) -> dict[str, Any]:
+    verdict, reasons = _verdict(c, judge, WHOLE, margin)
+    if has_sign and verdict == Use.INCONCLUSIVE:
+        reasons.insert(0, Reason(Why.PRESENT))
+    shares = dict.fromkeys(("share", "share_low", "share_high"), 1.0) if has_sign else {}
+    return shares | {"verdict": verdict, "reason": reasons}
+
+
+def _of_subspace(c: Contrasts, judge: Judge, subspace: str, whole: Use) -> dict[str, Any]:
     sign = judge.sign(c.whole)
-    verdict, reasons = subspace_verdict(c, judge, sign)
+    verdict, reasons = _verdict(c, judge, subspace, SHARE_MARGIN)
     shares = _shares(c, sign) if sign else {}
     if shares.get("share_low", math.nan) > 1 + SHARE_MARGIN:
         reasons.append(Reason(Why.OVERSHOOTS))
     if sign and whole == Use.UNUSED:
         reasons.append(Reason(Why.SMALL_WHOLE))
-    if learned and (seen := [name for name in c.fixed if name != "probe"]):
+    if subspace in LEARNED and (seen := [name for name in c.seen if name != "probe"]):
         reasons.append(Reason(Why.NOT_HELD_OUT, factors=seen))
     return shares | {"verdict": verdict, "reason": reasons, "rank": int(c.rank.max())}
 
 
-def _measured(c: Contrasts, mean: Mean, judged: Judged) -> dict[str, Any]:
-    simultaneous = _interval(mean) if mean.problem else judged.simultaneous
-    of_head = np.isfinite(c.attention).any()
+def _measured(c: Contrasts, mean: Mean, judge: Judge) -> dict[str, Any]:
+    effect, of_head = c.own.alone, np.isfinite(c.attention).any()
     return {
         "effect": mean.value,
-        **dict(zip(("ci_low", "ci_high"), _interval(mean), strict=True)),
-        **dict(zip(("band_low", "band_high"), simultaneous, strict=True)),
+        **dict(zip(("ci_low", "ci_high"), ends(mean), strict=True)),
+        **dict(zip(("band_low", "band_high"), judge.interval(effect), strict=True)),
         "flipped": c.clusters.mean(c.flipped).value,
-        "p_adjusted": judged.p_adjusted,
+        "p_adjusted": judge.p_adjusted(effect),
+        "q_value": judge.p_value(effect),  # until all rows are known
+        "sign": _SIGNS[judge.sign(effect)],
         "total": c.clusters.mean(c.total).value,
         "items": mean.n,
         **(_with_ends("attention", c.clusters.mean(c.attention)) if of_head else {}),
@@ -106,34 +118,38 @@ def _measured(c: Contrasts, mean: Mean, judged: Judged) -> dict[str, Any]:
 
 
 def _cells(patches: Patches, every: Sequence[Scope]) -> Iterator[tuple[dict[str, Any], Contrasts]]:
-    sites = patches.cells.assign(component=patches.settings["component"]).to_dict("records")
+    sites = patches.cells.assign(site=site_names(patches.cells)).to_dict("records")
     for scope in every:
         for cell, c in contrasts(patches, scope):
             yield {"dataset": scope.name, **sites[cell]}, c
 
 
 def effects(patches: Patches, margin: float, clusters: Sequence[str] = ()) -> Effects:
-    factors = dataset_factors(patches.items, patches.settings["regions"], clusters)
-    every = scopes(patches.items, factors)
+    every = scopes(patches.items, patches.manifest["patch"]["regions"], clusters)
+    patches = with_differences(patches)
     means = [c.clusters.mean(c.own.alone, ROUNDING) for _, c in _cells(patches, every)]
     level = LEVEL / max(1, sum(not mean.problem for mean in means))
-    rows, fixed, whole = [], [], Use.INCONCLUSIVE
+    rows, levels, whole = [], [], Use.INCONCLUSIVE
     with progress("Testing", len(means)) as advance:
-        for (row, c), mean, judged in zip(
-            _cells(patches, every), means, judge_family(means), strict=True
-        ):
-            row |= _measured(c, mean, judged)
-            judge = Judge(c.clusters, level)
-            if mean.problem and not is_cause(mean.problem, Untestable.NO_VARIANCE):
+        for (row, c), mean in zip(_cells(patches, every), means, strict=True):
+            judge = Judge(c.clusters, level, c.levels)
+            row |= _measured(c, mean, judge) | scope_columns(mean, c.fixed, judge.factors)
+            if row["direction"] == DIFFERENCE:
+                row |= {"verdict": "", "reason": [Reason(Why.DIFFERENCE)], "flipped": math.nan}
+            elif mean.problem and not is_cause(mean.problem, Untestable.NO_VARIANCE):
                 row |= {"verdict": Use.INCONCLUSIVE, "reason": [mean.problem]}
             elif row["subspace"] == WHOLE:
-                row |= _of_whole(c, judge, (row["band_low"], row["band_high"]), margin)
+                row |= _of_whole(c, judge, margin, bool(row["sign"]))
             else:
-                row |= _of_subspace(c, judge, row["subspace"] in LEARNED, whole)
+                row |= _of_subspace(c, judge, row["subspace"], whole)
             if row["subspace"] == WHOLE:  # which comes first at each site
                 whole = row["verdict"]
             rows.append(row)
-            fixed.append(c.fixed)
+            if len(every) == 1 or row["dataset"] != POOLED:
+                levels += [
+                    {x: row[x] for x in _LABELS} | own for own in judge.by_level(c.own.alone)
+                ]
             advance(1)
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"index": "Int64", "rank": "Int64"})
-    return Effects(table, means, fixed)
+    table["q_value"] = adjust(table["q_value"].tolist(), [False] * len(table))
+    return Effects(table, pd.DataFrame(levels, columns=[*_LABELS, *LEVEL_COLUMNS]), means)

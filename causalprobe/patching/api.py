@@ -10,61 +10,60 @@ import pandas as pd
 
 from causalprobe.arguments import checks_types
 from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.sites import Site, site_list
+from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination
 from causalprobe.files.header import column_names
+from causalprobe.inference.reasons import say_all
 from causalprobe.patching.analysis import effects
-from causalprobe.patching.design import (
-    ItemTable,
-    PatchDesign,
-    Space,
-    listed_spaces,
-    open_rows,
-    open_spaces,
-)
-from causalprobe.patching.report import (
-    discard_outdated,
-    result_files,
-    worded_effects,
-    write_report,
-)
-from causalprobe.patching.sampling import RUN_FILES, sample_patches
-from causalprobe.patching.settings import PATCH_MARGIN
-from causalprobe.patching.stored import PatchManifest, StoredEffects, read_patches
-from causalprobe.patching.wording import answer
-from causalprobe.reporting.blocks import Block, Text, opening
+from causalprobe.patching.design import PatchDesign, Space, listed_spaces, open_spaces
+from causalprobe.patching.report import EFFECTS
+from causalprobe.patching.sampling import sample_patches
+from causalprobe.patching.settings import KINDS, NOISING, PATCH_MARGIN
+from causalprobe.patching.stored import Patches, PatchManifest
+from causalprobe.prompts.items import ItemSource
+from causalprobe.prompts.reading import ColumnNames, ItemTable
 from causalprobe.reporting.family import factor_warnings
 from causalprobe.reporting.render import FORMATS
-from causalprobe.reporting.result import Result
+from causalprobe.reporting.stored import Published, run_record
 from causalprobe.runs.folder import MANIFEST, check_record
 from causalprobe.runs.resume import run_to_resume
+from causalprobe.runs.sampling import ITEM_FILES
 from causalprobe.runs.workers import open_workers
 from causalprobe.settings import DEFAULT_MODEL, in_range, one_of
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Patching(Result):
+class Patching(Published):
     effects: pd.DataFrame  # as in effects.csv
-    report: Path
-    _margin: float
-
-    def _blocks(self) -> list[Block]:
-        found = opening(answer(self.effects, self._margin), self.notes)
-        return [*found, Text(f"Report: {self.report}")]
+    levels: pd.DataFrame  # as in levels.csv
 
 
 def _analyze(
-    to: Destination, items: pd.DataFrame, margin: float, clusters: Sequence[str], format: str
+    to: Destination, patches: Patches, margin: float, clusters: Sequence[str], format: str
 ) -> Patching:
-    patches = read_patches(to.folder, items)
-    judged = effects(patches, margin, clusters)
-    table = worded_effects(judged)
-    warnings = [*patches.manifest["warnings"], *factor_warnings(judged.means)]
-    stored = StoredEffects(table, float(margin), warnings, patches.manifest)
-    with to.staging() as stage:
-        stored.save(stage)
-        report = write_report(stored, stage, format)
-        discard_outdated(to, stage)
-    return Patching(table, to.folder / report.name, margin, notes=warnings)
+    judged, manifest = effects(patches, margin, clusters), patches.manifest
+    table = judged.table
+    table = table.assign(verdict=table["verdict"].map(str), reason=table["reason"].map(say_all))
+    if manifest.get("example", {}).get("wrong") == "none":
+        table["flipped"] = float("nan")  # there is no second answer to prefer
+    record = run_record(manifest, factor_warnings(judged.means))
+    record |= {"margin": float(margin), "patch": manifest["patch"]}
+    return Patching(
+        table, judged.levels, **EFFECTS.publish(to, format, table, record, judged.levels)
+    )
+
+
+def _component(component: str, layers: Sequence[int], sites: Sequence[Site]) -> str:
+    if sites and (layers or component != "residual"):
+        raise InputError(
+            "--sites takes the place of --layers and --component; give one or the other."
+        )
+    return (
+        next(name for name, kind in KINDS.items() if kind == min(sites).kind)
+        if sites
+        else component
+    )
 
 
 @checks_types
@@ -74,11 +73,17 @@ def patch(
     *,
     task: str | None = None,
     items: int | None = None,
+    columns: ColumnNames = None,
+    chat: bool = False,
+    sites: str | Sequence[str] = (),
     layers: Sequence[int] = (),
     regions: str | Sequence[str] = (),
     pieces: str = "last",
     component: str = "residual",
     mode: str = "swap",
+    direction: str = NOISING,
+    window: int = 1,
+    to: str | Sequence[str] = (),
     subspace: Space | Sequence[Space] = (),
     rank: int | None = None,
     neurons: int | None = None,
@@ -98,31 +103,40 @@ def patch(
     format: str = "html",
     overwrite: bool = False,
 ) -> Patching:
-    """Put a donor sentence's activations into a base sentence's pass, and test what that does.
+    """Put one prompt's activations into another's pass, and test what that does.
 
-    The items are a `table` whose `text` reads like "The {subject: pilot|pilots} {answer: is|are}
-    late.", or a built-in `task`. The effect is the rise of log p(donor's answer) − log p(base's
-    answer), at each of `layers` × `regions` (by default all) of the `component`.
+    The items are a `table` with `clean, corrupted, answer, wrong`, or with a `text` that reads like
+    "The {subject: pilot|pilots} {answer: is|are} late."; or a built-in `task`. The effect is the
+    fall of log p(answer) − log p(wrong), at each of `regions` × `sites`. In place of `sites`, give a
+    `component` and its `layers`; by default they are the whole residual stream.
 
     Each `subspace` is judged beside the whole vector and random subspaces of its rank. It is
     "means", "leace", "das" (of `rank`), "structural", a file, an array or a `Probe`.
 
     Writes effects.csv, its figures and a report to `out`, by default runs/patch. Calling again
     resumes, and another `margin` or `format` needs no new passes.
+
+        patch("ioi.csv", model="gpt2", component="heads", regions="answer").effects
     """
     in_range("margin", margin, 0.001, 0.999)
     one_of("format", format, tuple(FORMATS))
     spaces = listed_spaces(subspace)
     methods, given = open_spaces(spaces)
+    chosen = list({Site.parse(name) for name in site_list(sites)})
+    layers = [int(layer) for layer in (() if layers is None else layers)]
     design = PatchDesign(
-        rows=open_rows(table),
-        task=task,
-        items=items,
-        layers=[int(layer) for layer in (() if layers is None else layers)],
+        source=ItemSource.open(
+            table, task=task, items=items, columns=columns, chat=chat, seed=seed
+        ),
+        sites=chosen,
+        layers=layers,
         regions=column_names(regions or ()),
         pieces=pieces,
-        component=component,
+        component=_component(component, layers, chosen),
         mode=mode,
+        direction=direction,
+        window=int(window),
+        to=site_list(to),
         methods=methods,
         given=given,
         rank=rank,
@@ -130,16 +144,15 @@ def patch(
         probes=probes,
         treebank=treebank,
         clusters=column_names(clusters or ()),
-        seed=seed,
     )
     inputs = [x for x in (table, treebank, *spaces) if isinstance(x, str | os.PathLike)]
-    to = Destination(Path(out or Path("runs", "patch")), inputs, overwrite)
-    stored = run_to_resume(to)  # a folder that is not free is named before the model loads
+    folder = Destination(Path(out or Path("runs", "patch")), inputs, overwrite)
+    stored = run_to_resume(folder)  # a folder that is not free is named before the model loads
     if stored and stored["identity"].get("command") == "patch":
-        check_record(to.folder / MANIFEST, stored, PatchManifest)
-    to.check([*RUN_FILES, *result_files(format)])
+        check_record(folder.folder / MANIFEST, stored, PatchManifest)
+    folder.check([*ITEM_FILES, *EFFECTS.files(format)])
     with open_workers(
         model, revision, device, precision, batch_tokens, start_token, start, scheduler
     ) as workers:
-        levels = sample_patches(to, design, workers)
-    return _analyze(to, levels, margin, design.clusters, format)
+        patches = sample_patches(folder, design, workers)
+    return _analyze(folder, patches, margin, design.clusters, format)

@@ -4,7 +4,7 @@ Shapes are as in `swaps`, with C cells.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,13 +15,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.passes import Passes, Replace
+from causalprobe.engine.passes import Edit, Replace
 from causalprobe.errors import InputError
 from causalprobe.hashing import generator
-from causalprobe.patching.settings import WHOLE
+from causalprobe.patching.paths import through
+from causalprobe.patching.settings import OF_HEADS, WHOLE
 from causalprobe.patching.stored import MEASURED, SCHEMA
-from causalprobe.patching.swaps import Place, Swapping, Swaps, logit_difference, site_of
+from causalprobe.patching.swaps import Place, Swapping, Swaps, site_of
 from causalprobe.prompts.donors import PatchItem
+from causalprobe.prompts.scoring import Scoring
 from causalprobe.subspaces.subspace import Subspace, inside_random_subspace
 
 ARMS = ("patched", "complement", "random", "random_complement")
@@ -48,14 +50,25 @@ class FittedSubspace:
 class PatchJob:
     """All that sampling needs besides the model and the items."""
 
-    swapping: Swapping
-    cells: Sequence[Cell]
+    parts: Sequence[tuple[Swapping, Sequence[Cell]]]  # one for each component
+    directions: Sequence[str]  # the items come as the first one takes them
     seed: int
     given: Mapping[tuple[str, int], Sequence[Subspace]]  # by name and layer; items take turns
     learned: Mapping[tuple[str, Cell], Mapping[int, FittedSubspace]]  # by dataset, cell and fold
+    columns: Sequence[str]
 
-    def sampler(self, model: LanguageModel) -> "PatchSampler":
-        return PatchSampler(model, self)
+    def sampler(self, model: LanguageModel) -> Callable[[Sequence[PatchItem]], pa.Table]:
+        samplers = [
+            PatchSampler(model, self, *part, x) for x in self.directions for part in self.parts
+        ]
+
+        def sample(items: Sequence[PatchItem]) -> pa.Table:
+            exchanges = np.arange(len(items) * len(items[0].exchanges))
+            order = np.concatenate([exchanges.repeat(len(x.cells)) for x in samplers])
+            rows = pa.concat_tables(sampler(items) for sampler in samplers)
+            return rows.take(order.argsort(kind="stable")).select(self.columns)
+
+        return sample
 
     def fit(self, item: PatchItem, cell: Cell) -> FittedSubspace | None:
         """None for an item whose fold had nothing to learn from."""
@@ -68,9 +81,9 @@ def _separation(fit: FittedSubspace, item: PatchItem, steps: Tensor) -> float:
     """How far the donor lies from the base, in the direction in which their classes should."""
     if not fit.classes:
         return math.nan
-    if not (len(steps) and all(label in fit.classes for label in item.pair.labels)):
+    if not (len(steps) and all(label in fit.classes for label in item.labels)):
         return 0.0
-    own, donors = (fit.classes[label] for label in item.pair.labels)
+    own, donors = (fit.classes[label] for label in item.labels)
     return float(fit.space.project(steps.mean(0)) @ functional.normalize(donors - own, dim=0))
 
 
@@ -113,13 +126,21 @@ class _Versions:
 
 
 class PatchSampler:
-    def __init__(self, model: LanguageModel, job: PatchJob) -> None:
-        self.model, self.job = model, job
-        self.layer = np.array([cell.layer for cell in job.cells])
-        self.region = np.array([job.swapping.regions.index(cell.region) for cell in job.cells])
-        self.unit = np.array([cell.unit or 0 for cell in job.cells])
-        self.is_whole = np.array([cell.subspace == WHOLE for cell in job.cells])
-        labels = zip(*job.cells, strict=True)
+    def __init__(
+        self,
+        model: LanguageModel,
+        job: PatchJob,
+        swapping: Swapping,
+        cells: Sequence[Cell],
+        direction: str,
+    ) -> None:
+        self.model, self.job, self.swapping = model, job, swapping
+        self.cells, self.direction = cells, direction
+        self.layer = np.array([cell.layer for cell in cells])
+        self.region = np.array([swapping.regions.index(cell.region) for cell in cells])
+        self.unit = np.array([cell.unit or 0 for cell in cells])
+        self.is_whole = np.array([cell.subspace == WHOLE for cell in cells])
+        labels = zip(*cells, strict=True)
         self.labels = pa.table(
             dict(zip(("layer", "region", "index", "subspace"), labels, strict=True))
         )
@@ -131,7 +152,7 @@ class PatchSampler:
         swaps, layer = versions.swaps, versions.layer
         fits = {
             (exchange, number): fit
-            for number, cell in enumerate(self.job.cells)
+            for number, cell in enumerate(self.cells)
             if (cell.layer, cell.subspace) == (layer, name)
             for exchange, item in enumerate(swaps.item)
             if swaps.has_region[exchange, self.region[number]]
@@ -148,16 +169,23 @@ class PatchSampler:
 
     def _units(self, width: int) -> int:
         """How many parts of a site are patched one by one."""
-        component = self.job.swapping.component
-        if component == "heads":
+        component = self.swapping.component
+        if component in OF_HEADS:
             return self.model.config.num_attention_heads
         return width if component == "neurons" else 1
+
+    def _stays_in_place(self, layer: int) -> bool:
+        """Whether no other position's output hears of a patch whose lowest layer this is."""
+        site = site_of(self.model, self.swapping.component, layer)
+        is_direct = any(receiver.kind == "final" for receiver in self.swapping.receivers)
+        return site.spreads_at == layer and (is_direct or layer == self.model.layers)
 
     def _patched(self, swaps: Swaps, versions: list[_Versions], arms: np.ndarray) -> np.ndarray:
         """The logit difference in each of `arms`. What changes nothing is not run, so its effect is 0."""
         results = np.where(arms < 0, np.nan, swaps.logit_differences[0, :, None, None])
         readouts = np.array([base.readout for base in swaps.bases])
-        edits, pass_of = [], np.full(arms.shape, -1)
+        edits: list[Edit] = []
+        pass_of = np.full(arms.shape, -1)
         prompt: list[int] = []  # each pass's base
         for own in versions:
             cells = np.flatnonzero(self.layer == own.layer)
@@ -166,39 +194,47 @@ class PatchSampler:
             cell, exchange, position = cells[cell], swaps.exchange[token], swaps.position[token]
             version, unit = arms[exchange, cell, arm], self.unit[cell]
 
-            units = self._units(own.clean.shape[1])
-            table = torch.stack(own.tensors).unflatten(2, (units, -1))
-            differs = (table != own.clean.view(table.shape[1:])).any(3).cpu().numpy()
+            units, window = (
+                self._units(own.clean.shape[1]),
+                self.swapping.around(self.model, own.layer),
+            )
+            tables = {x: swaps.target[x][None] for x in window} | {
+                own.layer: torch.stack(own.tensors)
+            }
+            differs = torch.stack([x != swaps.clean[layer] for layer, x in tables.items()]).any(0)
+            differs = differs.unflatten(2, (units, -1)).any(3).cpu().numpy()
             is_live = differs[version, token, unit]
-            if own.layer == self.model.layers:  # no position hears from another any more
+            if self._stays_in_place(window[0]):
                 is_live &= position == readouts[exchange]
 
             # Subspaces of one rank share their random arms, and so their passes.
             key = np.ravel_multi_index(
                 (exchange, self.region[cell], version, unit),
-                (*swaps.has_region.shape, len(table), units),
+                (*swaps.has_region.shape, len(differs), units),
             )[is_live]
             _, first, passes = np.unique(key, return_index=True, return_inverse=True)
             passes += len(prompt)
             prompt += exchange[is_live][first].tolist()
             pass_of[exchange[is_live], cell[is_live], arm[is_live]] = passes
-            rows = np.ravel_multi_index((version, token, unit), table.shape[:3])[is_live]
+            rows = np.ravel_multi_index((version, token, unit), differs.shape)[is_live]
             rows, once = np.unique(rows, return_index=True)
-            edits.append(
+            edits += [
                 Replace(
-                    site_of(self.model, self.job.swapping.component, own.layer),
+                    site_of(self.model, self.swapping.component, layer),
                     passes[once],
                     position[is_live][once],
-                    table.flatten(0, 2),
+                    table.reshape(-1, table.shape[2] // units),
                     rows=rows,
                     units=unit[is_live][once] if units > 1 else None,
                 )
-            )
-        if prompt:
-            ids, read = [base.ids for base in swaps.bases], logit_difference(swaps.bases, prompt)
-            (run,) = self.model.engine.run(Passes(ids, prompt=prompt, edits=edits, reads=[read]))
-            results = np.where(pass_of < 0, results, run.cpu().numpy()[pass_of])
-        return results
+                for layer, table in tables.items()
+            ]
+        if not prompt:
+            return results
+        if receivers := self.swapping.receivers:
+            edits = through(self.model, receivers, swaps.bases, np.array(prompt), edits)
+        (run,) = Scoring(self.model, swaps.bases, prompt).run(edits)
+        return np.where(pass_of < 0, results, -run.cpu().numpy()[pass_of])
 
     def _refuse_broken(self, swaps: Swaps, is_broken: np.ndarray) -> None:
         for exchange, cell in np.argwhere(is_broken):
@@ -218,10 +254,14 @@ class PatchSampler:
             **{name: labels[name] for name in labels.column_names},
             **{name: pa.array(x.ravel(), from_pandas=True) for name, x in columns.items()},
         }
+        for name, label in (("component", self.swapping.component), ("direction", self.direction)):
+            every[name] = pa.repeat(label, len(cell))
         return pa.table(every).cast(SCHEMA)
 
     def __call__(self, items: Sequence[PatchItem]) -> pa.Table:
-        swaps = self.job.swapping.read(self.model, items)
+        if self.direction != self.job.directions[0]:
+            items = [item.mirrored() for item in items]
+        swaps = self.swapping.read(self.model, items)
         has_site = swaps.has_region[:, self.region]
         columns = {name: np.full(has_site.shape, np.nan, np.float32) for name in MEASURED}
         columns["base"][:], columns["donor"][:] = swaps.logit_differences[:, :, None]
@@ -235,7 +275,7 @@ class PatchSampler:
         versions = {
             x: _Versions(swaps, x, self.job.seed) for x in dict.fromkeys(self.layer.tolist())
         }
-        for layer, name in dict.fromkeys((cell.layer, cell.subspace) for cell in self.job.cells):
+        for layer, name in dict.fromkeys((cell.layer, cell.subspace) for cell in self.cells):
             if name != WHOLE:
                 self._subspaces(versions[layer], name, arms, columns)
 

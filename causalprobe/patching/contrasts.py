@@ -1,26 +1,16 @@
-"""Each item's effects at one cell of the map, and the clusters that its items fall into."""
+"""Each item's effects at one cell of the map."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from causalprobe.inference.clusters import Clusters
-from causalprobe.patching.settings import WHOLE
-from causalprobe.patching.stored import Patches
-from causalprobe.prompts.factors import PAIR, Factors
-from causalprobe.settings import POOLED
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The items of one dataset, or of all."""
-
-    name: str
-    rows: np.ndarray
-    clusters: Clusters
-    factors: Mapping[str, Factors]  # by dataset
+from causalprobe.inference.judging import Level
+from causalprobe.patching.settings import DENOISING, DIFFERENCE, NOISING, WHOLE
+from causalprobe.patching.stored import CELL, Patches
+from causalprobe.prompts.scopes import Scope
 
 
 @dataclass(frozen=True)
@@ -40,8 +30,10 @@ class Contrasts:
     """Rises in log p(donor's answer) − log p(base's answer), one for each item that has the cell."""
 
     clusters: Clusters
+    levels: Sequence[Level]
     fixed: list[str]  # the factors that any of these items' datasets holds fixed
-    total: np.ndarray  # from the donor's whole sentence
+    seen: list[str]  # those of them that a fold does not hold out
+    total: np.ndarray  # from the donor's whole prompt
     whole: np.ndarray
     own: Orders  # for the whole vector, only `alone` is measured
     random: Orders
@@ -51,27 +43,25 @@ class Contrasts:
     attention: np.ndarray
 
 
-def _codes(items: pd.DataFrame, name: str, factors: Mapping[str, Factors]) -> np.ndarray:
-    """Where a dataset holds the factor fixed, each row is a cluster of its own, with its mirror."""
-    varies = items["dataset"].map(lambda dataset: name in factors[dataset].varying)
-    levels = items[name].where(varies & (items[name] != ""), "\0" + items[PAIR])
-    return pd.factorize(levels)[0]
-
-
-def _scope(name: str, items: pd.DataFrame, factors: Mapping[str, Factors]) -> Scope:
-    varying = dict.fromkeys(factor for own in factors.values() for factor in own.varying)
-    codes = {factor: _codes(items, factor, factors) for factor in varying}
-    strata = pd.factorize(items["dataset"])[0]
-    clusters = Clusters(strata, codes or {PAIR: pd.factorize(items[PAIR])[0]})
-    return Scope(name, items.index.to_numpy(), clusters, factors)
-
-
-def scopes(items: pd.DataFrame, factors: Mapping[str, Factors]) -> list[Scope]:
-    """Each dataset, after the pooled items if there are several. Datasets count equally."""
-    datasets = [
-        _scope(name, items[items["dataset"] == name], {name: own}) for name, own in factors.items()
-    ]
-    return datasets if len(datasets) == 1 else [_scope(POOLED, items, factors), *datasets]
+def with_differences(patches: Patches) -> Patches:
+    """Where both directions ran, more cells: each whole vector's effect denoised, less noised."""
+    cells, x = patches.cells, patches.measured
+    noised, denoised = (
+        np.flatnonzero((cells["direction"] == name) & (cells["subspace"] == WHOLE))
+        for name in (NOISING, DENOISING)
+    )
+    if len(noised) != len(denoised):
+        return patches
+    added = {name: np.full_like(values[:, noised], np.nan) for name, values in x.items()}
+    added |= {name: x[name][:, denoised] for name in ("base", "donor")}
+    added["patched"] = x["patched"][:, denoised] - (x["patched"] - x["base"])[:, noised]
+    return replace(
+        patches,
+        cells=pd.concat(
+            [cells, cells.iloc[noised].assign(direction=DIFFERENCE)], ignore_index=True
+        ),
+        measured={name: np.concatenate([x[name], added[name]], axis=1) for name in x},
+    )
 
 
 def _less_control(x: np.ndarray) -> np.ndarray:
@@ -81,7 +71,7 @@ def _less_control(x: np.ndarray) -> np.ndarray:
 
 def _whole_cells(cells: pd.DataFrame) -> Sequence[int]:
     """For each cell, that of the whole vector at its site."""
-    site = cells.groupby(["layer", "region", "index"], dropna=False, sort=False).ngroup()
+    site = cells.groupby([x for x in CELL if x != "subspace"], dropna=False, sort=False).ngroup()
     whole = site[cells["subspace"] == WHOLE]
     return site.map(dict(zip(whole, whole.index, strict=True))).tolist()
 
@@ -89,17 +79,18 @@ def _whole_cells(cells: pd.DataFrame) -> Sequence[int]:
 def contrasts(patches: Patches, scope: Scope) -> Iterator[tuple[int, Contrasts]]:
     """Each cell that any of the scope's items has, by its row of `patches.cells`."""
     datasets = patches.items["dataset"].to_numpy()[scope.rows]
-    kept, clusters = np.ones(len(scope.rows), bool), scope.clusters
+    kept, clusters, levels = np.ones(len(scope.rows), bool), scope.clusters, scope.levels
     for cell, of_whole in enumerate(_whole_cells(patches.cells)):
         there = np.isfinite(patches.measured["patched"][:, cell, scope.rows]).all(0)
         if not there.any():
             continue
         if not np.array_equal(there, kept):  # most cells share their items
             kept, clusters = there, scope.clusters.take(there)
+            levels = [level.take(there) for level in scope.levels if level.rows[there].any()]
         rows = scope.rows[there]
         x = {name: values[:, cell, rows] for name, values in patches.measured.items()}
         base, whole = x["base"], patches.measured["patched"][:, of_whole, rows]
-        fixed = (name for d in dict.fromkeys(datasets[there]) for name in scope.factors[d].fixed)
+        factors = [scope.factors[dataset] for dataset in dict.fromkeys(datasets[there])]
         own = Orders(_less_control(x["patched"] - base), _less_control(whole - x["complement"]))
         random = Orders(
             _less_control(x["random"] - base), _less_control(whole - x["random_complement"])
@@ -108,7 +99,13 @@ def contrasts(patches: Patches, scope: Scope) -> Iterator[tuple[int, Contrasts]]
             cell,
             Contrasts(
                 clusters,
-                list(dict.fromkeys(fixed)),
+                levels,
+                fixed=list(dict.fromkeys(name for f in factors for name in f.fixed)),
+                seen=list(
+                    dict.fromkeys(
+                        name for f in factors for name in f.fixed if name not in f.held_out
+                    )
+                ),
                 total=_less_control(x["donor"] - base),
                 whole=_less_control(whole - base),
                 own=own,

@@ -1,43 +1,52 @@
 """What a user asks of `patch`, checked before any model is loaded."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 from torch import Tensor
 
+from causalprobe.engine.sites import Site
 from causalprobe.errors import InputError
 from causalprobe.files.released import is_probe
-from causalprobe.hashing import generator
-from causalprobe.patching.settings import COMPONENTS, STRUCTURAL, TASK_ITEMS, WHOLE
-from causalprobe.prompts.pairs import PromptPair, read_pairs
-from causalprobe.prompts.released import tidied
-from causalprobe.prompts.tasks import task_pairs
-from causalprobe.settings import LEARNED, MAX_ITEMS, MAX_PROBES, TASKS, in_range, one_of
+from causalprobe.patching.settings import (
+    COMPONENTS,
+    DIRECTIONS,
+    KINDS,
+    NOISING,
+    OUTPUT,
+    STRUCTURAL,
+    WHOLE,
+)
+from causalprobe.prompts.items import ItemSource
+from causalprobe.settings import LEARNED, MAX_PROBES, in_range, one_of
 from causalprobe.subspaces.files import Given, read_subspace
 from causalprobe.subspaces.probes.cautions import caution, placebo_caution
 from causalprobe.subspaces.probes.probe import Probe, load_probe
 
-ItemTable: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Space: TypeAlias = str | os.PathLike[str] | Probe | np.ndarray | Tensor
 METHODS = (WHOLE, *LEARNED, STRUCTURAL)
 MAX_NEURONS = 10_000
+MAX_WINDOW = 1000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PatchDesign:
-    rows: list[PromptPair] | None  # the user's, or else a built-in `task`
-    task: str | None
-    items: int | None  # per dataset
+    source: ItemSource
+    sites: Sequence[
+        Site
+    ]  # if there are any, `component` is the first one's, and no layers are given
     layers: Sequence[int]  # this and `regions` are empty for all
     regions: Sequence[str]
     pieces: str
     component: str
     mode: str
+    direction: str
+    window: int
+    to: Sequence[str]  # the receivers of a path
     methods: Sequence[str]  # the subspaces that have names of ours, besides the whole vector
     given: Sequence[Given]
     rank: int | None
@@ -45,26 +54,17 @@ class PatchDesign:
     probes: int | None
     treebank: str | Path | None
     clusters: Sequence[str]
-    seed: int
 
     def __post_init__(self) -> None:
-        if (self.rows is None) == (self.task is None):
-            raise InputError(f"Give either a file of items or a --task ({', '.join(TASKS)}).")
-        if self.task is not None:
-            one_of("task", self.task, TASKS)
         one_of("choice of tokens", self.pieces, ("last", "all"))
         one_of("component", self.component, COMPONENTS)
         one_of("mode", self.mode, ("swap", "mean"))
-        in_range("items", self.items, 1, MAX_ITEMS)
+        one_of("direction", self.direction, tuple(DIRECTIONS))
+        in_range("window", self.window, 1, MAX_WINDOW)
         in_range("rank", self.rank, 1, 8192)
         in_range("neurons", self.neurons, 1, MAX_NEURONS)
         in_range("probes", self.probes, 1, MAX_PROBES)
-        in_range("seed", self.seed, 0, 2**32 - 1)
-        if self.component in ("heads", "neurons") and (self.methods or self.given):
-            raise InputError(
-                f"{self.component.capitalize()} are patched whole; a subspace needs the component "
-                "residual, attention or mlp."
-            )
+        self._check_sites()
         structural = STRUCTURAL in self.methods
         if structural and self.component != "residual":
             raise InputError(
@@ -72,27 +72,35 @@ class PatchDesign:
             )
         for flag, value, applies, needs in (
             ("--rank", self.rank, "das" in self.methods, "--subspace das"),
-            ("--neurons", self.neurons, self.component == "neurons", "--component neurons"),
+            (
+                "--neurons",
+                self.neurons,
+                self.component == "neurons" and not self.sites,
+                "--component neurons",
+            ),
             ("--probes", self.probes, structural, "--subspace structural"),
             ("--treebank", self.treebank, structural, "--subspace structural"),
         ):
             if value is not None and not applies:
                 raise InputError(f"{flag} goes with {needs}.")
 
-    @property
-    def count(self) -> int | None:
-        return self.items or (None if self.task is None else TASK_ITEMS)
-
-    def pairs(self, causal: bool) -> Iterable[PromptPair]:
-        """In the order in which a run takes them, which a file's own order does not affect."""
-        if self.rows is None:
-            return task_pairs(str(self.task), self.seed, causal=causal)
-        rows = sorted(self.rows, key=lambda pair: (pair.dataset, tidied(pair.text), pair.text))
-        return [rows[index] for index in generator(self.seed, "items").permutation(len(rows))]
-
-
-def open_rows(table: ItemTable | None) -> list[PromptPair] | None:
-    return None if table is None else read_pairs(table)
+    def _check_sites(self) -> None:
+        kinds = {site.kind for site in self.sites} or {KINDS[self.component]}
+        has_units, has_subspaces = kinds - {"resid", "attn", "mlp"}, self.methods or self.given
+        if has_subspaces and (has_units or len(kinds) > 1):
+            raise InputError(
+                "Heads and neurons are patched whole; a subspace needs one component, of residual, "
+                "attention and mlp."
+            )
+        if self.window > 1 and (has_units or has_subspaces or self.to):
+            raise InputError("--window takes whole layers: no heads, neurons, subspace or --to.")
+        if self.to and (has_subspaces or (self.component == "neurons" and not self.sites)):
+            raise InputError("--to takes no subspace, and neurons only by name, with --sites.")
+        if self.mode == "mean" and self.direction != NOISING:
+            raise InputError(f"--direction {self.direction} goes with --mode swap.")
+        is_input = [name != OUTPUT and Site.parse(name).kind in ("q", "k", "v") for name in self.to]
+        if not (all(is_input) or list(self.to) == [OUTPUT]):
+            raise InputError(f"--to takes {OUTPUT} alone, or heads' inputs, as in L9H9.q,L9H6.k.")
 
 
 def listed_spaces(spaces: Space | Sequence[Space] | None) -> list[Space]:

@@ -50,7 +50,7 @@ def _add_structural(
     layers: Sequence[int],
     begun: Sequence[str],
 ) -> None:
-    any_layers = not design.layers and design.treebank is None
+    any_layers = not (design.layers or design.sites) and design.treebank is None
     if any_layers and (at_hand := [layer for layer in layers if has_probe(model, layer)]):
         if len(at_hand) < len(layers):
             given.warnings.append(

@@ -21,10 +21,11 @@ from causalprobe.hashing import digest, generator
 from causalprobe.patching.arms import Cell, FittedSubspace
 from causalprobe.patching.items import PatchPlan
 from causalprobe.patching.screen import clean_batches
-from causalprobe.patching.swaps import Place, logit_difference, site_of
+from causalprobe.patching.swaps import Place, site_of
 from causalprobe.progress import note, progress
 from causalprobe.prompts.donors import PatchItem, Prompt
 from causalprobe.prompts.pairs import PromptPair
+from causalprobe.prompts.scoring import Scoring
 from causalprobe.settings import ANSWER
 from causalprobe.subspaces.files import read_tensors, save_tensors
 from causalprobe.subspaces.folds import cross_folds
@@ -89,14 +90,14 @@ def with_folds(plan: PatchPlan) -> tuple[PatchPlan, TrainingItems]:
             training[dataset][number] = set(orders[fold.training].tolist())
             for index in indices[fold.scored]:
                 items[index] = replace(items[index], fold=number)
-    return replace(plan, items=items, leak=leak), training
+    return replace(plan, source=replace(plan.source, chosen=items), leak=leak), training
 
 
 def _from_labels(method: str, examples: Sequence[Example]) -> FittedSubspace:
     sides = [
         (label, x)
         for e in examples
-        for label, x in zip(e.item.pair.labels, (e.clean, e.donor), strict=True)
+        for label, x in zip(e.item.labels, (e.clean, e.donor), strict=True)
     ]
     names = sorted({label for label, _ in sides})
     x = torch.cat([x for _, x in sides]).cpu()
@@ -127,7 +128,7 @@ class Learner:
         """`fingerprint` is the model's as the run recorded it, which may be of an earlier version."""
         self.plan, self.training, self.to = plan, training, to
         self.run = digest(plan.identity() | {"model": fingerprint})
-        self.cells = [cell for cell in plan.cells() if cell.subspace in plan.methods]
+        self.cells = [cell for cell in plan.cells(plan.swapping) if cell.subspace in plan.methods]
 
     def files(self) -> list[str]:
         return [_file(dataset, cell) for dataset in self.training for cell in self.cells]
@@ -171,13 +172,14 @@ class Learner:
             )
             streams = torch.cat([e.stream for e in chosen if e.stream is not None])
             edits = [Replace(_stream_before(site), *every_token(ids), streams), swap]
-            passes = Passes(ids, edits=edits, reads=[logit_difference(bases)])
             # A control's donor leaves the base's answer right.
-            signs = basis.new_tensor([-1 if e.control else 1 for e in chosen])
-            return signs * model.engine.run(passes)[0]
+            signs = basis.new_tensor([1 if e.control else -1 for e in chosen])
+            return signs * Scoring(model, bases).run(edits)[0]
 
         shape = model.width, design.rank or 1
-        return FittedSubspace(das(log_odds, len(examples), shape, generator(design.seed, *key)))
+        return FittedSubspace(
+            das(log_odds, len(examples), shape, generator(design.source.seed, *key))
+        )
 
     def _fits(
         self, dataset: str, cell: Cell, examples: Sequence[Example]

@@ -1,21 +1,15 @@
 """The report of `patch`: the answer, one figure, and the evidence folded."""
 
-import filecmp
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 import pandas as pd
+from pydantic import FiniteFloat
 
-from causalprobe.files.destination import Destination, discard
-from causalprobe.inference.reasons import say_all
-from causalprobe.patching.analysis import Effects
-from causalprobe.patching.settings import WHOLE
-from causalprobe.patching.stored import EFFECTS, EFFECTS_RECORD, StoredEffects, read_effects
+from causalprobe.patching.settings import DENOISING, OUTPUT, WHOLE
+from causalprobe.patching.stored import EFFECTS_COLUMNS, EFFECTS_VERSION, PatchSettings, upgraded
 from causalprobe.patching.verdicts import SHARE_MARGIN
-from causalprobe.patching.wording import answer, details
-from causalprobe.prompts.factors import PAIR
+from causalprobe.patching.wording import answer, first_dataset, largest_first
 from causalprobe.reporting.blocks import (
     Block,
     Picture,
@@ -23,59 +17,49 @@ from causalprobe.reporting.blocks import (
     Text,
     intervals,
     number,
+    p_values,
     page,
     section,
 )
-from causalprobe.reporting.phrases import coverage
-from causalprobe.reporting.render import (
-    our_reports,
-    report_name,
-    save_picture,
-    write_document,
-)
+from causalprobe.reporting.phrases import listed
+from causalprobe.reporting.stored import EveryRecord, Record, ResultFiles, example_table
 
+SHOWN = 12  # rows of the first table
 _COMPONENTS = {
     "residual": "the residual stream",
     "attention": "the attention sublayer's output",
     "mlp": "the MLP's output",
-    "heads": "each head's output",
-    "neurons": "single neurons of the MLP",
+    "heads": "a head's output",
+    "neurons": "a neuron of the MLP",
+    "queries": "a head's query",
+    "keys": "a head's key",
+    "values": "a head's value",
 }
-PICTURES = ("map.png", "shares.png", "attention.png")
 
 
-def worded_effects(effects: Effects) -> pd.DataFrame:
-    """effects.csv."""
-    table = effects.table
-    covered = [
-        coverage((mean.levels or {PAIR: mean.n}) if mean.df > 0 else {}, fixed)
-        for mean, fixed in zip(effects.means, effects.fixed, strict=True)
-    ]
-    words = {"verdict": table["verdict"].map(str), "reason": table["reason"].map(say_all)}
-    return table.assign(**words).join(pd.DataFrame(covered))
+class _EffectsRecord(EveryRecord):
+    patch: PatchSettings
+    margin: FiniteFloat
 
 
-def _in_words(effects: pd.DataFrame, margin: float) -> Table:
-    datasets = effects.groupby("dataset", sort=False)
-    rows = [(name, sentence) for name, own in datasets for sentence in details(own, margin)]
-    cells = pd.DataFrame(rows, columns=["Dataset", "Finding"])
-    return Table("Each dataset and subspace, in words", cells, folded=True)
-
-
-def _table(caption: str, rows: pd.DataFrame) -> Table:
-    names = [
-        name
-        for name in ("dataset", "layer", "region", "index", "subspace")
-        if name in ("layer", "region") or rows[name].nunique() > 1
-    ]
-    cells = rows[names].astype(str).rename(columns=str.capitalize)
+def _cells(rows: pd.DataFrame, every: pd.DataFrame) -> pd.DataFrame:
+    others = [name for name in ("dataset", "subspace", "direction") if every[name].nunique() > 1]
+    cells = rows[["site", "region", *others]].rename(columns=str.capitalize)
     cells["Effect [95%]"] = intervals(rows, "effect")
-    if (rows["subspace"] != WHOLE).any():
+    if (every["subspace"] != WHOLE).any():
         cells["Share [95%]"] = intervals(rows, "share", "share_low", "share_high")
         cells["Random"] = rows["random_share"].map(partial(number, digits=2))
-    cells["Flipped"] = rows["flipped"].map("{:.0%}".format)
-    cells["Verdict"] = rows["verdict"]
-    return Table(caption, cells.assign(Reason=rows["reason"]), folded=True)
+    cells["Adjusted p"] = p_values(rows["p_adjusted"])
+    return cells.assign(Sign=rows["sign"], Verdict=rows["verdict"])
+
+
+def _largest(effects: pd.DataFrame) -> Table:
+    """Those with a sign, if any has one."""
+    pooled = first_dataset(effects)
+    signed = pooled[pooled["sign"] != ""]
+    rows, kind = (signed, "effects with a sign") if len(signed) else (pooled, "effects")
+    caption = f"The {SHOWN} largest of {len(rows):,} {kind}" if len(rows) > SHOWN else f"The {kind}"
+    return Table(caption, _cells(largest_first(rows).head(SHOWN), pooled), name="effects")
 
 
 def pictures(effects: pd.DataFrame) -> Iterator[Picture]:
@@ -88,34 +72,45 @@ def pictures(effects: pd.DataFrame) -> Iterator[Picture]:
     caption = "The effect of patching each site. The marks are corrected for all rows of the table."
     yield Picture("map", caption, partial(figures.effect_map, effects))
     if effects["attention"].notna().any():
-        caption = "Attention from the prediction to each region, in the base sentence."
+        caption = "Attention from the prediction to each region, in the prompt that is patched."
         yield Picture("attention", caption, partial(figures.attention, effects))
 
 
-def _method(manifest: dict[str, Any], margin: float) -> Iterator[str]:
-    settings, model = manifest["patch"], manifest["model"]
-    source = "the donor's" if settings["mode"] == "swap" else "its mean over all bases and donors"
-    tokens = "last token" if settings["pieces"] == "last" else "tokens"
+def _method(effects: pd.DataFrame, record: Record) -> Iterator[str]:
+    settings, model = PatchSettings(**record["patch"]), record["model"]
+    source = "the corrupted prompt's" if settings.mode == "swap" else "its mean over all prompts"
+    what = " or ".join(_COMPONENTS[x] for x in effects["component"].unique())
+    tokens = "last token" if settings.pieces == "last" else "tokens"
     yield (
-        f"In each base sentence, {_COMPONENTS[settings['component']]} at a region's {tokens} was "
-        f"replaced by {source}, in {model['name']} ({model['precision']}). The effect is the rise of "
-        "the logit difference, log p(donor's answer) − log p(base's answer). Layer n is the "
-        "output of block n."
+        f"In each clean prompt, {what} at a "
+        f"region's {tokens} was replaced by {source}, in {model['name']} "
+        f"({model['precision']}). The effect of this noising is the fall of the logit difference, "
+        "log p(answer) − log p(wrong). Blocks and heads count from 0."
     )
-    if settings["passes"] > 1:
+    if DENOISING in set(effects["direction"]):
+        yield "Denoising puts the clean activation into the corrupted prompt, and measures the rise."
+    if settings.window > 1:
+        yield f"Each site is the middle of {settings.window} layers that were patched at once."
+    if settings.to:
+        receivers = "the output" if settings.to == [OUTPUT] else listed(settings.to)
+        yield (
+            f"Only the path to {receivers} was patched, as in Wang et al. (2022). Every other head "
+            "was frozen, and MLPs and norms ran again."
+        )
+    if settings.passes > 1:
         yield "Every effect is that with a mismatched noun, less that with a matched noun."
-    if settings["neurons"]:
+    if settings.neurons:
         yield (
             "Neurons were chosen by gradient on one part of the items and tested on another, which "
             "shares no word or template with it, bar those held fixed."
         )
     yield (
-        f"A site is used if its simultaneous interval lies beyond {100 * margin:g}% of the effect of "
-        "the donor's whole sentence, and unused if it lies within. The intervals are Bonferroni's over "
-        "every row. An unused site "
-        "may still hold information that base and donor share, or that another site repeats."
+        "A site has a sign if its simultaneous interval excludes 0. It is used if that lies beyond "
+        f"{100 * record['margin']:g}% of the effect of the whole prompt, and unused if it lies within. "
+        "The intervals are Bonferroni's over every row. An unused site may still hold information "
+        "that both prompts share, or that another site repeats."
     )
-    if settings["subspaces"] != [WHOLE]:
+    if settings.subspaces != [WHOLE]:
         yield (
             "A subspace's share is its part of the whole vector's effect, averaged over two orders: "
             f"patched alone, and after its complement. It is used if both are above {SHARE_MARGIN:g} "
@@ -124,56 +119,29 @@ def _method(manifest: dict[str, Any], margin: float) -> Iterator[str]:
         )
 
 
-def document(
-    effects: pd.DataFrame, warnings: Iterable[str], manifest: dict[str, Any], margin: float
-) -> list[Block]:
+def _document(effects: pd.DataFrame, record: Record) -> list[Block]:
+    effects = upgraded(effects, record["format_version"])
     drawn = list(pictures(effects))
-    evidence: list[Block] = [
-        *drawn[1:],
-        _in_words(effects, margin),
-        _table("Every effect", effects),
-    ]
-    method = Text(" ".join(_method(manifest, margin)), name="methods")
+    every = Table(
+        "Every effect", _cells(effects, effects).assign(Reason=effects["reason"]), folded=True
+    )
+    method = Text(" ".join(_method(effects, record)), name="methods")
     return page(
-        answer(effects, margin),
-        list(warnings),
-        drawn[:1],
-        section("Evidence", evidence),
+        answer(effects, record["margin"]),
+        record["warnings"],
+        [*drawn[:1], _largest(effects), *example_table(record)],
+        section("Evidence", [*drawn[1:], every]),
         section("Method", [method]),
     )
 
 
-def _report_files(format: str) -> list[str]:
-    return [*PICTURES, report_name(format)]
-
-
-def result_files(format: str) -> list[str]:
-    return [EFFECTS, EFFECTS_RECORD, *_report_files(format)]
-
-
-def write_report(stored: StoredEffects, stage: Path, format: str) -> Path:
-    for picture in pictures(stored.table):
-        save_picture(picture, stage / f"{picture.name}.png")
-    title = f"Activation patching in {stored.manifest['model']['name'].rsplit('/', 1)[-1]}"
-    blocks = document(stored.table, stored.warnings, stored.manifest, stored.margin)
-    return write_document(blocks, title, stage, format)
-
-
-def render(folder: Path, to: Destination, format: str) -> None:
-    """From the stored effects alone, without the samples or the model."""
-    stored = read_effects(folder)
-    to.check(_report_files(format))
-    with to.staging() as stage:
-        write_report(stored, stage, format)
-
-
-def discard_outdated(to: Destination, stage: Path) -> None:
-    """What was drawn from other effects, under another margin or other clusters."""
-    if all(
-        to.is_ours(name) and filecmp.cmp(to.folder / name, stage / name, shallow=False)
-        for name in (EFFECTS, EFFECTS_RECORD)
-    ):
-        return
-    for name in (*filter(to.is_ours, PICTURES), *our_reports(to)):
-        if not (stage / name).exists():
-            discard(stage, name)
+EFFECTS = ResultFiles(
+    "effects",
+    EFFECTS_VERSION,
+    EFFECTS_COLUMNS,
+    _EffectsRecord,
+    "Activation patching in",
+    _document,
+    pictures=("map", "shares", "attention"),
+)
+render = EFFECTS.render

@@ -11,14 +11,15 @@ import torch
 from torch import Tensor
 
 from causalprobe.engine.compute import map_threads
-from causalprobe.engine.passes import Gradients, Passes
+from causalprobe.engine.passes import Gradients
 from causalprobe.errors import InputError
 from causalprobe.patching.arms import Cell
 from causalprobe.patching.items import PatchPlan
 from causalprobe.patching.settings import WHOLE
-from causalprobe.patching.swaps import Place, Swapping, Swaps, logit_difference, site_of
+from causalprobe.patching.swaps import Place, Swapping, Swaps, site_of
 from causalprobe.progress import progress
 from causalprobe.prompts.donors import PatchItem
+from causalprobe.prompts.scoring import Scoring
 from causalprobe.subspaces.folds import halves
 
 
@@ -34,13 +35,13 @@ def clean_batches(
             advance(len(swaps.items))
 
 
-def mean_activations(plan: PatchPlan) -> dict[tuple[str, Place], Tensor]:
+def mean_activations(plan: PatchPlan, swapping: Swapping) -> dict[tuple[str, Place], Tensor]:
     """Over a dataset's bases and donors alike, so that the mean favours neither."""
     sums: dict[tuple[str, Place], Tensor] = defaultdict(lambda: torch.zeros(()))
     counts: Counter[tuple[str, Place]] = Counter()
-    for swaps in clean_batches(plan, plan.swapping, plan.items, "Averaging"):
-        groups = swaps.groups(plan.swapping.regions)
-        for layer in plan.swapping.layers:
+    for swaps in clean_batches(plan, swapping, plan.items, "Averaging"):
+        groups = swaps.groups(swapping.regions)
+        for layer in swaps.clean:
             both = (swaps.clean[layer] + swaps.donor[layer]).cpu().double()
             for (dataset, region), tokens in groups.items():
                 key = dataset, (layer, region)
@@ -68,7 +69,7 @@ def split_for_screening(plan: PatchPlan) -> tuple[list[PatchItem], PatchPlan]:
             untested, "it shares a word or template across the split for neurons"
         )
         reasons |= dict.fromkeys(indices[parts.training], "it was used to screen neurons")
-    return screened, replace(plan.without(reasons), leak=leak)
+    return screened, replace(plan, source=plan.source.without(reasons), leak=leak)
 
 
 def screen_neurons(plan: PatchPlan, swapping: Swapping, items: Sequence[PatchItem]) -> list[Cell]:
@@ -78,8 +79,7 @@ def screen_neurons(plan: PatchPlan, swapping: Swapping, items: Sequence[PatchIte
     sites = [site_of(plan.model, swapping.component, layer) for layer in swapping.layers]
     for swaps in clean_batches(plan, swapping, items, "Screening neurons"):
         reads = [Gradients(site, swaps.exchange, swaps.position) for site in sites]
-        passes = Passes([x.ids for x in swaps.bases], reads=[logit_difference(swaps.bases), *reads])
-        _, *slopes = plan.model.engine.run(passes)
+        slopes = Scoring(plan.model, swaps.bases).slopes(reads)
         signs = torch.tensor(np.where(swaps.control[swaps.exchange, None], -1, 1))
         groups = swaps.groups(swapping.regions)
         for layer, slope in zip(swapping.layers, slopes, strict=True):

@@ -8,31 +8,23 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from causalprobe.engine.batch import sent
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.passes import Activations, Logits, Passes
+from causalprobe.engine.passes import Activations
 from causalprobe.engine.sites import Site
+from causalprobe.patching.settings import KINDS
 from causalprobe.prompts.donors import Exchange, PatchItem, Prompt
+from causalprobe.prompts.scoring import Scoring
 
 Place = tuple[int, str]  # a layer and a region
-_KINDS = {"attention": "attn", "mlp": "mlp", "heads": "head", "neurons": "neuron"}
 
 
 def site_of(model: LanguageModel, component: str, layer: int) -> Site:
     if component == "residual":
         return model.engine.layer(layer)
-    return Site(_KINDS[component], layer - 1)
-
-
-def logit_difference(prompts: Sequence[Prompt], prompt: ArrayLike | None = None) -> Logits:
-    """A read of every pass, where `prompt` is as in `Passes`."""
-    prompt = np.arange(len(prompts)) if prompt is None else np.asarray(prompt)
-    readouts = np.array([x.readout for x in prompts])[prompt]
-    answers = np.array([x.answers for x in prompts])[prompt]
-    return Logits(np.arange(len(prompt)), readouts, answers, reduce=lambda x, _: x[:, 1] - x[:, 0])
+    return Site(KINDS[component], layer - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +33,7 @@ class Swaps:
 
     items: Sequence[PatchItem]
     bases: list[Prompt]  # (E,)
-    logit_differences: np.ndarray  # (2, E), the bases' and the donors'
+    logit_differences: np.ndarray  # (2, E), the bases' and the donors', toward the donor's answer
     has_region: np.ndarray  # (E, R)
     exchange: np.ndarray  # (m,), as are the next two
     region: np.ndarray
@@ -81,10 +73,25 @@ def _is_same(exchange: Exchange, own: int, donors: int, causal: bool) -> bool:
 @dataclass(frozen=True)
 class Swapping:
     component: str
-    layers: Sequence[int]
+    units: Mapping[
+        int, Sequence[int | None]
+    ]  # by layer, the heads or neurons; None is the whole site
     regions: Sequence[str]
     pieces: str
+    window: int = 1
+    receivers: Sequence[Site] = ()
     means: Mapping[tuple[str, Place], Tensor] | None = None  # by dataset, in place of donors
+
+    @property
+    def layers(self) -> list[int]:
+        return list(self.units)
+
+    def around(self, model: LanguageModel, layer: int) -> range:
+        """The layers that are patched with this one. An even window has one more below it than above."""
+        lowest = layer - self.window // 2
+        return range(
+            max(lowest, self.component != "residual"), min(lowest + self.window, model.layers + 1)
+        )
 
     def _tokens(self, exchanges: Sequence[Exchange], causal: bool) -> np.ndarray:
         """(5, m): the exchange, the region, both positions, and whether they have seen the same."""
@@ -121,25 +128,25 @@ class Swapping:
         exchange, region, own, donors, is_same = self._tokens(exchanges, model.causal)
         # With a spare token at the end, so that a site's width is known even if none is swapped.
         where = np.pad([[exchange, count + exchange], [own, donors]], [(0, 0), (0, 0), (0, 1)])
-        reads = [Activations(site_of(model, self.component, x), *where) for x in self.layers]
+        layers = sorted({x for layer in self.layers for x in self.around(model, layer)})
+        reads = [Activations(site_of(model, self.component, x), *where) for x in layers]
         if self.component == "heads":
             readouts = [base.readout for base in bases]
             patterns = (Site("pattern", layer - 1) for layer in self.layers)
             reads += [Activations(site, np.arange(count), readouts) for site in patterns]
-        passes = Passes([x.ids for x in prompts], reads=[logit_difference(prompts), *reads])
-        differences, *results = model.engine.run(passes)
+        differences, *results = Scoring(model, prompts).run(reads=reads)
 
         # Equal things must not differ by their batches' rounding, or a patch of nothing has an effect.
-        of_bases, of_donors = differences.cpu().numpy().reshape(2, count)
+        of_bases, of_donors = -differences.cpu().numpy().reshape(2, count)
         of_donors = np.where([x.base.ids == x.donor.ids for x in exchanges], of_bases, of_donors)
         same = sent(is_same[:, None] > 0, differences)
         clean, donor = {}, {}
-        for layer, x in zip(self.layers, results, strict=False):
+        for layer, x in zip(layers, results, strict=False):
             clean[layer], of_donor = x[:, :-1]
             donor[layer] = clean[layer].where(same, of_donor)
 
         attention = {}
-        if weights := results[len(self.layers) :]:
+        if weights := results[len(layers) :]:
             attention = dict(zip(self.layers, self._attention(bases, weights), strict=True))
         has = [[x.positions(r, self.pieces) is not None for r in self.regions] for x in exchanges]
         swaps = Swaps(

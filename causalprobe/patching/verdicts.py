@@ -1,18 +1,15 @@
 """Whether a site, or a subspace of it, is used. Every test is corrected for the whole family."""
 
-from dataclasses import dataclass
 from enum import StrEnum, member
 
 import numpy as np
 
-from causalprobe.inference.clusters import Clusters, Resolution
-from causalprobe.inference.families import FarTail
-from causalprobe.inference.reasons import Cause, Reason, Untestable, is_cause
+from causalprobe.inference.judging import Judge
+from causalprobe.inference.reasons import Cause, Reason
 from causalprobe.patching.contrasts import Contrasts
 from causalprobe.reporting.phrases import listed
 
 SHARE_MARGIN = 0.1
-ROUNDING = Resolution(1e-5)  # of float32 log-odds
 
 
 def _of_total(margin: float) -> str:
@@ -22,7 +19,14 @@ def _of_total(margin: float) -> str:
 class Why(Cause):
     """The clauses of effects.csv's `reason` column."""
 
-    NO_TOTAL = "the donor's whole sentence has no clear effect to measure this one against"
+    PRESENT = "present, size not settled"
+    DIFFERENCE = "it is denoising less noising, and has only a sign"
+    ONLY_ON_AVERAGE = member(
+        lambda verdict, factors: (
+            f"it is {verdict} on average, but not clearly in each level of {listed(factors)}"
+        )
+    )
+    NO_TOTAL = "the donor's whole prompt has no clear effect to measure this one against"
     BEYOND_MARGIN = member(
         lambda margin: f"the simultaneous interval lies beyond {_of_total(margin)}"
     )
@@ -59,27 +63,6 @@ class Use(StrEnum):
 
 
 Verdict = tuple[Use, list[Reason]]
-
-
-@dataclass(frozen=True)
-class Judge:
-    """Tests on one cell's items. A share is tested as Fieller does: top − ρ·bottom against 0."""
-
-    clusters: Clusters
-    level: float  # two-sided
-
-    def positive(self, y: np.ndarray) -> bool:
-        mean = self.clusters.mean(y, ROUNDING)
-        if is_cause(mean.problem, Untestable.NO_VARIANCE):
-            return mean.value > ROUNDING.rounding
-        return not mean.problem and FarTail(mean, mean.value).p_greater() < self.level / 2
-
-    def sign(self, y: np.ndarray) -> int:
-        """0 unless the mean clearly has one."""
-        return self.positive(y) - self.positive(-y)
-
-    def within(self, y: np.ndarray, margin: np.ndarray) -> bool:
-        return self.positive(margin - y) and self.positive(margin + y)
 
 
 def whole_verdict(

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from causalprobe.patching.settings import WHOLE
+from causalprobe.patching.settings import DIFFERENCE, WHOLE
 from causalprobe.patching.verdicts import SHARE_MARGIN, Use
-from causalprobe.reporting.blocks import number
-from causalprobe.reporting.phrases import counted, listed
+from causalprobe.reporting.blocks import number, rounded
+from causalprobe.reporting.phrases import counted, scope_sentences
 from causalprobe.settings import ANSWER, EVERY_TOKEN
 
-NAMED = 4  # the most regions, heads, neurons or subspaces that one sentence names
-SITE = ["layer", "region", "index"]
-_PLACES = {ANSWER: "the position of the prediction", EVERY_TOKEN: "every token at once"}
+NAMED = 4  # the most subspaces that the opening names
+PLACE = ["site", "region", "direction"]
+_REGIONS = {ANSWER: "the position of the prediction", EVERY_TOKEN: "every token at once"}
 
 
 def first_dataset(effects: pd.DataFrame) -> pd.DataFrame:
@@ -24,142 +24,78 @@ def largest_first(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_values("effect", key=abs, ascending=False, kind="stable")
 
 
-def _layers(rows: pd.DataFrame) -> str:
-    """As in `layers 0–4 and 7`."""
-    numbers = rows["layer"].drop_duplicates().sort_values()
-    runs = numbers.groupby((numbers.diff() != 1).cumsum()).agg(["min", "max"]).to_numpy()
-    spans = listed(str(low) if low == high else f"{low}–{high}" for low, high in runs)
-    return f"layer{'s' if len(numbers) > 1 else ''} {spans}"
+def _place(row: pd.Series) -> str:
+    region = row["region"]
+    return f"{row['site']}, at {_REGIONS.get(region, f'“{region}”')}"
 
 
-def _place(region: str) -> str:
-    return _PLACES.get(region, f"“{region}”")
-
-
-def _some(names: list[str]) -> str:
-    more = [f"{len(names) - NAMED:,} more"] if len(names) > NAMED else []
-    return listed(names[:NAMED] + more)
-
-
-def _where(rows: pd.DataFrame) -> str:
-    by_region = rows.groupby("region", sort=False)
-    return _some([f"{_place(str(region))} ({_layers(own)})" for region, own in by_region])
-
-
-def _percent(shares: pd.Series) -> str:
-    low, high = (f"{round(100 * x)}%".replace("-", "−") for x in (shares.min(), shares.max()))
-    return low if low == high else f"{low} to {high}"
+def _percent(share: float) -> str:
+    return f"{round(100 * share)}%".replace("-", "−")
 
 
 def _by_verdict(rows: pd.DataFrame) -> list[pd.DataFrame]:
     return [rows[rows["verdict"] == verdict] for verdict in Use]
 
 
-def _sites(rows: pd.DataFrame) -> str:
-    if rows["index"].isna().all():
-        return _where(rows)
-    return _some(
-        [
-            f"{row['component'].removesuffix('s')} {row['index']} of layer {row['layer']} at "
-            f"{_place(row['region'])} (effect {number(row['effect'])})"
-            for row in largest_first(rows).to_dict("records")
-        ]
-    )
-
-
-def _where_used(whole: pd.DataFrame) -> str:
-    used, _, unsettled = _by_verdict(whole)
-    against = used["effect"] * used["total"] < 0
-    clauses = []
-    if not against.all():
-        clauses.append(f"uses what differs between base and donor at {_sites(used[~against])}")
-    if against.any():
-        clauses.append(f"is pushed the other way at {_sites(used[against])}")
-    if clauses:
-        return f"The model {', and '.join(clauses)}."
-    if len(unsettled):
-        return "No site is shown to be used."
-    return "The model makes little or no use of any one site that was patched."
-
-
-def _how_large(whole: pd.DataFrame, margin: float) -> str:
-    widest = whole.loc[whole["items"].idxmax()]
-    total = (
-        f"Over {counted(widest['items'], 'item')}, the donor's whole sentence moves the logit "
-        f"difference by {number(widest['total'])}"
-    )
+def _where_used(whole: pd.DataFrame, margin: float) -> Iterator[str]:
     used, unused, unsettled = _by_verdict(whole)
-    if len(unsettled):
-        mostly = "" if unsettled["reason"].nunique() == 1 else "mostly "
-        why = f"{mostly}because {unsettled['reason'].mode()[0]}"
-        if len(unsettled) == len(whole):
-            return f"{total}, and no site is settled, {why}."
-    rest = f", and not settled at {len(unsettled):,}, {why}" if len(unsettled) else ""
-    return (
-        f"{total}; a patch's effect is clearly beyond {100 * margin:g}% of that at {len(used):,} of "
-        f"{counted(len(whole), 'site')}, clearly within it at {len(unused):,}{rest}."
-    )
-
-
-def _carries(rows: pd.DataFrame) -> list[str]:
-    """A clause for each verdict that one subspace has, the firmest first."""
-    used, unused, unsettled = _by_verdict(rows)
-    clauses = []
+    sites, share = counted(len(whole), "site"), f"{100 * margin:g}% of the whole prompt's effect"
     if len(used):
-        clauses.append(
-            f"carries {_percent(used['share'])} at {_where(used)}, against "
-            f"{_percent(used['random_share'])} for random subspaces"
-        )
-    if len(unused):
-        clauses.append(f"carries little or none at {_where(unused)}")
-    if len(unsettled):
-        clauses.append(
-            f"is not settled at {_where(unsettled)}, with {_percent(unsettled['share'])} against "
-            f"{_percent(unsettled['random_share'])} for random subspaces"
-        )
-    return clauses
+        yield f"The model uses {len(used):,} of {sites}. A used site clearly has over {share}."
+    elif len(unsettled):
+        yield f"Among {sites}, none is shown to have over {share}."
+    else:
+        yield f"No site is used: each clearly has under {share}."
+    top = largest_first(used if len(used) else whole).iloc[0]
+    value, low, high = rounded(*top[["effect", "ci_low", "ci_high"]])
+    interval = "" if pd.isna(top["ci_low"]) else f" (95% interval {low} to {high})"
+    yield f"The largest effect{' among them' * bool(len(used))} is {value}{interval}, from {_place(top)}."
+    yield (
+        f"Changing the whole prompt has an effect of {number(top['total'])} on the logit difference, "
+        f"over {counted(top['items'], 'item')}."
+    )
+    if against := (used["effect"] * used["total"] < 0).sum():
+        yield f"At {against:,} of the used sites, the patch pushes the other way."
+    if present := (unsettled["sign"] != "").sum():
+        yield f"At {counted(present, 'site')}, an effect is present but its size is not settled."
+    if len(unsettled) == len(whole) and not present:
+        mostly = "" if unsettled["reason"].nunique() == 1 else "mostly "
+        yield f"No site is settled, {mostly}because {unsettled['reason'].mode()[0]}."
+    if len(unused) and len(unused) < len(whole):
+        yield f"At {counted(len(unused), 'site')}, the effect is clearly smaller than that margin."
 
 
-def _firmest(rows: pd.DataFrame) -> str:
-    """With a count of the other sites, so that the best one does not stand for all."""
-    used, unused, _ = _by_verdict(rows)
-    clause, others = _carries(rows)[0], len(rows) - (len(used) or len(unused) or len(rows))
-    if not others:
-        return clause
-    rest = "but is not shown to be used" if len(used) else "and is not settled"
-    return f"{clause}, {rest} at {counted(others, 'other site')}"
-
-
-def _shared(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows["subspace"] != WHOLE].dropna(subset="share")
-
-
-def _which_subspace(rows: pd.DataFrame) -> str:
+def _which_subspace(rows: pd.DataFrame) -> Iterator[str]:
     """Only at sites that may be used, since a share of next to nothing would mislead."""
-    of_whole = rows.groupby(SITE, dropna=False)["verdict"].transform("first")
-    subspaces = _shared(rows[of_whole != Use.UNUSED]).groupby("subspace", sort=False)
-    clauses = [f"“{name}” {_firmest(own)}" for name, own in subspaces]
-    if not clauses:
-        return "No subspace is shown to matter, since no whole vector has a clear, sizeable effect."
-    return f"Of the whole vector's effect, the subspace {'; '.join(clauses[:NAMED])}."
-
-
-def _coverage(whole: pd.DataFrame) -> Iterator[str]:
-    widest = whole.loc[whole["items"].idxmax()]
-    held = f" and hold fixed {widest['held_fixed']}" if widest["held_fixed"] else ""
-    if widest["covers"]:
-        yield f"The intervals generalise over {widest['covers']}{held}."
+    of_whole = rows.groupby(PLACE)["verdict"].transform("first")
+    shared = rows[(of_whole != Use.UNUSED) & (rows["subspace"] != WHOLE)].dropna(subset="share")
+    if shared.empty:
+        yield "No subspace is shown to matter, since no whole vector has a clear, sizeable effect."
+    for name, own in list(shared.groupby("subspace", sort=False))[:NAMED]:
+        used, unused, _ = _by_verdict(own)
+        sites = f"{counted(len(own), 'site')} where the whole vector has a clear effect"
+        if len(used):
+            low, high = (_percent(x) for x in (used["share"].min(), used["share"].max()))
+            yield f"The subspace “{name}” is used at {len(used):,} of {sites}."
+            yield (
+                f"There it carries {low if low == high else f'{low} to {high}'} of that effect, and "
+                f"random subspaces carry {_percent(used['random_share'].mean())}."
+            )
+        elif len(unused):
+            yield f"The subspace “{name}” carries little or none at {len(unused):,} of {sites}."
+        else:
+            yield f"The subspace “{name}” is not settled at the {sites}."
 
 
 def _doubt(effects: pd.DataFrame) -> Iterator[str]:
     """The gravest that applies."""
     rows = first_dataset(effects)
     settled = effects[effects["verdict"] != Use.INCONCLUSIVE]
-    split = settled.groupby([*SITE, "subspace"], dropna=False)["verdict"].nunique().gt(1).sum()
+    split = settled.groupby([*PLACE, "subspace"])["verdict"].nunique().gt(1).sum()
     if len(beyond := rows[rows["share_low"] > 1 + SHARE_MARGIN]):
         yield (
-            f"At {_where(beyond)} a subspace does more than the whole vector, so the patch has "
-            "found a route that the model does not take."
+            f"In {_place(beyond.iloc[0])}, a subspace does more than the whole vector, so the patch "
+            "has found a route that the model does not take."
         )
     elif split:
         yield (
@@ -170,19 +106,20 @@ def _doubt(effects: pd.DataFrame) -> Iterator[str]:
         yield "A site with little effect alone may still matter together with others."
 
 
-def answer(effects: pd.DataFrame, margin: float) -> list[str]:
-    """At most five sentences: where, how large, which subspace, over what, and the main doubt."""
-    rows = first_dataset(effects)
-    whole = rows[rows["subspace"] == WHOLE]
-    subspaces = [_which_subspace(rows)] if len(whole) < len(rows) else []
-    found = [_where_used(whole), _how_large(whole, margin), *subspaces]
-    return [*found, *_coverage(whole), *_doubt(effects)]
-
-
-def details(rows: pd.DataFrame, margin: float) -> Iterator[str]:
-    """For one dataset, with every verdict of every subspace."""
-    whole = rows[rows["subspace"] == WHOLE]
-    yield from (_where_used(whole), _how_large(whole, margin))
-    for (name, _), own in _shared(rows).groupby(["subspace", "region"], sort=False):
-        yield f"Of the whole vector's effect, “{name}” {'; it '.join(_carries(own))}."
-    yield from _coverage(whole)
+def answer(effects: pd.DataFrame, margin: float) -> Iterator[str]:
+    pooled = first_dataset(effects)
+    directions = pooled.groupby("direction", sort=False)
+    for direction, rows in directions:
+        whole = rows[rows["subspace"] == WHOLE]
+        if direction == DIFFERENCE:
+            differ = (rows["sign"] != "").sum()
+            yield f"The two directions clearly differ at {differ:,} of {counted(len(rows), 'site')}."
+            continue
+        first, *rest = _where_used(whole, margin)
+        is_named = len(directions) > 1 or direction != "noising"
+        yield f"In {direction}, {first[0].lower()}{first[1:]}" if is_named else first
+        yield from rest
+        if len(whole) < len(rows):
+            yield from _which_subspace(rows)
+    yield from scope_sentences(pooled.loc[pooled["items"].idxmax()].to_dict())
+    yield from _doubt(effects)

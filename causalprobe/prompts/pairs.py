@@ -1,31 +1,27 @@
 """A base sentence and its donor in one line: The {subject: pilot|pilots} {answer: is|are} late."""
 
-import os
 import re
-from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
-import pandas as pd
 import regex
 
-from causalprobe.errors import InputError
-from causalprobe.files.cells import Rows
-from causalprobe.files.header import EVERY_OTHER, column_name
-from causalprobe.files.levels import Levels
-from causalprobe.files.tables import read_table
+from causalprobe.files.header import column_name
 from causalprobe.prompts.agreement.stimuli import MAX_TEMPLATE
 from causalprobe.prompts.sentences import UNSPACED, Part, Sentence, alternatives, joined
-from causalprobe.settings import ANSWER, EVERY_TOKEN, MAX_ITEMS, POOLED
+from causalprobe.settings import ANSWER, EVERY_TOKEN
 
 _REGION = re.compile(r"(?<!\\)\{((?:\\.|[^{}\\])*)\}", re.DOTALL)
 _BRACE = re.compile(r"(?<!\\)[{}]")
-_LETTER = rf"(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{N}}]"
-_RUN_TOGETHER = regex.compile(rf"(?!\d\d){_LETTER}{_LETTER}")  # 17 and 45 make one number
+LETTER = rf"(?!{UNSPACED})[\p{{L}}\p{{M}}\p{{N}}]"
+_RUN_TOGETHER = regex.compile(rf"(?!\d\d){LETTER}{LETTER}")  # 17 and 45 make one number
 _SPACE_AFTER_WORD = regex.compile(r"""[\w)\]"'”’%] \Z""")
 _CLOSING_MARK = re.compile(r"[.,;:!?…)\]}]+")
 _RESERVED = (EVERY_TOKEN, "dataset", "text", "template")
+
+
+def runs_together(before: str, answer: str) -> bool:
+    return bool(before and _RUN_TOGETHER.match(before[-1] + answer))
 
 
 def _plain(text: str) -> str:
@@ -93,7 +89,7 @@ class PromptPair:
             words = self.regions[name][donor_answer if name == ANSWER else donor]
             if name == ANSWER and respace:
                 before, is_suffix = joined(parts).text, ": " not in inside
-                if _RUN_TOGETHER.match(before[-1:] + words) and before and not is_suffix:
+                if runs_together(before, words) and not is_suffix:
                     words = f" {words}"
                 elif _CLOSING_MARK.fullmatch(words) and _SPACE_AFTER_WORD.search(before):
                     parts[-1] = None, parts[-1][1].removesuffix(" ")
@@ -120,32 +116,3 @@ class PromptPair:
         return (
             {"dataset": self.dataset, "text": self.text, "template": blanked} | words | self.columns
         )
-
-
-def _pair(rows: Rows, row: int, cells: dict[str, str], name: str) -> PromptPair:
-    text, dataset = cells.pop("text"), cells.pop("dataset", name)
-    if fault := text_fault(text):
-        raise rows.fault(row, "text", fault)
-    return PromptPair(dataset, text, {column: cell for column, cell in cells.items() if cell})
-
-
-def read_pairs(table: str | os.PathLike[str] | pd.DataFrame) -> list[PromptPair]:
-    """A table with `text`, and optionally `dataset`, `template`, `label`, `donor_label` and any other."""
-    name = "items" if isinstance(table, pd.DataFrame) else Path(table).name.partition(".")[0]
-    pairs: list[PromptPair] = []
-    levels: dict[str, Levels] = defaultdict(Levels)
-    for rows in read_table(table, ["text"], EVERY_OTHER):
-        if len(pairs) + len(rows) > MAX_ITEMS:
-            raise InputError(f"{rows.source.name} has more than {MAX_ITEMS:,} rows.")
-        columns = {
-            column: levels[column].texts(rows, column, required=column == "dataset")
-            for column in rows.columns
-            if column != "text"
-        }
-        columns["text"] = rows.verbatim("text")
-        for row, cells in enumerate(zip(*columns.values(), strict=True)):
-            pairs.append(_pair(rows, row, dict(zip(columns, cells, strict=True)), name or "items"))
-    datasets = {pair.dataset for pair in pairs}
-    if POOLED in datasets and len(datasets) > 1:
-        raise InputError(f"A dataset cannot be named {POOLED}, which stands for the pooled rows.")
-    return pairs

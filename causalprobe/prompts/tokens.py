@@ -17,17 +17,21 @@ class Tokenized:
     offsets: list[tuple[int, int]]
     unknown: int | None
 
-    def position(self, span: tuple[int, int], role: str) -> int:
-        """Where the word at `span` stands, if it is exactly one known token."""
+    def positions(self, span: tuple[int, int], role: str, *, only_one: bool = False) -> range:
+        """Where the words at `span` stand, if they are known tokens that hold nothing else."""
         start, end = span
         word = self.text[start:end]
         hits = [i for i, (a, b) in enumerate(self.offsets) if a < end and b > start and b > a]
-        token = self.text[slice(*self.offsets[hits[0]])] if len(hits) == 1 else ""
-        if word not in token or token.strip() != word.strip():
-            raise Unusable(f"the {role} {word!r} is not a single token")
-        if self.ids[hits[0]] == self.unknown:
+        held = self.text[self.offsets[hits[0]][0] : self.offsets[hits[-1]][1]] if hits else ""
+        if word not in held or held.strip() != word.strip() or (only_one and len(hits) > 1):
+            fault = "is not a single token" if only_one else "shares a token with its neighbour"
+            raise Unusable(f"the {role} {word!r} {fault}")
+        if any(self.ids[at] == self.unknown for at in hits):
             raise Unusable(f"the {role} {word!r} is not in the vocabulary")
-        return hits[0]
+        return range(hits[0], hits[-1] + 1)
+
+    def position(self, span: tuple[int, int], role: str) -> int:
+        return self.positions(span, role, only_one=True).start
 
 
 def split(tokenizer: Any, text: str) -> Tokenized:
@@ -38,6 +42,17 @@ def split(tokenizer: Any, text: str) -> Tokenized:
 def tokenize(model: LanguageModel, text: str) -> Tokenized:
     """`split` as the model reads the text, with any start token."""
     return Tokenized(text, *model.encode(text), model.tokenizer.unk_token_id)
+
+
+def continuation(model: LanguageModel, prompt: str, answer: str) -> tuple[int, ...]:
+    """The answer's tokens after the prompt's own, even where the two would merge if run together."""
+    for context in (prompt, "\n", ""):
+        before, whole = model.encode(context).ids, model.encode(context + answer).ids
+        if whole[: len(before)] == before and (ids := tuple(whole[len(before) :])):
+            unknown = model.tokenizer.unk_token
+            if model.tokenizer.unk_token_id not in ids or unknown in answer:
+                return ids
+    raise Unusable(f"the answer {answer!r} is not in the vocabulary")
 
 
 def question(model: LanguageModel, tokenized: Tokenized, position: int) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """A result table reads the same after a spreadsheet or R has saved it, or the cause is named."""
 
+import json
 import shutil
 
 import numpy as np
@@ -9,7 +10,7 @@ from helpers import RELEASED, simulated
 
 import causalprobe as cp
 from causalprobe.files.results import Columns, read_csv, write_csv
-from causalprobe.patching.stored import read_effects
+from causalprobe.patching.report import EFFECTS
 from causalprobe.study.stored import load_results
 
 COLUMNS = Columns(labels=["word"], texts=["reason"], numbers=["x", "n"], flags=["primary"])
@@ -102,7 +103,9 @@ def test_a_report_refuses_words_that_were_edited(tmp_path):
     cp.check(samples, study)
     assert len(load_results(study).tables["differences"])
     patch = shutil.copytree(RELEASED / "patch-v2", tmp_path / "patch")
-    read_effects(patch).save(patch)
+    table, record = EFFECTS.read(patch)
+    marked = record | {"fingerprint": EFFECTS.columns.fingerprint(table)}
+    (patch / "effects.json").write_text(json.dumps(marked))
     for table, word in ((study / "comparisons.csv", b"naive"), (patch / "effects.csv", b"means")):
         table.write_bytes(table.read_bytes().replace(word, word.title(), 1))
         with pytest.raises(cp.InputError, match=f"{table.name} has had its text edited"):

@@ -33,8 +33,13 @@ def judged(*sites, total=20.0, added=1, **columns):
         name: np.array([[np.resize(own.get(name, np.nan), ITEMS) for own in passes]], float)
         for name in MEASURED
     }
-    settings = {"component": "residual", "regions": [x for x in columns if x != "probe"]}
-    patches = Patches({"patch": settings}, items, pd.DataFrame(cells), measured)
+    settings = {"regions": [x for x in columns if x != "probe"]}
+    patches = Patches(
+        {"patch": settings},
+        items,
+        pd.DataFrame(cells).assign(component="residual", direction="noising"),
+        measured,
+    )
     return effects(patches, 0.05).table
 
 

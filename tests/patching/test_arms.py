@@ -9,7 +9,6 @@ from patch_oracle import PATHS, Oracle
 from patched import samples
 
 import causalprobe as cp
-from causalprobe.patching.settings import COMPONENTS
 
 # The donor is longer, shorter, and as long; no two rows share a word, so neurons can be screened.
 TEXTS = [
@@ -27,7 +26,7 @@ def family(request, tmp_path_factory):
     return cp.load_model(folder, device="cpu"), Oracle(folder)
 
 
-@pytest.mark.parametrize("component", COMPONENTS)
+@pytest.mark.parametrize("component", ["residual", "attention", "mlp", "heads", "neurons"])
 def test_effects_equal_a_plain_hooks_with_donors_of_other_lengths(family, component, tmp_path):
     model, oracle = family
     rows = samples(

@@ -37,10 +37,16 @@ def test_the_command_says_where_the_information_is(folder, invoke, tmp_path):
     np.save(tmp_path / "<b>.npy", planted.COLOUR)
     flags = ("--subspace", "means", "--subspace", tmp_path / "<b>.npy", "--out", tmp_path / "out")
     said = " ".join(invoke("patch", tmp_path / "nouns.csv", "--model", folder, *flags).split())
-    assert "at “subject” (layers 0–1) and the position of the prediction (layer 2)." in said
-    assert "“means” carries" in said and "“<b>” carries little or none" in said
-    assert "template (20), subject (80) and hold fixed answer" in said
+    assert said.startswith("The model uses 3 of 6 sites.") and "L1.resid answer" in said
+    assert "“means” is used at" in said and "“<b>” carries little or none" in said
+    assert "template (20), subject (80), and hold fixed answer" in said
     table = pd.read_csv(tmp_path / "out" / "effects.csv")
+    used = table.query("subspace == 'whole' and verdict == 'used'")
+    assert [*used["site"] + " " + used["region"]] == [
+        "embed subject",
+        "L0.resid subject",
+        "L1.resid answer",
+    ]
     assert list(table)[:19] == CONTRACT.split() and set(table["dataset"]) == {"nouns"}
     assert table.query("layer == 2 and region == 'subject'")["share"].isna().all()
     assert "<b>" not in (tmp_path / "out" / "report.html").read_text()
@@ -81,7 +87,7 @@ def test_a_row_and_its_mirror_are_one_cluster(known, tmp_path):
     assert twice["covers"].item() == "subject (80)"
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", [task for task in TASKS if task != "ioi"])
 def test_a_task_is_balanced_and_varied(task):
     pairs = list(islice(task_pairs(task, 0, causal=True), 120))
     assert len({pair.text for pair in pairs}) == 120

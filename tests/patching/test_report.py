@@ -19,7 +19,8 @@ def test_a_released_run_opens_and_renders_from_its_effects_alone(stored):
     shutil.rmtree(stored / "samples")
     (stored / "manifest.json").unlink()
     report = cp.report(stored, format="markdown").read_text(encoding="utf-8")
-    assert "“means” carries 87% at the position of the prediction (layer 11)" in report
+    assert "“means” is used at 1 of 1 site" in report and "There it carries 87%" in report
+    assert "from L10.resid, at the position of the prediction" in report
     assert "beyond 5%" in report and (stored / "map.png").exists()
 
 

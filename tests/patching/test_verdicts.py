@@ -8,8 +8,9 @@ from by_hand import ITEMS, around, causes, spanning, t_for
 
 from causalprobe.inference.clusters import Clusters
 from causalprobe.inference.families import FarTail
+from causalprobe.inference.judging import Judge
 from causalprobe.patching.contrasts import Orders
-from causalprobe.patching.verdicts import Judge, Why, subspace_verdict, whole_verdict
+from causalprobe.patching.verdicts import Why, subspace_verdict, whole_verdict
 
 INDEPENDENT = Clusters(np.zeros(ITEMS, int))
 JUDGE = Judge(INDEPENDENT, 0.05)

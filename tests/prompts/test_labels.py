@@ -1,7 +1,7 @@
 import pandas as pd
 
 from causalprobe.evaluation.items.layouts.reading import read_minimal_pairs
-from causalprobe.prompts.pairs import read_pairs
+from causalprobe.prompts.reading import read_pairs
 
 LABELS = [" the", "the", "11.1", "11.10", "None", "NA"]
 

@@ -1,0 +1,139 @@
+"""A tool's results in its folder: one table, a record beside it, and the report made from the two."""
+
+import filecmp
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel
+
+from causalprobe.errors import InputError
+from causalprobe.files.destination import Destination, discard
+from causalprobe.files.results import REMEDY, Columns, read_csv, write_csv
+from causalprobe.files.writing import write_json
+from causalprobe.reporting.blocks import (
+    SHOWN_WARNINGS,
+    Block,
+    Picture,
+    Section,
+    Table,
+    Text,
+    unfolded,
+    warnings,
+)
+from causalprobe.reporting.phrases import short_name
+from causalprobe.reporting.render import our_reports, report_name, save_picture, write_document
+from causalprobe.reporting.result import Result
+from causalprobe.runs.folder import ModelRecord, read_versioned
+
+Record = dict[str, Any]
+
+
+class EveryRecord(BaseModel):
+    """A tool adds the keys that its report reads."""
+
+    shape: list[int]
+    model: ModelRecord
+    warnings: list[str]
+    example: dict[str, str] = {}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Published(Result):
+    """It shows as its report does, without what that folds."""
+
+    report: Path = field(kw_only=True)
+    document: Sequence[Block] = field(kw_only=True)
+
+    def _blocks(self) -> list[Block]:
+        shown = [block for block in self.document if not isinstance(block, Section)]
+        return [*shown, *warnings(self.notes[SHOWN_WARNINGS:]), Text(f"Report: {self.report}")]
+
+
+def run_record(manifest: Record, warnings: Iterable[str]) -> Record:
+    """What every record takes from its run's manifest. `warnings` are those of the analysis."""
+    kept = {key: manifest[key] for key in ("model", "versions", "example") if key in manifest}
+    return kept | {"warnings": [*manifest["warnings"], *warnings]}
+
+
+def example_table(record: Record) -> list[Block]:
+    cells = pd.DataFrame(record.get("example", {}).items(), columns=["Part", "As it was read"])
+    return [Table("One item", cells)] if len(cells) else []
+
+
+@dataclass(frozen=True)
+class ResultFiles:
+    name: str  # of the table's .csv and the record's .json
+    version: int
+    columns: Columns
+    layout: type[EveryRecord]
+    title: str  # the model's name follows it
+    document: Callable[[pd.DataFrame, Record], Sequence[Block]]
+    pictures: Sequence[str]  # the names of all that `document` can hold
+    others: Sequence[str] = ("levels.csv",)  # tables that no report reads
+
+    def _report_files(self, format: str) -> list[str]:
+        return [*(f"{name}.png" for name in self.pictures), report_name(format)]
+
+    def files(self, format: str) -> list[str]:
+        return [f"{self.name}.csv", f"{self.name}.json", *self.others, *self._report_files(format)]
+
+    def read(self, folder: Path) -> tuple[pd.DataFrame, Record]:
+        record = read_versioned(folder / f"{self.name}.json", self.version, self.layout)
+        table = read_csv(path := folder / f"{self.name}.csv", self.columns)
+        if list(table.shape) != record["shape"]:
+            raise InputError(f"{path} has lost or gained rows or columns; {REMEDY}")
+        self.columns.check(path, table, record.get("fingerprint"))
+        return table, record
+
+    def _write_report(
+        self, blocks: Sequence[Block], record: Record, stage: Path, format: str
+    ) -> None:
+        for block in unfolded(blocks):
+            if isinstance(block, Picture):
+                save_picture(block, stage / f"{block.name}.png")
+        write_document(blocks, f"{self.title} {short_name(record['model']['name'])}", stage, format)
+
+    def _discard_outdated(self, to: Destination, stage: Path) -> None:
+        """What was drawn from other results, under another margin or other clusters."""
+        names = (f"{self.name}.csv", f"{self.name}.json")
+        if all(
+            to.is_ours(x) and filecmp.cmp(to.folder / x, stage / x, shallow=False) for x in names
+        ):
+            return
+        for name in (*filter(to.is_ours, self._report_files("html")), *our_reports(to)):
+            if not (stage / name).exists():
+                discard(stage, name)
+
+    def publish(
+        self,
+        to: Destination,
+        format: str,
+        table: pd.DataFrame,
+        record: Record,
+        *others: pd.DataFrame,
+    ) -> Mapping[str, Any]:
+        """Write every file. What it returns are the keywords of a `Published`."""
+        marks = {"shape": list(table.shape), "fingerprint": self.columns.fingerprint(table)}
+        record = {"format_version": self.version, **marks, **record}
+        blocks = self.document(table, record)
+        with to.staging() as stage:
+            for name, own in zip((f"{self.name}.csv", *self.others), (table, *others), strict=True):
+                write_csv(stage / name, own)
+            write_json(stage / f"{self.name}.json", record)
+            self._write_report(blocks, record, stage, format)
+            self._discard_outdated(to, stage)
+        return {
+            "report": to.folder / report_name(format),
+            "document": blocks,
+            "notes": record["warnings"],
+        }
+
+    def render(self, folder: Path, to: Destination, format: str) -> None:
+        """From the stored results alone, without the samples or the model."""
+        table, record = self.read(folder)
+        to.check(self._report_files(format))
+        with to.staging() as stage:
+            self._write_report(self.document(table, record), record, stage, format)

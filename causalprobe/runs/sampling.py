@@ -1,0 +1,80 @@
+"""A run in which every item gives equally many rows."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from causalprobe.files.destination import Destination
+from causalprobe.files.results import write_csv
+from causalprobe.progress import note
+from causalprobe.prompts.items import Items
+from causalprobe.runs.folder import shard_tables, versions
+from causalprobe.runs.jobs import AnyJob
+from causalprobe.runs.resume import SHARDS, RunWriter, resuming
+from causalprobe.runs.workers import Workers
+
+ITEM_FILES = ("items.csv", "dropped.csv")
+
+
+def even_batch(items: int, most: float) -> int:
+    """A size of at most `most`, and at least 1, at which all batches are about as large."""
+    return math.ceil(items / math.ceil(items / max(1, int(most))))
+
+
+def begin(
+    writer: RunWriter,
+    to: Destination,
+    workers: Workers,
+    items: Items,
+    description: Mapping[str, Any],
+    *,
+    rows_per_item: int,
+    batch_size: int,
+    table: pd.DataFrame | None = None,
+) -> None:
+    """Write the manifest, if the run is new, and the tables of its items."""
+    count = len(items.chosen)
+    note(f"{count:,} items × {rows_per_item:,} samples of {workers.model.name}.")
+    if not writer.started:
+        model = workers.record(items.longest)
+        model["start_token"] = items.model.tokenizer.decode(items.model.start) or None
+        batches = math.ceil(count / batch_size)
+        writer.start(
+            {**description, "model": model, "versions": versions("torch", "transformers")},
+            rows=count * rows_per_item,
+            shard_rows=batch_size * math.ceil(batches / SHARDS) * rows_per_item,
+        )
+    with to.staging() as stage:
+        write_csv(stage / "items.csv", items.table if table is None else table)
+        write_csv(stage / "dropped.csv", items.dropped)
+
+
+def sample_items(
+    to: Destination,
+    workers: Workers,
+    items: Items,
+    job: Callable[[], AnyJob],
+    *,
+    identity: Mapping[str, Any],
+    description: Mapping[str, Any],
+    rows_per_item: int,
+    batch_size: int,
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Finish the run in `to`, and return its manifest and samples. `job` is called only if needed."""
+    with resuming(to, {**identity, **items.identity()}, workers.model) as writer:
+        begin(
+            writer,
+            to,
+            workers,
+            items,
+            description,
+            rows_per_item=rows_per_item,
+            batch_size=batch_size,
+        )
+        writer.fill(items.chosen, lambda _: partial(workers.compute, job(), batch_size))
+    samples = pa.concat_tables(shard_tables(writer.run))
+    return writer.run.manifest, samples.to_pandas(strings_to_categorical=True)
