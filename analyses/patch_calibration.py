@@ -10,6 +10,7 @@ import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -18,13 +19,10 @@ from inputs import REPORTS, RUNS
 from scipy.stats import binomtest
 
 import causalprobe as cp
-from causalprobe.files.destination import Destination
 from causalprobe.files.results import write_csv
 from causalprobe.patching.analysis import effects
-from causalprobe.patching.design import PatchDesign, open_rows
-from causalprobe.patching.sampling import sample_patches
 from causalprobe.patching.settings import PATCH_MARGIN
-from causalprobe.patching.stored import LOG_ODDS, Patches, read_patches
+from causalprobe.patching.stored import CELL, LOGIT_DIFFERENCES, Patches, read_patches
 from causalprobe.settings import LEARNED
 from causalprobe.subspaces.files import read_subspace
 
@@ -33,14 +31,14 @@ MAPS = 300  # for each null
 SITES = 39  # as in a map of BERT
 
 
-def sampled(model, table, methods=(), layers=(), regions=()):
-    unset = dict.fromkeys(("task", "items", "rank", "neurons", "probes", "treebank"))
-    how = {"pieces": "last", "component": "residual", "mode": "swap", "given": (), "clusters": ()}
-    where = {"layers": layers, "regions": regions, "methods": methods, "seed": 0}
-    design = PatchDesign(rows=open_rows(table), **unset, **how, **where)
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()):
-        items = sample_patches(Destination(Path(folder)), design, model, None, "cpu")
-        return read_patches(Path(folder), items)
+def sampled(model, table, **options):
+    """The patches of a run, as its analysis is given them."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.redirect_stderr(io.StringIO()),
+        mock.patch("causalprobe.patching.api._analyze", lambda _to, patches, *_: patches),
+    ):
+        return cp.patch(table, folder, model=model, **options)
 
 
 def recovery(model):
@@ -59,7 +57,9 @@ def shuffled_labels(model):
     """The whole vector is truly used, so only the subspaces' verdicts can be false."""
 
     def draw(rng):
-        patches = sampled(model, planted.items("shuffled", rng), ("means", "leace"), **SITE)
+        patches = sampled(
+            model, planted.items("shuffled", rng), subspace=("means", "leace"), **SITE
+        )
         return effects(patches, PATCH_MARGIN).table.query("subspace != 'whole'")
 
     return draw
@@ -71,7 +71,7 @@ def no_effect(model):
 
     def draw(rng):
         signs = rng.choice([-1, 1], len(patches.items))
-        flipped = {name: signs * patches.measured[name] for name in LOG_ODDS}
+        flipped = {name: signs * patches.measured[name] for name in LOGIT_DIFFERENCES}
         return effects(replace(patches, measured=patches.measured | flipped), PATCH_MARGIN).table
 
     return draw
@@ -89,6 +89,7 @@ def on_the_margin(_model):
     items = pd.DataFrame(levels | {"dataset": "null", "sentence pair": range(120)}).astype(str)
     cells = pd.DataFrame(
         {"layer": range(SITES), "region": "subject", "index": None, "subspace": "whole"}
+        | {"component": "residual", "direction": "noising"}
     )
     manifest = {"patch": {"regions": ["subject"], "component": "residual"}}
 
@@ -100,7 +101,9 @@ def on_the_margin(_model):
             return sum(sd * (x - 1) for sd, x in zip((0.5, 0.5, 1), parts, strict=True))
 
         unmeasured = np.full((1, SITES, 120), np.nan)
-        measured = dict.fromkeys((*LOG_ODDS, "rank", "separation", "attention"), unmeasured) | {
+        measured = dict.fromkeys(
+            (*LOGIT_DIFFERENCES, "rank", "separation", "attention"), unmeasured
+        ) | {
             "base": np.zeros_like(unmeasured),
             "donor": np.broadcast_to(7 + noise(1), unmeasured.shape),
             "patched": 7 * PATCH_MARGIN + 0.2 * noise(SITES)[None],
@@ -112,7 +115,8 @@ def on_the_margin(_model):
 
 def _bert():
     folder = RUNS / "patch" / "subject-number-bert"
-    patches = read_patches(folder, pd.read_csv(folder / "items.csv", dtype=str))
+    items, cells = pd.read_csv(folder / "items.csv", dtype=str), pd.read_csv(folder / "effects.csv")
+    patches = read_patches(folder, items, cells[CELL])
     x = patches.measured
     return patches, x["patched"] - x["base"], x["donor"] - x["base"]
 

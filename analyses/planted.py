@@ -34,20 +34,22 @@ def _embeddings(rng):
     return rows
 
 
-def save_model(folder):
+def save_model(folder, blocks=2, heads=2, copying=((1, 0),)):
+    """`copying` has the blocks and heads that copy NUMBER, in equal parts."""
     vocabulary = {w: i for i, w in enumerate([*_WORDS, *(_word(*form) for form in _FORMS)])}
     tokenizer = Tokenizer(models.WordLevel({**vocabulary}, unk_token="<s>"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    sizes = {"n_embd": WIDTH, "n_layer": 2, "n_head": 2, "vocab_size": len(vocabulary)}
+    sizes = {"n_embd": WIDTH, "n_layer": blocks, "n_head": heads, "vocab_size": len(vocabulary)}
     tokens = {"bos_token_id": 0, "eos_token_id": 0}
     config = transformers.GPT2Config(**sizes, **tokens, n_positions=64, tie_word_embeddings=False)
     model = transformers.GPT2LMHeadModel(config).requires_grad_(False)
     for name, weight in model.named_parameters():
         weight.fill_("ln_" in name and name.endswith("weight"))
-    attention = model.transformer.h[1].attn
     model.transformer.wte.weight[:] = torch.tensor(_embeddings(np.random.default_rng(1)))
-    attention.c_attn.weight[:, 2 * WIDTH] = torch.tensor(NUMBER)
-    attention.c_proj.weight[0] = torch.tensor(4 * _VERDICT)
+    for block, head in copying:
+        attention, unit = model.transformer.h[block].attn, head * WIDTH // heads
+        attention.c_attn.weight[:, 2 * WIDTH + unit] = torch.tensor(NUMBER)
+        attention.c_proj.weight[unit] = torch.tensor(4 * _VERDICT / len(copying))
     model.lm_head.weight[1:3] = torch.tensor(np.array([-_VERDICT, _VERDICT]))
     model.save_pretrained(folder)
     transformers.PreTrainedTokenizerFast(

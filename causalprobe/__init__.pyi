@@ -1,4 +1,5 @@
 # The one list of public names: lazy_loader reads it at run time, and so do type checkers.
+from .circuits.api import CircuitClaims as CircuitClaims, circuit as circuit
 from .engine.loading import load_model as load_model
 from .errors import InputError as InputError
 from .evaluation.api import Evaluation as Evaluation, evaluate as evaluate

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import causalprobe as cp
+from causalprobe.circuits.command import circuit
 from causalprobe.cli import options
 from causalprobe.errors import InputError
 from causalprobe.evaluation.command import evaluate
@@ -32,7 +33,7 @@ def report(
 
 
 STUDY = (run, sample, sweep, analyze, compare, check, fit, simulate, power)
-COMMANDS = (*STUDY, patch, evaluate, test, report)
+COMMANDS = (*STUDY, patch, circuit, evaluate, test, report)
 
 app = typer.Typer(
     add_completion=False,

@@ -118,7 +118,9 @@ class Engine:
             raise self._unreachable(site)
 
     def units(self, site: Site) -> int:
-        """How many heads or neurons its block has."""
+        """How many heads or neurons its block has; 1 for a site that has no parts."""
+        if site.kind in ("resid", "attn", "mlp", "final"):
+            return 1
         if site.kind != "neuron":
             return int(self.config.num_attention_heads)
         if site.block not in self._neurons:

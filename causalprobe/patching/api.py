@@ -1,6 +1,5 @@
 """`patch`: does the model use this, here?"""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,13 +23,11 @@ from causalprobe.patching.stored import Patches, PatchManifest
 from causalprobe.prompts.items import ItemSource
 from causalprobe.prompts.reading import ColumnNames, ItemTable
 from causalprobe.reporting.family import factor_warnings
-from causalprobe.reporting.render import FORMATS
 from causalprobe.reporting.stored import Published, run_record
 from causalprobe.runs.folder import MANIFEST, check_record
 from causalprobe.runs.resume import run_to_resume
-from causalprobe.runs.sampling import ITEM_FILES
 from causalprobe.runs.workers import open_workers
-from causalprobe.settings import DEFAULT_MODEL, in_range, one_of
+from causalprobe.settings import DEFAULT_MODEL, in_range
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -119,7 +116,6 @@ def patch(
         patch("ioi.csv", model="gpt2", component="heads", regions="answer").effects
     """
     in_range("margin", margin, 0.001, 0.999)
-    one_of("format", format, tuple(FORMATS))
     spaces = listed_spaces(subspace)
     methods, given = open_spaces(spaces)
     chosen = list({Site.parse(name) for name in site_list(sites)})
@@ -145,12 +141,11 @@ def patch(
         treebank=treebank,
         clusters=column_names(clusters or ()),
     )
-    inputs = [x for x in (table, treebank, *spaces) if isinstance(x, str | os.PathLike)]
-    folder = Destination(Path(out or Path("runs", "patch")), inputs, overwrite)
-    stored = run_to_resume(folder)  # a folder that is not free is named before the model loads
+    inputs = (table, treebank, *spaces)
+    folder = EFFECTS.destination(out or Path("runs", "patch"), inputs, overwrite, format)
+    stored = run_to_resume(folder)
     if stored and stored["identity"].get("command") == "patch":
         check_record(folder.folder / MANIFEST, stored, PatchManifest)
-    folder.check([*ITEM_FILES, *EFFECTS.files(format)])
     with open_workers(
         model, revision, device, precision, batch_tokens, start_token, start, scheduler
     ) as workers:

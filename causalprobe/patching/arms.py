@@ -19,7 +19,7 @@ from causalprobe.engine.passes import Edit, Replace
 from causalprobe.errors import InputError
 from causalprobe.hashing import generator
 from causalprobe.patching.paths import through
-from causalprobe.patching.settings import OF_HEADS, WHOLE
+from causalprobe.patching.settings import WHOLE
 from causalprobe.patching.stored import MEASURED, SCHEMA
 from causalprobe.patching.swaps import Place, Swapping, Swaps, site_of
 from causalprobe.prompts.donors import PatchItem
@@ -167,13 +167,6 @@ class PatchSampler:
             columns["rank"][exchange, cell] = fit.space.rank
             columns["separation"][exchange, cell] = _separation(fit, item, steps[own])
 
-    def _units(self, width: int) -> int:
-        """How many parts of a site are patched one by one."""
-        component = self.swapping.component
-        if component in OF_HEADS:
-            return self.model.config.num_attention_heads
-        return width if component == "neurons" else 1
-
     def _stays_in_place(self, layer: int) -> bool:
         """Whether no other position's output hears of a patch whose lowest layer this is."""
         site = site_of(self.model, self.swapping.component, layer)
@@ -195,7 +188,7 @@ class PatchSampler:
             version, unit = arms[exchange, cell, arm], self.unit[cell]
 
             units, window = (
-                self._units(own.clean.shape[1]),
+                self.model.engine.units(site_of(self.model, self.swapping.component, own.layer)),
                 self.swapping.around(self.model, own.layer),
             )
             tables = {x: swaps.target[x][None] for x in window} | {

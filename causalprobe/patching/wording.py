@@ -7,7 +7,7 @@ import pandas as pd
 from causalprobe.patching.settings import DIFFERENCE, WHOLE
 from causalprobe.patching.verdicts import SHARE_MARGIN, Use
 from causalprobe.reporting.blocks import number, rounded
-from causalprobe.reporting.phrases import counted, scope_sentences
+from causalprobe.reporting.phrases import counted, percent, scope_sentences
 from causalprobe.settings import ANSWER, EVERY_TOKEN
 
 NAMED = 4  # the most subspaces that the opening names
@@ -27,10 +27,6 @@ def largest_first(rows: pd.DataFrame) -> pd.DataFrame:
 def _place(row: pd.Series) -> str:
     region = row["region"]
     return f"{row['site']}, at {_REGIONS.get(region, f'“{region}”')}"
-
-
-def _percent(share: float) -> str:
-    return f"{round(100 * share)}%".replace("-", "−")
 
 
 def _by_verdict(rows: pd.DataFrame) -> list[pd.DataFrame]:
@@ -75,11 +71,11 @@ def _which_subspace(rows: pd.DataFrame) -> Iterator[str]:
         used, unused, _ = _by_verdict(own)
         sites = f"{counted(len(own), 'site')} where the whole vector has a clear effect"
         if len(used):
-            low, high = (_percent(x) for x in (used["share"].min(), used["share"].max()))
+            low, high = (percent(x) for x in (used["share"].min(), used["share"].max()))
             yield f"The subspace “{name}” is used at {len(used):,} of {sites}."
             yield (
                 f"There it carries {low if low == high else f'{low} to {high}'} of that effect, and "
-                f"random subspaces carry {_percent(used['random_share'].mean())}."
+                f"random subspaces carry {percent(used['random_share'].mean())}."
             )
         elif len(unused):
             yield f"The subspace “{name}” carries little or none at {len(unused):,} of {sites}."

@@ -88,6 +88,11 @@ class Items:
             "sentences": digest([_tokens(item) for item in self.chosen]),
         }
 
+    def positions(self) -> list[list[tuple[int, ...]]]:
+        """Of the regions that were asked for. The same tokens may be marked in other ways."""
+        bases = (item.exchanges[0].base for item in self.chosen)
+        return [[base.regions.get(name, ()) for name in self.regions] for base in bases]
+
     def warnings(self) -> Iterator[str]:
         if not self.is_task:  # which only takes others in their place
             reasons = Counter(_PARTICULARS.sub("", reason) for reason in self.dropped["reason"])

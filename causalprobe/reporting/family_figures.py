@@ -87,3 +87,25 @@ def heat_map(
     figure.colorbar(image, ax=axes, label=wrap(effect, 36))
     legend(figure, axes)
     return figure
+
+
+def among_draws(
+    rows: pd.DataFrame,
+    draws: Sequence[Sequence[float]],
+    what: str,
+    axis: str,
+    aim: float,
+    margin: float,
+) -> Figure:
+    """Each row's estimate, named by its index, beside the values of that row's random draws."""
+    figure, axes = panels(6.5, 1.7 + 0.5 * len(rows))
+    ax, y = axes[0, 0], np.arange(len(rows))
+    named(ax.axvspan(aim - margin, aim + margin, color=GREY, alpha=0.1, linewidth=0), "margin")
+    for at, own in enumerate(draws):
+        named(ax.plot(own, [at] * len(own), "|", color=GREY, markersize=14)[0], f"random {what}s")
+    style.bars(ax, y, rows[["estimate", "ci_low", "ci_high"]], BLUE, 2.2, upright=False)
+    named(ax.plot(rows["estimate"], y, "o", color=BLUE)[0], f"the {what}, 95% interval")
+    ax.set_yticks(y, rows.index)
+    ax.set(ylim=(len(rows) - 0.4, -0.6), xlabel=axis)
+    legend(figure, axes)
+    return figure

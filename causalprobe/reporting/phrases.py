@@ -17,6 +17,10 @@ def counted(count: int, one: str, many: str | None = None) -> str:
     return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"
 
 
+def percent(share: float) -> str:
+    return f"{share:z.0%}".replace("-", "−") if math.isfinite(share) else "an unknown share"
+
+
 def with_interval(estimate: Estimate, form: str, most: float = math.inf) -> str:
     low, high = (min(end, most) for end in estimate.interval())
     return f"{estimate.value:{form}} (95% interval {low:{form}} to {high:{form}})".replace("-", "−")

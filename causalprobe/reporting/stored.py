@@ -1,6 +1,7 @@
 """A tool's results in its folder: one table, a record beside it, and the report made from the two."""
 
 import filecmp
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,9 +25,17 @@ from causalprobe.reporting.blocks import (
     warnings,
 )
 from causalprobe.reporting.phrases import short_name
-from causalprobe.reporting.render import our_reports, report_name, save_picture, write_document
+from causalprobe.reporting.render import (
+    FORMATS,
+    our_reports,
+    report_name,
+    save_picture,
+    write_document,
+)
 from causalprobe.reporting.result import Result
-from causalprobe.runs.folder import ModelRecord, read_versioned
+from causalprobe.runs.folder import ITEM_FILES, ModelRecord, read_versioned
+from causalprobe.runs.resume import run_to_resume
+from causalprobe.settings import one_of
 
 Record = dict[str, Any]
 
@@ -42,10 +51,13 @@ class EveryRecord(BaseModel):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Published(Result):
-    """It shows as its report does, without what that folds."""
+    """It shows as its report does, without what that folds. As a path, it is its folder."""
 
     report: Path = field(kw_only=True)
     document: Sequence[Block] = field(kw_only=True)
+
+    def __fspath__(self) -> str:
+        return str(self.report.parent)
 
     def _blocks(self) -> list[Block]:
         shown = [block for block in self.document if not isinstance(block, Section)]
@@ -79,6 +91,18 @@ class ResultFiles:
 
     def files(self, format: str) -> list[str]:
         return [f"{self.name}.csv", f"{self.name}.json", *self.others, *self._report_files(format)]
+
+    def destination(
+        self, out: str | Path, inputs: Iterable[object], overwrite: bool, format: str
+    ) -> Destination:
+        """The run's folder. One that is not free is named here, before any model loads."""
+        one_of("format", format, tuple(FORMATS))
+        to = Destination(
+            Path(out), [x for x in inputs if isinstance(x, str | os.PathLike)], overwrite
+        )
+        run_to_resume(to)
+        to.check([*ITEM_FILES, *self.files(format)])
+        return to
 
     def read(self, folder: Path) -> tuple[pd.DataFrame, Record]:
         record = read_versioned(folder / f"{self.name}.json", self.version, self.layout)

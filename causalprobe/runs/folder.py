@@ -15,6 +15,7 @@ from causalprobe.errors import InputError
 
 RUN_VERSION = 3  # each tool says what its versions hold
 MANIFEST = "manifest.json"
+ITEM_FILES = ("items.csv", "dropped.csv")
 TAG = b"causalprobe.format_version"
 
 Manifest = dict[str, Any]

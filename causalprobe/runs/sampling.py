@@ -17,8 +17,6 @@ from causalprobe.runs.jobs import AnyJob
 from causalprobe.runs.resume import SHARDS, RunWriter, resuming
 from causalprobe.runs.workers import Workers
 
-ITEM_FILES = ("items.csv", "dropped.csv")
-
 
 def even_batch(items: int, most: float) -> int:
     """A size of at most `most`, and at least 1, at which all batches are about as large."""

@@ -1,0 +1,55 @@
+"""Indirect object identification in GPT-2, beside Wang et al. (2022). Give names to run only some."""
+
+import shutil
+import sys
+
+import pandas as pd
+from inputs import REPORTS, RUNS
+
+import causalprobe as cp
+from causalprobe.circuits.api import IOI_CIRCUIT
+from causalprobe.files.results import write_csv
+
+PUBLISHED, THEIRS = REPORTS / "ioi", pd.read_csv(IOI_CIRCUIT)
+AT_ANSWER = {"component": "heads", "regions": "answer"}
+PATCHES = {
+    "directions": AT_ANSWER | {"direction": "both"},
+    "direct": AT_ANSWER | {"to": "output"},
+    "queries": AT_ANSWER | {"to": "L9H9.q,L9H6.q,L10H0.q"},
+    "heads": {"component": "heads", "regions": "answer,s2,after_s1"},
+}
+
+
+def publish(name, result, table):
+    print(result, flush=True)
+    (PUBLISHED / name).mkdir(parents=True, exist_ok=True)
+    for pattern in (f"{table}.*", "map.png", "circuit.png"):
+        for file in (RUNS / "ioi" / name).glob(pattern):
+            shutil.copy(file, PUBLISHED / name)
+
+
+if __name__ == "__main__":
+    shared = {"task": "ioi", "model": cp.load_model("gpt2")}
+    for name in sys.argv[1:] or ["circuit", *PATCHES]:
+        out = RUNS / "ioi" / name
+        if name == "circuit":
+            publish(name, cp.circuit(out=out, **shared), "claims")
+            continue
+        result = cp.patch(out=out, **shared, **PATCHES[name])
+        publish(name, result, "effects")
+        # Their heads at their regions, and every other site that has a sign.
+        rows = result.effects.merge(THEIRS, how="left").query("group.notna() or sign != ''")
+        kept = [
+            "group",
+            "site",
+            "region",
+            "direction",
+            "effect",
+            "ci_low",
+            "ci_high",
+            "sign",
+            "verdict",
+        ]
+        write_csv(
+            PUBLISHED / name / "beside-theirs.csv", rows.sort_values("group", kind="stable")[kept]
+        )

@@ -1,0 +1,1 @@
+"""`circuit`: is this set of sites the mechanism?"""
