@@ -5,6 +5,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from scipy.stats import binomtest
+
 from causalprobe.reporting.blocks import Picture, unfolded
 from causalprobe.reporting.render import save_picture
 from causalprobe.settings import Design
@@ -37,3 +39,16 @@ def publish(run: Path, name: str, *, report: bool = False, figures: Sequence[str
     for block in unfolded(report_blocks(load_results(run))):
         if isinstance(block, Picture) and block.name in figures:
             save_picture(block, REPORTS / name / f"{block.name}.png")
+
+
+def rate(events: Sequence[bool]) -> dict[str, float]:
+    """Of independent trials, with its exact 95% interval."""
+    count = int(sum(events))
+    low, high = binomtest(count, len(events)).proportion_ci()
+    return {
+        "trials": len(events),
+        "count": count,
+        "rate": count / len(events),
+        "ci_low": low,
+        "ci_high": high,
+    }

@@ -44,7 +44,7 @@ def _specific(errors: np.ndarray, R: np.ndarray, judge: Judge) -> Row:
     p = float(np.mean(abs(means) <= abs(means[0])))  # ties count against the circuit
     if row["verdict"] == Shown.YES and p > LEVEL:
         row |= {"verdict": Shown.UNDECIDED, "reason": Reason(Why.RIVALLED)}
-    rivals = [ratio(judge.clusters, R - error, R)[0] for error in errors[1:]]
+    rivals = [judge.clusters.ratio(R - error, R, "R").value for error in errors[1:]]
     return row | {"p_adjusted": p, "rivals": rivals}
 
 

@@ -67,7 +67,7 @@ class CircuitJob:
 
     @classmethod
     def of(cls, arms: Sequence[Arm], items: Items) -> "CircuitJob":
-        donors = {}
+        donors: dict[tuple[str, str], Prompts] = {}
         for _, own in pd.Series(items.chosen).groupby(donor_groups(items)):
             ids = tuple(item.exchanges[0].donor.ids for item in own)
             donors |= {(item.pair.dataset, item.pair.text): ids for item in own}

@@ -1,6 +1,6 @@
 """`causalprobe circuit`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import causalprobe as cp
 from causalprobe.cli import options
@@ -23,5 +23,6 @@ def circuit(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Test a claim that some heads, sublayers or neurons are the mechanism."""
-    shared = prompts.keywords() | vars(sampling) | {"format": format, "overwrite": overwrite}
-    print(cp.circuit(file, out, sites=sites, task=task, random=random, margin=margin, **shared))
+    own: dict[str, Any] = {"sites": sites, "task": task, "random": random, "margin": margin}
+    shared = prompts.keywords() | vars(sampling)
+    print(cp.circuit(file, out, **own, **shared, format=format, overwrite=overwrite))
