@@ -140,7 +140,7 @@ def latex(blocks: Sequence[Block], title: str) -> Iterator[str]:
     return filter(None, (_PREAMBLE, cyrillic, _stand_ins(body), body))
 
 
-def _headline(table: Table) -> str:
+def table_float(table: Table) -> str:
     """A float that needs booktabs alone, and fits an article's text."""
     widths = (max(map(len, cells)) for cells in zip(table.cells, *table.rows, strict=True))
     wide = [width > WIDE_COLUMN for width in widths]
@@ -159,7 +159,7 @@ def input_files(blocks: Sequence[Block]) -> Iterator[tuple[str, str]]:
     """The files for a paper to \\input, each with its content."""
     for block in unfolded(blocks):
         if isinstance(block, Table) and block.name:
-            name, source = f"tables/{block.name}.tex", _headline(block)
+            name, source = f"tables/{block.name}.tex", table_float(block)
         elif isinstance(block, Text) and block.name:
             name, source = f"{block.name}.tex", _escape(block.text)
         else:

@@ -3,9 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from causalprobe.reporting.blocks import Block
+from causalprobe.errors import InputError
+from causalprobe.reporting.blocks import Block, Picture, Table
+from causalprobe.reporting.latex import table_float
 from causalprobe.reporting.render import html, text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -20,10 +26,31 @@ class Result(ABC):
         return self.notes
 
     @abstractmethod
-    def _blocks(self) -> Sequence[Block]: ...
+    def _blocks(self) -> Sequence[Block]:
+        """What it shows. The first picture and the first table are the main ones."""
+
+    def summary(self) -> str:
+        """The answer, the warnings and the main tables, as `print(result)` shows them."""
+        return text(self._blocks())
+
+    def plot(self) -> "Figure":
+        """The main figure, as in `result.plot().savefig("figure.pdf")`."""
+        from causalprobe.reporting.style import drawn  # matplotlib is slow to import
+
+        for block in self._blocks():
+            if isinstance(block, Picture):
+                return drawn(block.draw)
+        raise InputError("This result has no estimate to plot; its summary() says why.")
+
+    def to_latex(self) -> str:
+        """The main table, as a float that needs only booktabs."""
+        for block in self._blocks():
+            if isinstance(block, Table):
+                return table_float(block)
+        raise InputError("This result has no table; its summary() says why.")
 
     def __repr__(self) -> str:
-        return text(self._blocks())
+        return self.summary()
 
     def _repr_html_(self) -> str:
         return html(self._blocks())

@@ -3,7 +3,8 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import cycle
 from typing import Any
 
@@ -62,10 +63,17 @@ def row_height(labels: Iterable[str], width: int, least: float) -> float:
     return max([least, *(0.06 + 0.16 * len(wrap(label, width).splitlines()) for label in labels)])
 
 
+class _NotebookFigure(Figure):
+    """A notebook shows a plain Figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        return _saved(self, "png")
+
+
 def panels(
     width: float, height: float, rows: int = 1, columns: int = 1, **shared: Any
 ) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width, height), layout="constrained")
+    figure = _NotebookFigure(figsize=(width, height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
 
 
@@ -118,17 +126,33 @@ def _lower_subscripts(figure: Figure) -> None:
             text.set(text=SUBSCRIPT.sub(r"\1$_\2$", label), parse_math=True)
 
 
-def export(draw: Callable[[], Figure], kind: str) -> bytes:
-    out = io.BytesIO()
+@contextmanager
+def _styled() -> Iterator[None]:
     with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def drawn(draw: Callable[[], Figure], *, needs_fonts: bool = True) -> Figure:
+    """In our style, with installed fonts for the letters that matplotlib's own lacks."""
+    with _styled():
         figure = draw()
         families, missing = fonts_for("".join(text.get_text() for text in figure.findobj(Text)))
         if families:
             matplotlib.rcParams["font.family"] = [*matplotlib.rcParams["font.family"], *families]
             figure = draw()
-        if missing and kind != "svg":  # the reader's own fonts draw an SVG's text
+        if missing and needs_fonts:
             note_missing_font()
         _lower_subscripts(figure)
-        figure.savefig(out, format=kind, dpi=120, metadata=_UNDATED[kind])
+    return figure
+
+
+def _saved(figure: Figure, kind: str) -> bytes:
+    with _styled():
+        figure.savefig(out := io.BytesIO(), format=kind, dpi=120, metadata=_UNDATED[kind])
     return out.getvalue()
+
+
+def export(draw: Callable[[], Figure], kind: str) -> bytes:
+    # The reader's own fonts draw an SVG's text.
+    return _saved(drawn(draw, needs_fonts=kind != "svg"), kind)
