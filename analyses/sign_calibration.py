@@ -4,12 +4,12 @@ The items' noise is real: that of `ioi.py directions`, which must run first. A t
 is normal, with the SD of the site's items.
 """
 
-from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 from inputs import REPORTS, RUNS, rate
+from ioi import ALIKE, PLACES, THINGS
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
@@ -20,22 +20,6 @@ from causalprobe.prompts.plain import PlainRow, plain_pairs
 from causalprobe.prompts.scopes import scopes
 
 MAPS, ITEMS = 400, 120
-PLACES = "store garden school office station house hospital restaurant".split()
-THINGS = "ring bone book drink snack kiss ball letter".split()
-# As in public files, these differ in a few words, and have more slots than the names.
-ALIKE = [
-    f"{opening} {{0}} {went} the {{place}}. {{1}} {gave} a {{thing}} to"
-    for (opening, went), gave in product(
-        [
-            ("Then,", "went to"),
-            ("After", "were at"),
-            ("While", "were working at"),
-            ("Afterwards,", "had fun at"),
-            ("When", "walked to"),
-        ],
-        ["gave", "decided to give", "wanted to give"],
-    )
-]
 
 
 def real_noise():

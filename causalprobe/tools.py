@@ -22,7 +22,11 @@ def report(
     format: str = "html",
     overwrite: bool = False,
 ) -> Path:
-    """Render the results stored in `folder`, without refitting, as html, markdown or latex."""
+    """Render the results stored in `folder`, without refitting, as html, markdown or latex.
+
+    Example:
+        report("runs/patch", "paper", format="latex")
+    """
     one_of("format", format, tuple(FORMATS))
     folder, to = Path(folder), Destination(Path(out or folder), overwrite=overwrite)
     settle(folder)

@@ -81,6 +81,7 @@ def circuit(
     The items are those that `patch` takes. `sites` is a table with `site, region, group`, a list, or
     a result of `patch`. Writes claims.csv and a report to `out`, by default runs/circuit.
 
+    Example:
         circuit("ioi.csv", sites=["L9H9:answer", "L9H6:answer"], model="gpt2").claims
     """
     in_range("margin", margin, 0.001, 0.999)

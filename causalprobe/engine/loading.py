@@ -160,6 +160,9 @@ def load_model(
     the model's own `revision` is the commit that was loaded. With `start_token`, a causal model's
     prompts get a start token where its tokenizer adds none. `start` chooses that token, by its text.
     `batch_tokens` is about how many tokens run at once; by default it follows the free memory.
+
+    Example:
+        load_model("gpt2")  # or load_model(network, tokenizer=tokenizer)
     """
     if isinstance(name, torch.nn.Module) == (tokenizer is None):
         raise InputError("Give a tokenizer with a model in memory, and none with a name or folder.")

@@ -218,6 +218,9 @@ def evaluate(
     models against each other, allowing for the columns in `clusters`. With `out`, writes each of
     the result's tables that has rows there, and the report, evaluation.html. An earlier
     evaluation there moves to a folder of its own.
+
+    Example:
+        evaluate("pairs.csv", model="gpt2").errors
     """
     design, models = design or Design(), _named(model)
     if score is not None:

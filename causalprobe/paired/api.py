@@ -69,6 +69,9 @@ def paired_test(
 
     Several tables, in a list or a dict, are stacked with their names as the column `source`.
     With `out`, writes tests.csv, tests.png and the report, tests.html, there.
+
+    Example:
+        paired_test("heads.csv", outcome="logit_diff", clusters="name,template", by="head").tests
     """
     if margin is not None and not 0 < margin < math.inf:
         raise InputError(f"The margin must be a number above 0, not {margin}.")

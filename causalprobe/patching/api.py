@@ -113,6 +113,7 @@ def patch(
     Writes effects.csv, its figures and a report to `out`, by default runs/patch. Calling again
     resumes, and another `margin` or `format` needs no new passes.
 
+    Example:
         patch("ioi.csv", model="gpt2", component="heads", regions="answer").effects
     """
     in_range("margin", margin, 0.001, 0.999)

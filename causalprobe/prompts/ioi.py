@@ -43,7 +43,7 @@ Today {0} went fishing on the river, and {1} handed the net to
 Now that {0} are back at school, {1} has mailed a card to""".splitlines()
 
 
-def _pair(template: str, names: list[str], is_object_first: bool) -> PromptPair:
+def ioi_pair(template: str, names: list[str], is_object_first: bool) -> PromptPair:
     """The donor has three other names, so that nothing in it says which name to give."""
     io, subject, *others = names
     first, second = f"{{io: {io}|{others[0]}}}", f"{{s1: {subject}|{others[1]}}}"
@@ -69,4 +69,4 @@ def ioi_pairs(seed: int) -> Iterator[PromptPair]:
     rng = generator(seed, "ioi")
     for index in count():
         names = rng.choice(NAMES, 5, replace=False).tolist()
-        yield _pair(TEMPLATES[index // 2 % len(TEMPLATES)], names, index % 2 == 0)
+        yield ioi_pair(TEMPLATES[index // 2 % len(TEMPLATES)], names, index % 2 == 0)

@@ -1,4 +1,4 @@
-"""The columns of an analysis's tables. docs/commands.md says what the main ones mean."""
+"""The columns of an analysis's tables. docs/study.md says what the main ones mean."""
 
 from dataclasses import replace
 

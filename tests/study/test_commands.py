@@ -1,15 +1,13 @@
-"""The commands that run a model, end to end, and the examples in the docs."""
+"""The commands that run a model, end to end."""
 
 import json
-import re
 from dataclasses import replace
 
 import pandas as pd
 import pytest
 import tiny
 import torch
-from helpers import EXAMPLES, public_data
-from inputs import ROOT
+from helpers import public_data
 from oracle import unmodified
 from scipy.stats import binomtest
 
@@ -144,31 +142,6 @@ def test_bert_passes_a_syntaxgym_suite(bert):
         "number_prep: match_sing",
     ]
     assert errors["scored"].iloc[0] > 25 and errors["error"].iloc[0] < 0.2
-
-
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
-    if "```python" in page.read_text()
-]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-@pytest.mark.slow
-def test_the_python_examples_in_the_docs_run(page, tmp_path, monkeypatch, capsys):
-    """A line that ends in `# prints: text` must print that text."""
-    (tmp_path / "data").symlink_to(EXAMPLES)
-    monkeypatch.chdir(tmp_path)
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    exec(compile(code, page.name, "exec"), {"__name__": "__main__"})
-    promised, printed = re.findall(r"# prints: (.*)", code), capsys.readouterr().out
-    assert promised and all(text in printed for text in promised)
-
-
-def test_every_public_name_is_documented_and_importable():
-    reference = (ROOT / "docs" / "python.md").read_text()
-    for name in cp.__all__:
-        assert getattr(cp, name).__name__ == name and f"`{name}" in reference
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,9 @@ def problem_words(sentences: pd.DataFrame) -> pd.DataFrame:
     P(error | word) is Laplace's (errors + 1)/(sentences + 2), and the 95% interval is that of the
     Beta distribution with this mean. It treats sentences as independent, so it only describes.
     A dataset with no error has no PMI and no rows.
+
+    Example:
+        problem_words(pd.read_csv("sentences.csv"))
     """
     metrics = [metric for metric in ("sd", "pmv") if metric in sentences]
     if not metrics or not {"dataset", "text"} <= set(sentences):

@@ -73,6 +73,9 @@ def analyze(
     """`compare`, `check`, `fit` and `report`, into `out`: by default the run's own folder.
 
     The folder's old results stay until all the new ones are ready.
+
+    Example:
+        analyze("data/samples.parquet", "runs/example").report
     """
     options = FitOptions(variant, priors, sensitivity, draws, seed)
     to = Destination(Path(out or default_folder(source)), source_paths(source), overwrite)

@@ -129,6 +129,9 @@ def fit(
 
     The other variants are fitted too, for comparison; `sensitivity` adds priors half and twice as
     wide. `draws` is per chain.
+
+    Example:
+        fit("runs/quick").parameters
     """
     options = FitOptions(variant, priors, sensitivity, draws, seed)
     to = optional_destination(out, step_files("fit"), source_paths(source), overwrite)

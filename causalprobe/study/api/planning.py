@@ -67,7 +67,11 @@ def simulate(
     seed: int = 0,
     overwrite: bool = False,
 ) -> Run:
-    """Write a run's folder of samples drawn from A6, with the true values in truth.csv."""
+    """Write a run's folder of samples drawn from A6, with the true values in truth.csv.
+
+    Example:
+        simulate("runs/known", Truth(gamma=0.4), Layout(radii=1))
+    """
     asked, layout, to = truth or Truth(), layout or Layout(), Destination(Path(out), (), overwrite)
     to.check(["truth.csv"])
     is_first_format = format_version(run_to_resume(to)) == 1
@@ -151,6 +155,9 @@ def power(
     """The power of the primary gap test to find an α `ratio`, at sizes around the pilot's.
 
     With `out`, writes power.csv and power.png there.
+
+    Example:
+        power("runs/quick", ratio=1.33).needed
     """
     in_range("ratio", ratio, 0.01, 100)
     in_range("simulations", simulations, 10, 100_000)

@@ -71,6 +71,9 @@ def sample(
     dask scheduler, or a `distributed.Client`. `precision`, `batch_tokens`, `start_token` and
     `start` are `load_model`'s.
     `overwrite` lets a new run replace files that causalprobe did not write, but never samples.
+
+    Example:
+        sample("runs/small", Design(items=20, radii=1)).samples()
     """
     out, design, chosen = Path(out), design or Design(), open_probes(probe, layer)
     to = Destination(out, folder.inputs_of(design, chosen, treebank), overwrite)
@@ -140,7 +143,11 @@ def run(
     clusters: str | Sequence[str] | None = None,
     overwrite: bool = False,
 ) -> Analysis:
-    """The whole study: `sample` into `out`, then `analyze`. `clusters` is `Samples`'s."""
+    """The whole study: `sample` into `out`, then `analyze`. `clusters` is `Samples`'s.
+
+    Example:
+        run("runs/small", Design(items=20)).report
+    """
     # Checked first, so that a slip is not noticed only after hours of sampling.
     samples, chosen = Samples(out, metric, clusters=clusters), open_probes(probe, layer)
     one_of("variant", variant, VARIANTS)

@@ -118,6 +118,9 @@ def sweep(
     A layer uses those of the probes in `probe` that are for it, or else a number of `probes`
     (eight), cached or trained on `treebank`. `layers` defaults to those of `probe`, or else to
     2, 4, 6, 7, 8 and 10; a model with too few gets those depths in twelfths.
+
+    Example:
+        sweep("runs/sweep", layers=[2, 7], treebank="en_ewt-ud-train.conllu").table
     """
     out, design, arms = Path(out), design or Design(), tuple(interventions or ())
     reading = Samples(out, metric, clusters=clusters)

@@ -194,6 +194,9 @@ def compare(
 
     `by` analyses each level of some columns, such as a layer. `against` tests α, γ and the α ratios
     against another run's. With `out`, writes comparisons.csv and the other tables there.
+
+    Example:
+        compare("runs/quick").answers
     """
     if against is not None and column_names(by):
         raise InputError("Give --by or --against, not both.")
@@ -232,7 +235,11 @@ def check(
     by: Columns = (),
     overwrite: bool = False,
 ) -> Checks:
-    """Test A1–A7, and any further `assumptions`. With `out`, writes assumptions.csv there."""
+    """Test A1–A7, and any further `assumptions`. With `out`, writes assumptions.csv there.
+
+    Example:
+        check("runs/quick").assumptions
+    """
     to = optional_destination(out, step_files("check"), source_paths(source), overwrite)
     levels = _Levels.of(source, by, to)
     step = levels.step(lambda means: check_step(means, assumptions))

@@ -1,4 +1,4 @@
-"""The samples table's columns, declared once. docs/commands.md says what each means."""
+"""The samples table's columns, declared once. docs/study.md says what each means."""
 
 import pyarrow as pa
 

@@ -164,6 +164,9 @@ def evaluate_probe(
 
     The layer-0 and control probes learn from `train`, or else by cross-fitting on `treebank`. With
     `out`, writes probe-scores.csv and trees.png or depths.png there.
+
+    Example:
+        evaluate_probe("en_ewt-ud-dev.conllu", probe="layer4.safetensors").scores
     """
     probe = probe if isinstance(probe, Probe) else load_probe(probe or SHIPPED)
     one_of("kind of probe", probe.kind, tuple(PICTURES))

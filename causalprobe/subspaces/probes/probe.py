@@ -174,6 +174,9 @@ def load_probe(
 
     If the file does not record its layer, give it as `layer`, or as `hewitt_layer`, the
     `model_layer` of a structural-probes config, which is one less.
+
+    Example:
+        load_probe("layer4.safetensors").B
     """
     path = existing_file(path, max_bytes=2**30)
     if hewitt_layer is not None:

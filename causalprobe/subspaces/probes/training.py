@@ -29,7 +29,7 @@ from causalprobe.subspaces.probes.vectors import word_vectors
 BATCH = 20  # sentences; this and the learning rate are Hewitt and Manning's
 LEARNING_RATE = 1e-3
 # Longer training adds little UUAS but shrinks B's least singular values, so that random moves,
-# and with them the controls, go much further in hidden space (docs/probes.md).
+# and with them the controls, go much further in hidden space (docs/probe-training.md).
 STEPS = 2500
 MAX_EPOCHS = 40
 # The starting matrix and the rate suit vectors of this size, that of bert-base-cased's at layer 7.
@@ -256,6 +256,9 @@ def train_probe(
     With `control` it learns meaningless trees, fixed by word type and `seed`, and is a placebo.
     `dropout` is the share of each word's coordinates that are zeroed at each step of training.
     With `out`, the probe is saved as that file.
+
+    Example:
+        train_probe("en_ewt-ud-train.conllu", layer=4, out="layer4.safetensors")
     """
     _check_out(out, [treebank, dev], overwrite)
     if out is not None and Path(out).exists():
