@@ -9,6 +9,7 @@ import pandas as pd
 from inputs import REPORTS, ROOT, RUNS
 
 import causalprobe as cp
+from causalprobe.files.results import write_csv
 
 TRACES = {"residual": 1, "mlp": 5, "attention": 5}  # each one's window
 
@@ -34,18 +35,19 @@ if __name__ == "__main__":
     ]
     print(f"{sum(several)} of {len(several)} answers have several tokens.")
     for component, window in TRACES.items():
-        out = RUNS / "tracing" / component
-        print(
-            cp.patch(
-                [*facts()],
-                out,
-                model=model,
-                component=component,
-                window=window,
-                direction="denoising",
-            ),
-            flush=True,
+        out, published = RUNS / "tracing" / component, REPORTS / "tracing" / component
+        published.mkdir(parents=True, exist_ok=True)
+        options = {
+            "model": model,
+            "component": component,
+            "window": window,
+            "direction": "denoising",
+        }
+        # The same passes, with the relations held fixed and then generalised over.
+        write_csv(
+            published / "these-relations.csv",
+            cp.patch([*facts()], out, clusters="subject", **options).effects,
         )
-        (published := REPORTS / "tracing" / component).mkdir(parents=True, exist_ok=True)
+        print(cp.patch([*facts()], out, **options), flush=True)
         for name in ("effects.csv", "effects.json", "map.png"):
             shutil.copy(out / name, published)

@@ -91,7 +91,8 @@ def grid_rows(
     _check_title(source, above, header)
     data = _data(source, header, body)
     part = list(islice(data, TEXT_CHUNK))
-    _check_one_header(source, header, part[:HEADER_WITHIN])
+    if [positions[name] for name in wanted.required] != [0]:  # or a row needs only its first cell
+        _check_one_header(source, header, part[:HEADER_WITHIN])
     if 0 < len(part) < TEXT_CHUNK and not source.ours:
         _check_last(source, part)
     while True:

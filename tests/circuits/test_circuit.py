@@ -118,6 +118,15 @@ def test_the_circuit_of_all_sites_is_exactly_sufficient_and_never_specific(known
     ) == {1}
 
 
+def test_a_row_may_name_a_site_alone(tmp_path):
+    (tmp_path / "c.csv").write_text("site,region,group\nL9H9,answer,movers\nL9H6,,\nL5H5,s2,\n")
+    assert [place[1:] for place in read_circuit(tmp_path / "c.csv")] == [
+        ("answer", "movers"),
+        ("all", "L9H6"),
+        ("s2", "L5H5"),
+    ]
+
+
 def test_a_random_circuit_keeps_the_kinds_blocks_and_regions(known):
     places = read_circuit(places_table(["L0H3:answer", "L0H3:subject", "L0H4", "L1.mlp:answer"]))
     rivals = [arm.places for arm in circuit_arms(places, known, 300, 0) if arm.name == "random"]
