@@ -42,7 +42,7 @@ def _analyze(
     judged, manifest = effects(patches, margin, clusters), patches.manifest
     table = judged.table
     table = table.assign(verdict=table["verdict"].map(str), reason=table["reason"].map(say_all))
-    if manifest.get("example", {}).get("wrong") == "none":
+    if manifest["patch"].get("lacks_wrong"):
         table["flipped"] = float("nan")  # there is no second answer to prefer
     record = run_record(manifest, factor_warnings(judged.means))
     record |= {"margin": float(margin), "patch": manifest["patch"]}

@@ -298,5 +298,6 @@ class PatchPlan:
             "chat": source.chat,
             "regions": self.source.named,
             "passes": self.passes,
+            "lacks_wrong": not all(all(x.exchanges[0].base.answers) for x in self.items),
         }
         return {"patch": self._settings() | self._paths() | record | {"cells": screened}}

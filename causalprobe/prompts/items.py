@@ -121,7 +121,8 @@ class Items:
     def example(self) -> dict[str, str]:
         """One item, decoded from the tokens that the model is given."""
         item, decode = min(self.chosen, key=lambda item: item.order), self.model.tokenizer.decode
-        base, donor = item.exchanges[0].base, item.exchanges[0].donor
+        exchange = (item.mirrored() if item.is_mirrored else item).exchanges[0]
+        base, donor = exchange.base, exchange.donor
 
         def shown(text: str) -> str:
             return repr(text if len(text) <= SHOWN else f"…{text[-SHOWN:]}")

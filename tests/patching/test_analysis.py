@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from by_hand import ITEMS, around, causes, spanning, t_for
+from statsmodels.stats.multitest import multipletests
 
 from causalprobe.inference.reasons import Untestable
 from causalprobe.patching.analysis import effects
@@ -33,7 +34,7 @@ def judged(*sites, total=20.0, added=1, **columns):
         name: np.array([[np.resize(own.get(name, np.nan), ITEMS) for own in passes]], float)
         for name in MEASURED
     }
-    settings = {"regions": [x for x in columns if x != "probe"]}
+    settings = {"regions": [x for x in columns if x not in ("probe", "template")]}
     patches = Patches(
         {"patch": settings},
         items,
@@ -74,6 +75,42 @@ def test_rows_without_a_test_cost_the_others_nothing(p, verdict):
 def test_every_test_behind_a_verdict_is_at_the_familys_level(p, verdict):
     table = judged({"whole": around(5), "mine": around(0.5 + t_for(p), 1, noise=1)})
     assert table["verdict"].tolist() == ["used", verdict]
+
+
+@pytest.mark.parametrize(
+    ("effect", "sign", "why"),
+    [
+        (spanning(0.01, 2), "higher", [Why.PRESENT, Why.CROSSES_MARGIN]),
+        (spanning(-2, -0.01), "lower", [Why.PRESENT, Why.CROSSES_MARGIN]),
+        (spanning(-0.01, 2), "", [Why.CROSSES_MARGIN]),
+        (spanning(0.01, 0.5), "higher", [Why.WITHIN_MARGIN]),
+    ],
+)
+def test_an_effect_can_have_a_sign_and_no_verdict(effect, sign, why):
+    row = judged({"whole": effect}).iloc[0]
+    assert (row["sign"], causes(row["reason"])) == (sign, why)
+
+
+def test_q_values_are_benjamini_and_hochbergs():
+    p = [0.001, 0.02, 0.03, 0.5]
+    table = judged(*({"whole": around(t_for(x), 1)} for x in p))
+    assert table["q_value"].tolist() == pytest.approx(multipletests(p, method="fdr_bh")[1])
+
+
+@pytest.mark.parametrize(
+    ("last", "sign", "verdict", "why"),
+    [
+        (7.0, "higher", "used", [Why.BEYOND_MARGIN]),
+        (0.5, "higher", "inconclusive", [Why.PRESENT, Why.ONLY_ON_AVERAGE]),
+        (-0.5, "", "inconclusive", [Why.ONLY_ON_AVERAGE]),
+    ],
+)
+def test_with_three_templates_an_effect_must_be_in_each(last, sign, verdict, why):
+    template = np.arange(ITEMS) % 3
+    effect = np.array([9, 6, last])[template] + around(0, 0.01)
+    row = judged({"whole": effect}, template=template.astype(str)).iloc[0]
+    assert (row["sign"], row["verdict"], causes(row["reason"])) == (sign, verdict, why)
+    assert row["in_each"] == row["held_fixed"] == "template"
 
 
 def test_an_effect_that_cannot_be_tested_is_inconclusive_and_says_why():

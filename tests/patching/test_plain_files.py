@@ -144,6 +144,14 @@ def test_chat_puts_the_prompt_in_the_models_template(both, is_plain, tmp_path):
     assert found["effect"].item() == pytest.approx(expected(hooks, row, ["L0.resid"]), abs=1e-4)
 
 
+def test_denoising_shows_the_item_as_written_and_a_lone_answer_cannot_flip(both, tmp_path):
+    options = {"model": both[0], "sites": "embed", "direction": "denoising", "format": "markdown"}
+    result = cp.patch(table(ROWS[2:3]), tmp_path, **options)
+    example = cp.Run(tmp_path).manifest["example"]
+    assert (example["clean"], example["wrong"]) == ("'<s>The judge near the nurse'", "none")
+    assert result.effects["flipped"].isna().all()
+
+
 def test_the_notation_takes_long_answers_too(both, tmp_path):
     model, hooks = both
     text = "The {diff1: pilot|pilots} near {answer: is here|zebras} now."
