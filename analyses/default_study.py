@@ -10,7 +10,7 @@ from causalprobe.runs.folder import shard_bytes
 
 folder = RUNS / "default"
 print(cp.run(folder))
-publish(folder, "default", figures=["rivals"])
+publish(folder, "default", figures=["rivals", "damage"])
 samples = pa.Table.from_pandas(cp.Run(folder).samples(), preserve_index=False)
 (ROOT / "data" / "samples.parquet").write_bytes(shard_bytes(samples))
 powers = (cp.power(folder, ratio=ratio).table for ratio in (0.75, 1.33))

@@ -2,8 +2,8 @@
 
     python analyses/fit_calibration.py [TABLE[:STUDY] ...]
 
-The tables are coverage, links, convergence and fit-cost. Each job replaces only the rows that it
-makes, so studies can be run one at a time, and each version of PyMC adds its own.
+The tables are real-coverage, coverage, links, convergence and fit-cost. Each job replaces only the
+rows that it makes, so studies can be run one at a time, and each version of PyMC adds its own.
 """
 
 import json
@@ -16,20 +16,20 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
+import fit_population
 import numpy as np
 import pandas as pd
 from calibration import LIKE_BERT, summarise
-from inputs import REPORTS, RUNS
+from inputs import REPORTS, ROOT
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
 from causalprobe.study.analysis.bayes.damage import curve_table
-from causalprobe.study.analysis.bayes.equation import VARIANTS
-from causalprobe.study.analysis.bayes.fitting import THIN, fit_variant
+from causalprobe.study.analysis.bayes.equation import CURVE, VARIANTS
+from causalprobe.study.analysis.bayes.fitting import fit_variants
 from causalprobe.study.analysis.bayes.held_out import compare_variants
 from causalprobe.study.analysis.bayes.observations import observe
-from causalprobe.study.analysis.bayes.parameters import named_draws, parameter_table
-from causalprobe.study.analysis.bayes.sampler import sample_posterior, sample_prior
+from causalprobe.study.analysis.bayes.parameters import parameter_table
 from causalprobe.study.analysis.evidence import headline, scopes
 from causalprobe.study.samples.source import item_means
 from causalprobe.study.settings import POSTERIOR_DRAWS
@@ -37,7 +37,11 @@ from causalprobe.study.simulation.scenario import LINKS
 from causalprobe.study.simulation.simulator import Simulator
 
 SIMULATIONS = 100
-DEFAULT = RUNS / "default"
+SIMULATED_FITS = 20
+REAL_STUDIES = range(1000, 1120)  # the likelihood was chosen on seeds below 100
+DRAWS = 300  # for each chain, in a study of coverage
+DEFAULT = ROOT / "data" / "samples.parquet"
+ROW = ["dataset", "parameter", "intervention", "radius"]
 LINEAR = replace(LIKE_BERT, template_sd=0.15, probe_sd=0.1, ratio_spread=0.3)
 LOGISTIC = replace(LINEAR, link="logistic", alpha=0.3)  # about the same gap in probability
 STUDIES = {
@@ -51,18 +55,65 @@ def _level(table):
     return np.where(table["dataset"] == "all", "pooled", "by dataset")
 
 
+def _fit(means, variant, draws, seed):
+    evidence = scopes(means, "prob")
+    return fit_variants(evidence, [VARIANTS[variant]], cp.Priors(), draws=draws, seed=seed)[0]
+
+
+def _rate(rows, column):
+    """With its Monte Carlo error, for which the study is the unit: its intervals are correlated."""
+    rate = rows[column].mean()
+    by_study = (rows[column] - rate).groupby(rows["study"]).sum()
+    return rate, np.sqrt((by_study**2).sum()) / len(rows)
+
+
+def _real_row(rows):
+    given = rows[rows["identified"]].dropna(subset="plain_low")
+    given = given.assign(
+        covers=given["truth"].between(given["ci_low"], given["ci_high"]),
+        plain_covers=given["truth"].between(given["plain_low"], given["plain_high"]),
+    )
+    widths = (given["ci_high"] - given["ci_low"]) / (given["plain_high"] - given["plain_low"])
+    return pd.Series(
+        dict(zip(("coverage", "mc_error"), _rate(given, "covers"), strict=True))
+        | {
+            "truth_above": (given["truth"] > given["ci_high"]).mean(),
+            "plain_coverage": given["plain_covers"].mean(),
+            "median_width_over_plain": widths.median(),
+            "given": len(given) / len(rows),
+            "fits": rows["study"].nunique(),
+        }
+    )
+
+
+def real_coverage(study):
+    """A parameter's truth is its plain estimate in the whole population. `any` stands for every one."""
+    whole, relaxed = fit_population.population(), VARIANTS["relaxed"]
+    evidence = scopes(whole, "prob")
+    truth = parameter_table(evidence, observe(evidence, logistic=False), relaxed)
+    truth = truth[ROW].assign(truth=truth["plain"])
+    fits = []
+    for seed in REAL_STUDIES:
+        fitted = _fit(fit_population.study(whole, seed), "relaxed", DRAWS, seed)
+        fits.append(fitted.parameters.query("not sd <= 1e-12").merge(truth).assign(study=seed))
+        if len(fits) % 20 == 0:
+            rows = pd.concat(fits)
+            rows["radius"] = rows["radius"].map("{:g}".format).replace("nan", "any")
+            own = rows[rows["dataset"] != "all"]
+            rows = pd.concat([rows, own.assign(dataset="any")])
+            rows = pd.concat([rows, rows[rows["radius"] != "any"].assign(radius="any")])
+            wanted = (rows["radius"] == "any") | rows["dataset"].isin(["all", "any"])
+            table = rows[wanted].groupby(ROW)[list(rows)].apply(_real_row).reset_index()
+            yield table.assign(population=study, items=len(whole.items))
+
+
 def coverage_trial(truth, layout, seed):
     """Whether 95% posterior intervals cover the truth. One compiled model serves every trial."""
-    simulator, priors = Simulator(truth, layout, seed), cp.Priors()
-    evidence = scopes(simulator.means(), "logit" if truth.logistic else "prob")
-    observed = observe(evidence, VARIANTS["logistic" if truth.logistic else "relaxed"])
-    thin = THIN[observed.variant.name]
-    raw, _ = sample_posterior(observed, priors, draws=300, seed=seed, thin=thin, chains=2)
-    posterior = named_draws(observed, raw["link"].to_numpy())
-    prior = named_draws(observed, sample_prior(observed, priors, draws=200, seed=seed))
-    parameters = parameter_table(evidence, observed, posterior, prior)
-    table = parameters.query("sd > 1e-12").merge(simulator.parameters())
-    curve = curve_table(posterior, parameters, seed).query("delta > 0")
+    simulator = Simulator(truth, layout, seed)
+    fitted = _fit(simulator.means(), "logistic" if truth.logistic else "relaxed", DRAWS, seed)
+    table = fitted.parameters.query("sd > 1e-12").merge(simulator.parameters())
+    curve = curve_table(fitted.draws, fitted.parameters, seed).query("delta > 0")
+    curve = curve[curve["ci_high"] - curve["ci_low"] > 1e-12]
     curve = curve.assign(parameter="Delta curve", value=truth.damage(curve["delta"]))
     table = pd.concat([table, curve], ignore_index=True).fillna({"intervention": ""})
     detail = table["intervention"] + table["radius"].map("{:g}".format).replace("nan", "")
@@ -73,12 +124,8 @@ def coverage_trial(truth, layout, seed):
 
 
 def coverage(name):
-    """The table so far, after every tenth simulation."""
-    trials = []
-    for seed in range(SIMULATIONS):
-        trials.append(coverage_trial(*STUDIES[name], seed))
-        if len(trials) % 10 == 0:
-            yield summarise(trials, ("parameter", "level"), study=name)
+    trials = (coverage_trial(*STUDIES[name], seed) for seed in range(SIMULATED_FITS))
+    yield summarise(trials, ("parameter", "level"), study=name)
 
 
 def link_trial(truth, layout, seed):
@@ -99,24 +146,31 @@ def links(link):
     yield summarise(trials, ("held_out", "outcome"), link=link)
 
 
+def _convergence_row(fitted):
+    names = ("thin", "max_r_hat", "min_ess_bulk", "divergences")
+    row = {name: fitted.diagnostics[name] for name in names}
+    rows = fitted.parameters.query("identified")
+    inside = rows["plain"].between(rows["ci_low"], rows["ci_high"])
+    groups = {"pooled": rows["dataset"] == "all", "by_dataset": rows["dataset"] != "all"}
+    groups[CURVE] = groups["by_dataset"] & (rows["parameter"] == CURVE)
+    return row | {
+        f"plain_inside_{x}": f"{inside[own].sum()} of {own.sum()}" for x, own in groups.items()
+    }
+
+
 def convergence(study):
-    means = item_means(DEFAULT) if study == "default" else Simulator(*STUDIES[study], 0).means()
-    for variant in VARIANTS:
-        fitted = fit_variant(
-            scopes(means, "prob"), variant, cp.Priors(), draws=POSTERIOR_DRAWS, seed=0
-        )
-        row = {"pymc": version("pymc"), "study": study, "variant": variant}
-        row |= {
-            name: fitted.diagnostics[name]
-            for name in ("thin", "max_r_hat", "min_ess_bulk", "divergences")
-        }
-        rows = fitted.parameters.query("identified")
-        inside = rows["plain"].between(rows["ci_low"], rows["ci_high"])
-        outside = rows.loc[~inside, ["dataset", "parameter", "intervention", "radius", "plain"]]
-        print(outside.join(rows[["ci_low", "ci_high"]]).to_string(), flush=True)
-        for level, own in inside.groupby(_level(rows)):
-            row[f"plain_inside_{level.replace(' ', '_')}"] = f"{own.sum()} of {len(own)}"
-        yield pd.DataFrame([row])
+    """Each variant once, or the default one on ten seeds."""
+    means = Simulator(*STUDIES[study], 0).means() if study in ["16 radii"] else item_means(DEFAULT)
+    fits = (
+        [("relaxed", seed) for seed in range(10)]
+        if study == "ten seeds"
+        else [(x, 0) for x in VARIANTS]
+    )
+    yield pd.DataFrame(
+        {"pymc": version("pymc"), "study": study, "variant": variant, "seed": seed}
+        | _convergence_row(_fit(means, variant, POSTERIOR_DRAWS, seed))
+        for variant, seed in fits
+    )
 
 
 def _timed_fit(source, scratch):
@@ -156,9 +210,10 @@ def cost(study):
 
 # Each table, the columns that name a part of it, and the studies that it can be made for.
 JOBS = {
+    "real-coverage": (real_coverage, ["population"], ["bert-base-cased"]),
     "coverage": (coverage, ["study"], list(STUDIES)),
     "links": (links, ["link"], list(LINKS)),
-    "convergence": (convergence, ["pymc", "study", "variant"], ["default", "16 radii"]),
+    "convergence": (convergence, ["pymc", "study"], ["default", "16 radii", "ten seeds"]),
     "fit-cost": (cost, ["pymc", "study"], ["default", "large"]),
 }
 

@@ -72,7 +72,8 @@ class Columns:
 
 def read_csv(path: Path, columns: Columns) -> pd.DataFrame:
     """A table of ours, which may since have been saved by a spreadsheet or by R."""
-    known = (*columns.labels, *columns.texts, *columns.numbers, *columns.flags)
+    every = (*columns.labels, *columns.texts, *columns.numbers, *columns.flags)
+    known = {column_name(name): name for name in every}  # a header is read without its case
     parts = []
     with open_file(path) as file:
         for rows in delimited_rows(file, Wanted((), EVERY_OTHER), ours=True):
@@ -81,7 +82,7 @@ def read_csv(path: Path, columns: Columns) -> pd.DataFrame:
                 raise InputError(
                     f"{path} has a column {odd[0][:40]!r} that was added or renamed; {REMEDY}"
                 )
-            parts.append(pd.DataFrame({name: columns.cells(rows, name) for name in names}))
+            parts.append(pd.DataFrame({known[name]: columns.cells(rows, name) for name in names}))
         # Only the line's ending shows that the last number has all its digits.
         if not deque(read_lines(file), 1)[0].endswith(("\n", "\r")):
             raise InputError(f"{path} has no line break at its end, so may be cut short; {REMEDY}")

@@ -11,6 +11,7 @@ from causalprobe.reporting.blocks import SUBSCRIPT, Block, Heading, Picture, Tab
 
 PRINTED_ROWS = 60  # a longer table, like a folded one, is left to the HTML and the CSV files
 WIDE_COLUMN = 34  # characters; in a headline table, a wider column wraps
+CROWDED = 100  # characters in a headline table's other columns; with more, they wrap too
 LONG_WORD = 20  # characters; a longer word may break anywhere
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
@@ -140,12 +141,21 @@ def latex(blocks: Sequence[Block], title: str) -> Iterator[str]:
     return filter(None, (_PREAMBLE, cyrillic, _stand_ins(body), body))
 
 
+def _ragged(row: str) -> str:
+    cells = row.removesuffix(r" \\").split(" & ")
+    return " & ".join(rf"\raggedright {cell}" for cell in cells) + r" \tabularnewline"
+
+
 def table_float(table: Table) -> str:
     """A float that needs booktabs alone, and fits an article's text."""
-    widths = (max(map(len, cells)) for cells in zip(table.cells, *table.rows, strict=True))
+    widths = [max(map(len, cells)) for cells in zip(table.cells, *table.rows, strict=True)]
     wide = [width > WIDE_COLUMN for width in widths]
     spec = "".join(f"p{{{0.5 / sum(wide):.2f}\\linewidth}}" if x else "l" for x in wide)
     head, *rows = _rows(table)
+    if sum(width for width in widths if width <= WIDE_COLUMN) > CROWDED:
+        others = len(wide) - 1
+        spec = r"p{0.18\linewidth}" + rf"p{{\dimexpr {0.81 / others:.3f}\linewidth-8pt}}" * others
+        head, *rows = map(_ragged, (head, *rows))
     start = [
         r"\begin{table}[tbp]\centering\footnotesize\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{_escape(table.title)}}}\label{{tab:{table.name}}}",

@@ -22,6 +22,7 @@ _COLUMNS = Columns(
         relative_dp_v angle_ps angle_pd predicted_sign error errors pmi sentences mean sd prior_sd
         r_hat ess_bulk share floor plain plain_low plain_high new_template_low new_template_high
         observed predicted score far_score difference value other_value logit_estimate shared_items
+        Delta_paper Delta_paper_low Delta_paper_high
     """.split(),
 )
 # The first format recorded no shapes. The other tables' columns depended on the samples.

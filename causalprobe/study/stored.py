@@ -19,12 +19,13 @@ from causalprobe.settings import POOLED
 from causalprobe.study.columns import FIRST_WIDTHS, columns_of
 from causalprobe.study.samples.means import ItemMeans
 
-RESULTS_VERSION = 3  # 2 added each table's shape, and the factors; 3 added the rivals
+# 2 added each table's shape, and the factors; 3 the rivals; 4 `Delta_paper` and the items' checks
+RESULTS_VERSION = 4
 RECORD, POSTERIOR = "analysis.json", "posterior.nc"
 TABLES = {
     "compare": "comparisons rivals hypotheses answers spread sizes curves words".split(),
     "check": "assumptions statements".split(),
-    "fit": "parameters damage variance models predictions predictive sensitivity".split(),
+    "fit": "parameters damage variance models predictions predictive item_checks sensitivity".split(),
 }
 
 

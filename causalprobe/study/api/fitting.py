@@ -46,21 +46,22 @@ class Fit(Result):
     models: pd.DataFrame = field(default_factory=pd.DataFrame)
     damage: pd.DataFrame = field(default_factory=pd.DataFrame)
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    item_checks: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def converged(self) -> bool:
         return bool(self.diagnostics["converged"])
 
     def _sizes(self) -> list[Block]:
-        table = self.parameters
-        rows = table[
-            (table["dataset"] == self._dataset) & ~table["parameter"].isin(["Delta", "alpha_arm"])
+        table, variant = self.parameters, self.diagnostics["variant"]
+        rows = fit_tables.headline_rows(table, self._dataset).query("parameter != 'alpha_arm'")
+        sizes: list[Block] = [
+            fit_tables.parameters(rows, f"A6 ({variant}) for {scope(self._dataset)}"),
+            fit_tables.by_dataset(table, shown_radii=1),
         ]
-        variant = self.diagnostics["variant"]
-        sizes = fit_tables.parameters(rows, f"A6 ({variant}) for {scope(self._dataset)}")
         if self.models.empty:
-            return [sizes]
-        return [sizes, Text(preference(self.models, self.sensitivity))]
+            return sizes
+        return [*sizes, Text(preference(self.models, self.sensitivity))]
 
     def _blocks(self) -> list[Block]:
         return [*warnings(self.notes), *self._sizes()]

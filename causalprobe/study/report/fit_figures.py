@@ -9,8 +9,13 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from causalprobe.reporting import style
 from causalprobe.reporting.style import BLUE, GREY, VERMILION, legend, named, panels, wrap
-from causalprobe.settings import POOLED
-from causalprobe.study.report.figures import dots_and_bars, label_rows, rows_height, shown
+from causalprobe.study.report.figures import (
+    MAX_DATASETS,
+    dots_and_bars,
+    label_rows,
+    rows_height,
+    shown,
+)
 from causalprobe.study.report.tables import SYMBOLS
 
 SHIFTS = {"relaxed": -0.17, "literal": 0.17, "logistic": 0.0}  # within a row of a panel
@@ -76,29 +81,47 @@ def _log_x(ax: Any, ticks: Any) -> None:
     ax.xaxis.set_minor_locator(NullLocator())
 
 
-def damage(parameters: pd.DataFrame, curves: pd.DataFrame, headline: str) -> Figure:
-    """`curves` are the stretches of Δ that may be quoted."""
-    curves = shown(curves[curves["delta"] > 0])
-    points = parameters[(parameters["parameter"] == "Delta") & (parameters["dataset"] == headline)]
-    curves = curves[curves["delta"] >= points["delta"].min()]
-    figure, axes = panels(8, 3.8)
-    ax = axes[0, 0]
-    for dataset, own in curves.groupby("dataset"):
-        if dataset not in (headline, POOLED):
-            line = ax.plot(own["delta"], own["mean"], color=GREY, linewidth=0.6, alpha=0.6)
-            named(line[0], "one dataset")
-    main = curves[curves["dataset"] == headline]
-    shaded = ax.fill_between(
-        main["delta"], main["ci_low"], main["ci_high"], color=BLUE, alpha=0.25, linewidth=0
-    )
-    named(shaded, "95% interval")
-    named(ax.plot(main["delta"], main["mean"], color=BLUE)[0], "posterior mean")
-    plain = ax.plot(points["delta"], points["plain"], "D", color="black", fillstyle="none")
-    named(plain[0], "plain estimate")
-    _log_x(ax, points["delta"])
-    ax.set(
-        xlabel="δ, the length of a random move (log scale)", ylabel="Δ(δ), the share of damage done"
-    )
+def damage(points: pd.DataFrame, curves: pd.DataFrame, label: str) -> Figure:
+    """A panel for each dataset: its curve, over the plain values at the radii."""
+    points = shown(points)
+    datasets = list(points["dataset"].unique())
+    columns = min(len(datasets), 4)
+    rows = -(-len(datasets) // columns)
+    size = max(6, 0.8 + 2.5 * columns), 1.2 + 2.3 * rows
+    figure, axes = panels(*size, rows, columns, sharex=True, sharey=True)
+    for ax, dataset in zip(axes.flat, datasets, strict=False):
+        own = points[points["dataset"] == dataset]
+        curve = curves[(curves["dataset"] == dataset) & (curves["delta"] >= own["delta"].min())]
+        band = [curve[name] for name in ("delta", "ci_low", "ci_high")]
+        named(ax.fill_between(*band, color=BLUE, alpha=0.25, linewidth=0), "95% interval")
+        named(ax.plot(curve["delta"], curve["mean"], color=BLUE)[0], "posterior mean")
+        style.bars(
+            ax, own["delta"], own[["plain", "plain_low", "plain_high"]], GREY, 1, upright=True
+        )
+        plain = ax.plot(own["delta"], own["plain"], "D", color="black", fillstyle="none", ms=4)
+        named(plain[0], "plain estimate, 95% interval")
+        _log_x(ax, own["delta"])
+        ax.set(title=wrap(dataset, 24), xlabel="δ (log scale)")
+        ax.tick_params(labelbottom=True)
+    for ax in axes.flat[len(datasets) :]:
+        ax.set_visible(False)
+    for ax in axes[:, 0]:
+        ax.set_ylabel(label)
+    legend(figure, axes)
+    return figure
+
+
+def item_checks(checks: pd.DataFrame) -> Figure:
+    """`checks` are one parameter's. Each statistic has a panel."""
+    datasets = list(checks["dataset"].unique())[:MAX_DATASETS]
+    by_statistic = checks[checks["dataset"].isin(datasets)].groupby("statistic")
+    figure, axes = panels(9, 1.3 + rows_height(datasets, 0.32), 1, len(by_statistic), sharey=True)
+    for ax, (statistic, rows) in zip(axes[0], by_statistic, strict=True):
+        y, columns = np.arange(len(rows)), ("predicted", "ci_low", "ci_high")
+        dots_and_bars(ax, y, rows, columns, "predicted, 95% interval", color=BLUE, marker="o")
+        named(ax.plot(rows["observed"], y, "D", color="black", fillstyle="none")[0], "observed")
+        label_rows(ax, datasets)
+        ax.set_xlabel(statistic)
     legend(figure, axes)
     return figure
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text
 from causalprobe.reporting.phrases import listed
+from causalprobe.settings import POOLED
 from causalprobe.study.report import fit_figures, fit_tables, tables
 from causalprobe.study.stored import Stored
 from causalprobe.study.wording.preference import preference
@@ -21,16 +22,37 @@ def _table(stored: Stored, name: str) -> pd.DataFrame:
 
 
 def _damage(stored: Stored) -> Iterator[Block]:
-    parameters = stored.tables["parameters"]
-    at_radii = parameters[parameters["parameter"] == "Delta"]
-    if not at_radii.loc[at_radii["dataset"] == stored.headline, "identified"].any():
+    parameters, curves = stored.tables["parameters"], _table(stored, "damage")
+    name = fit_tables.curve_name(parameters)
+    points = parameters[parameters["parameter"] == name]
+    if stored.headline != POOLED:
+        points = points[points["dataset"] != POOLED]
+    if not points["identified"].any():
         return
-    if (curves := _table(stored, "damage")).empty:
-        curves = at_radii[at_radii["identified"] | (at_radii["sd"] <= 1e-12)]
-    else:
-        curves = curves[curves["identified"]]
-    caption = "Δ(δ), from random moves of each length. Only what is identified is drawn."
-    yield Picture("damage", caption, partial(fit_figures.damage, at_radii, curves, stored.headline))
+    if curves.empty:
+        curves = points.assign(identified=points["identified"] | (points["sd"] <= 1e-12))
+    if name == "Delta_paper":
+        usable = points.groupby("dataset")["identified"].all()
+        curves = curves.assign(mean=curves[name], identified=curves["dataset"].map(usable))
+        curves = curves.assign(ci_low=curves[f"{name}_low"], ci_high=curves[f"{name}_high"])
+    drawn = curves[["mean", "ci_low", "ci_high"]].where(curves["identified"].astype(bool), axis=0)
+    label = tables.SYMBOLS[name]
+    caption = f"{label}, after a random move of length δ. Only what is identified is drawn."
+    draw = partial(fit_figures.damage, points, curves[["dataset", "delta"]].join(drawn), label)
+    yield Picture("damage", caption, draw)
+
+
+def _item_checks(stored: Stored) -> Iterator[Block]:
+    if (checks := _table(stored, "item_checks")).empty:
+        return
+    yield Text(
+        "The likelihood takes the items to be skewed. These checks ask whether it gives items like "
+        "each dataset's, in their skew and in what the three largest add to the mean."
+    )
+    yield fit_tables.item_misses(checks)
+    if len(alpha := checks[checks["parameter"] == "alpha"]):
+        caption = "Posterior predictive checks of the items that measure α."
+        yield Picture("item-checks", caption, partial(fit_figures.item_checks, alpha))
 
 
 def _variation(stored: Stored) -> Iterator[Block]:
@@ -62,8 +84,7 @@ def _variants(stored: Stored) -> Iterator[Block]:
 
 
 def sizes(stored: Stored) -> Iterator[Block]:
-    parameters, main = stored.tables["parameters"], stored.of_headline("parameters")
-    variant = stored.steps["fit"]["variant"]
+    parameters, variant = stored.tables["parameters"], stored.steps["fit"]["variant"]
     yield Text(
         "Verdicts come from paired tests; sizes come from a Bayesian fit of assumption A6, in which "
         "datasets inform each other. Δ(δ) is the damage done by leaving the model's usual vectors, c "
@@ -73,10 +94,18 @@ def sizes(stored: Stored) -> Iterator[Block]:
         f"measure the parameter. This is the {variant} variant:"
     )
     yield Text(LOGISTIC if variant == "logistic" else LINEAR, "formula")
+    if fit_tables.curve_name(parameters) == "Delta_paper":
+        yield Text(
+            "Δ on the paper's scale has c = 1: it is the error's rise at δ, as a share of the most "
+            "that it could rise. It may fall where the data do."
+        )
+    yield fit_tables.by_dataset(parameters)
     yield Picture("alpha-gamma", "α and γ by dataset.", partial(fit_figures.forest, parameters))
     yield from _damage(stored)
     caption = f"Posteriors for {tables.scope(stored.headline)}, under the {variant} variant of A6"
-    cells = fit_tables.parameters(main[main["parameter"] != "Delta"], caption).cells
+    cells = fit_tables.parameters(
+        fit_tables.headline_rows(parameters, stored.headline), caption
+    ).cells
     yield Table(caption, cells.filter(regex="^(Parameter|Posterior|A new)"), name="parameters")
     yield fit_tables.parameters(parameters, "Every parameter, by dataset", folded=True)
     yield from _variation(stored)
@@ -109,6 +138,7 @@ def criticism(stored: Stored) -> Iterator[Block]:
             "A variant fits where its 95% interval covers 0.",
             draw,
         )
+    yield from _item_checks(stored)
     yield fit_tables.sensitivity(stored.tables["sensitivity"])
 
 
@@ -124,8 +154,12 @@ def method(stored: Stored) -> str:
             f", with crossed effects of {listed(crossed)} for each contrast," if crossed else ""
         )
         how = f"the items' contrasts by multilevel regression{effects}"
+    edges = "extend to the edge of a parameter's range"
+    if "item_checks" in stored.tables:
+        edges = "α's extends to 0"
+        how += " allowing for their skew,"
     return (
         f"A6 ({fit['variant']} variant) was fitted to {how} in PyMC {stored.versions['pymc']} with "
         f"nutpie ({fit['chains']} chains of {fit['draws']:,} draws); posterior intervals are 95% "
-        "equal-tailed, and extend to the edge of a parameter's range where its plain interval does."
+        f"equal-tailed, and {edges} where the plain interval does."
     )

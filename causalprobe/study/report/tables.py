@@ -21,6 +21,7 @@ SYMBOLS = {
     "alpha_ratio": "α ratio",
     "alpha_arm": "α",
     "Delta": "Δ",
+    "Delta_paper": "Δ on the paper's scale",
 }
 
 

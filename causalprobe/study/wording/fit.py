@@ -8,6 +8,7 @@ from causalprobe.reporting.phrases import listed
 _INSEPARABLE = {
     "alpha": "α from ε; swap-subspace, swapped, would",
     "epsilon": "ε from α; swap-subspace, swapped, would",
+    "ceiling": "c from a pull that outlasts the damage; swapped rows would",
     "gamma": "γ from α_a; swap-subspace and swapped rows would",
     "alpha_ratio": "α_a from γ; swapped rows and controls would",
 }
@@ -21,13 +22,12 @@ class Fitted(Cause):
     DATASET_LACKS_ROWS = "this dataset lacks the rows that measure it"
     MOSTLY_PRIOR = "the posterior is little narrower than the prior"
     OUT_OF_RANGE = "the plain estimate is below 0, which A6 does not allow"
-    NOT_MONOTONE = "the error does not rise steadily with δ here, so do not quote Δ"
-    NOT_MONOTONE_IN = member(
-        lambda datasets: (
-            f"The error falls again as δ grows in {listed(datasets)}, which no Δ can describe. "
-            "Do not quote Δ there."
-        )
+    CHAINS_DISAGREE = "the chains do not agree, so the posterior may have two modes"
+    NO_PAPER_SCALE = "the logistic variant has no Δ on the paper's scale"
+    PASSES_ONE = (
+        "the error is higher here than at the farthest radius; quote Δ on the paper's scale"
     )
+    PART_CONTRADICTS = member(lambda datasets: f"it is not identified in {listed(datasets)}")
     NOT_FITTED = "A6 was not fitted: {why}."
     NOT_CONVERGED = (
         "The A6 fit did not converge (R-hat up to {max_r_hat:.3f}, {divergences} "

@@ -43,7 +43,7 @@ def relaxed_alone(monkeypatch):
 
 
 def pooled(fit):
-    rows = fit.parameters.query("dataset == 'all' and intervention == '' and parameter != 'Delta'")
+    rows = fit.parameters.query("dataset == 'all' and intervention == '' and delta.isna()")
     return rows.set_index("parameter")
 
 
@@ -51,14 +51,38 @@ def test_the_posterior_sits_on_the_plain_estimates_and_near_the_truth(fitted):
     assert fitted.diagnostics["max_r_hat"] < 1.02 and fitted.diagnostics["divergences"] == 0
     truth = Simulator(LIKE_BERT, cp.Layout(radii=1), 0).parameters()
     rows = fitted.parameters.merge(truth).query("dataset == 'all' and identified")
-    assert len(rows) == 18
-    possible = rows.query("parameter != 'Delta' or plain < 1")  # noise can take a plain Δ past 1
-    assert possible["plain"].between(possible["ci_low"], possible["ci_high"]).all()
+    assert len(rows) >= 17  # noise can take the last free Δ past 1
+    assert rows["plain"].between(rows["ci_low"], rows["ci_high"]).all()
     assert ((rows["mean"] - rows["value"]).abs() < 4 * rows["sd"]).all()
 
 
-def test_delta_rises_in_every_draw(fitted):
-    assert (fitted.posterior["posterior"]["Delta"].diff("radius") >= -1e-12).all()
+def test_delta_is_the_papers_curve_over_its_farthest_value(fitted):
+    draws = fitted.posterior["posterior"]
+    curve = draws["Delta_paper"].to_numpy()
+    np.testing.assert_allclose(draws["Delta"], curve / curve[:, :, -1:])
+
+
+def test_the_plain_curve_is_the_rise_over_the_room_left(table, fitted):
+    M = (
+        table.query("swapped and dataset == 'dataset-3'")
+        .groupby(["intervention", "radius"])["prob"]
+        .mean()
+    )
+    rise = (M["baseline"] - M["identity", 0]) / (1 - M["identity", 0])
+    rows = fitted.parameters.query("dataset == 'dataset-3' and parameter == 'Delta_paper'")
+    # They differ by the part of the subspace's pull that a move takes away, which is under α·γ.
+    np.testing.assert_allclose(rows["plain"], rise, atol=LIKE_BERT.alpha * LIKE_BERT.gamma)
+
+
+def test_the_items_checks_pass_skewed_items_and_catch_a_dataset_of_another_shape(table, fitted):
+    alpha = fitted.item_checks.query("parameter == 'alpha' and statistic == 'skew'")
+    assert (alpha["predicted"] > 0.5).all() and alpha["outside"].sum() <= 1
+    own = table.query("dataset == 'dataset-3' and intervention == 'identity' and not swapped")
+    odd = table.assign(prob=table["prob"].mask(table.index == own["prob"].idxmax(), 1e-4))
+    observed = fitting.observe(scopes(item_means(odd), "prob"), logistic=False)
+    checks = fitting.item_checks(observed, fitted.posterior["posterior"].to_dataset(), seed=0)
+    row = checks.query("dataset == 'dataset-3' and parameter == 'alpha' and statistic == 'skew'")
+    assert (row["observed"] < row["ci_low"]).all() and row["outside"].item()
 
 
 def test_the_literal_variant_fails_its_predictive_checks_where_it_is_wrong(fitted):
@@ -70,6 +94,9 @@ def test_arviz_opens_the_stored_posterior(fitted, folder):
     stored = arviz.from_netcdf(str(folder / "posterior.nc"))
     mean = stored["posterior"]["alpha"].sel(dataset="all").mean().item()
     assert mean == pytest.approx(pooled(fitted).loc["alpha", "mean"])
+    assert stored["posterior"]["Delta_paper"].dims == ("chain", "draw", "radius", "dataset")
+    summary = arviz.summary(stored, var_names=["gamma"], kind="stats")
+    assert "gamma[dataset-3]" in summary.index
 
 
 @pytest.mark.slow
@@ -107,7 +134,10 @@ def test_the_papers_arms_alone_are_fitted_and_marked(table):
         "ceiling": True,
         "gamma": False,
     }
-    assert "swap-subspace" in rows.loc["gamma", "reason"] and np.isfinite(rows["mean"]).all()
+    assert "swap-subspace" in rows.loc["gamma", "reason"] and fit.diagnostics["max_r_hat"] < 1.1
+    draws, flags = fit.posterior["posterior"], fit.posterior["constant_data"]
+    assert draws["gamma"].isnull().all() and not flags["gamma_identified"].any()
+    assert draws.sizes["chain"] == 4 and flags["Delta_paper_identified"].all()
     assert rows.loc["ceiling", "mean"] == pytest.approx(0.5, abs=0.07)
     assert any("no decoded numbers" in note for note in fit.notes)
 
@@ -155,25 +185,46 @@ def test_templates_get_the_variance_that_is_theirs(template_sd):
         alpha["ci_high"] - alpha["ci_low"]
     )
     assert wider > 4 if template_sd else wider < 3
+    assert (fit.parameters.query("parameter == 'alpha'")["new_template_low"] >= 0).all()
 
 
-def test_the_curve_passes_through_the_radii_and_rises_between_them(fitted):
+@pytest.mark.parametrize(("name", "column"), [("Delta", "mean"), ("Delta_paper", "Delta_paper")])
+def test_the_curve_passes_through_the_radii(fitted, name, column):
     curve = fitted.damage.query("dataset == 'all'")
-    radii = fitted.parameters.query("dataset == 'all' and parameter == 'Delta'")
-    assert len(curve) > 5 * len(radii) and curve["mean"].diff().min() > -1e-12
-    np.testing.assert_allclose(
-        np.interp(radii["delta"], curve["delta"], curve["mean"]), radii["mean"]
-    )
+    radii = fitted.parameters.query("dataset == 'all' and parameter == @name")
+    assert len(curve) > 5 * len(radii)
+    np.testing.assert_allclose(curve.set_index("delta").loc[radii["delta"], column], radii["mean"])
 
 
 @pytest.mark.usefixtures("relaxed_alone")
-def test_delta_is_not_to_be_quoted_where_the_error_falls_again(table):
-    falls = (table["dataset"] == "dataset-3") & (table["radius"] == 2304)
-    fit = cp.fit(table.assign(prob=table["prob"].mask(falls, table["prob"] / 3)), draws=100)
+def test_a_planted_curve_that_falls_is_recovered(table):
+    def hump(delta):
+        return np.interp(delta, [0, 3, 12, 48, 96], [0, 0.02, 0.9, 0.6, 0.3])
+
+    one, planted = "dataset-3", simulated(replace(LIKE_BERT, Delta=hump))
+    fit = cp.fit(
+        table.assign(prob=table["prob"].mask(table["dataset"] == one, planted["prob"])), draws=200
+    )
+    true = Simulator(LIKE_BERT, cp.Layout(radii=1), 0).parameters().query("dataset == @one")
+    alpha, epsilon, c, gamma = true["value"][:4]
+    base = (1 - alpha) * epsilon + alpha * gamma / 2
+    rows = fit.parameters.query("dataset == @one and parameter == 'Delta_paper'")
+    error = rows["mean"] - hump(rows["delta"]) * (c - base) / (1 - base)
+    assert rows["identified"].all() and (error.abs() < 3 * rows["sd"]).all()
+    at = rows.set_index("radius")
+    assert at.loc[144, "ci_low"] > at.loc[2304, "ci_high"] > at.loc[9216, "ci_high"]
+
     rows = fit.parameters.query("parameter == 'Delta' and radius == 144").set_index("dataset")
-    assert list(rows.index[~rows["identified"]]) == ["dataset-3"]
-    assert "do not quote" in rows.loc["dataset-3", "reason"]
-    assert any("falls again as δ grows in dataset-3" in note for note in fit.notes)
+    assert (
+        list(rows.index[~rows["identified"]]) == ["all", one] and one in rows.loc["all", "reason"]
+    )
+    flags = fit.posterior["constant_data"]["Delta_identified"].sel(radius=144)
+    assert flags.to_numpy().tolist() == rows["identified"].tolist()
+    curve = fit.damage.query("dataset == @one")
+    assert (
+        not curve.query("mean > 1")["identified"].any()
+        and curve.query("delta < 2")["identified"].all()
+    )
 
 
 @pytest.mark.usefixtures("relaxed_alone")
@@ -188,6 +239,7 @@ def test_a_ratio_whose_denominator_may_be_0_gets_no_mean():
 def test_the_logistic_variant_finds_its_own_truth():
     truth = replace(LIKE_BERT, link="logistic", alpha=1.2)
     fit = cp.fit(simulated(truth), variant="logistic", draws=100)
+    assert fit.parameters.query("parameter == 'Delta_paper'")["mean"].isna().all()
     for name in ("alpha", "gamma", "epsilon"):
         row = pooled(fit).loc[name]
         assert abs(row["mean"] - getattr(truth, name)) < 4 * row["sd"]
@@ -229,10 +281,10 @@ def test_ctrl_c_while_sampling_exits_130_and_keeps_the_old_fit(
 @pytest.mark.parametrize(
     ("draws", "first", "thins"),
     [
-        (1500, {"converged": False, "divergences": 0}, [2, 8]),
-        (1500, {"converged": True, "divergences": 0}, [2]),
-        (1500, {"converged": False, "divergences": 3}, [2]),
-        (1000, {"converged": False, "divergences": 0}, [2]),
+        (1500, {"converged": False, "divergences": 0}, [1, 4]),
+        (1500, {"converged": True, "divergences": 0}, [1]),
+        (1500, {"converged": False, "divergences": 3}, [1]),
+        (1000, {"converged": False, "divergences": 0}, [1]),
     ],
 )
 def test_chains_that_mix_slowly_are_drawn_again_longer(draws, first, thins, table, monkeypatch):
@@ -245,5 +297,6 @@ def test_chains_that_mix_slowly_are_drawn_again_longer(draws, first, thins, tabl
     monkeypatch.setattr(fitting, "sample_posterior", briefly)
     monkeypatch.setattr(fitting, "_convergence", lambda *_: first | {"draws": draws})
     evidence = scopes(item_means(table), "prob")
-    fit = fitting.fit_variant(evidence, "relaxed", cp.Priors(), draws=draws, seed=0)
-    assert asked == thins and fit.diagnostics["thin"] == thins[-1]
+    relaxed = [fitting.VARIANTS["relaxed"]]
+    fitting.fit_variants(evidence, relaxed, cp.Priors(), draws=draws, seed=0)
+    assert asked == thins

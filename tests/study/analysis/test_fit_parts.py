@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 from fit_calibration import LINEAR, LOGISTIC, link_trial
 from scipy.linalg import null_space
-from scipy.stats import multivariate_normal
+from scipy.stats import gamma, multivariate_normal
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 import causalprobe as cp
 from causalprobe.study.analysis.bayes.held_out import Folds
+from causalprobe.study.analysis.bayes.model import deviate
 from causalprobe.study.analysis.bayes.strata import covariances_of_means, strata
 from causalprobe.study.wording.preference import preference
 
@@ -48,6 +49,21 @@ def test_in_any_design_the_strata_are_those_of_an_analysis_of_variance():
     means = pd.DataFrame(sum(effects)).groupby(d).mean()
     expected = np.tensordot([1, 4, 1], covariances_of_means(d, [a, b]), 1)
     np.testing.assert_allclose(np.cov(means), expected, rtol=0.12)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_deviate_is_the_root_of_a_gammas_deviance(sign):
+    shape = 0.5  # a skew of 2.8
+    items = np.random.default_rng(0).gamma(shape, size=60)
+    sd, errors = items.mean() / np.sqrt(shape), np.linspace(-2, 2, 9) / np.sqrt(len(items))
+    fits = [
+        gamma.logpdf(items, shape, scale=(items.mean() - x * sd) / shape).mean() for x in errors
+    ]
+    exact = np.sign(errors) * np.sqrt(2 * (max(fits) - np.array(fits)))
+    np.testing.assert_allclose(
+        sign * deviate(sign * errors, sign * 2 / np.sqrt(shape)), exact, rtol=0.1
+    )
+    assert not np.allclose(deviate(errors, 0), exact, rtol=0.2)
 
 
 def test_no_held_out_lemma_is_trained_on():

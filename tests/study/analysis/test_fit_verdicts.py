@@ -10,6 +10,7 @@ from by_hand import NOISE, UNTESTABLE
 from causalprobe.inference.reasons import Reason, Untestable
 from causalprobe.study.analysis.bayes import measures, parameters
 from causalprobe.study.analysis.bayes.convergence import has_converged, needs_longer_chains
+from causalprobe.study.analysis.bayes.equation import VARIANTS
 from causalprobe.study.analysis.bayes.measures import Key, Plain
 from causalprobe.study.wording.fit import Fitted
 from causalprobe.study.wording.reasons import Lacks
@@ -43,95 +44,119 @@ def test_a_full_fit_that_misses_only_r_hat_or_ess_is_drawn_again(change, again):
     assert needs_longer_chains(slow | change) == again
 
 
-EVERY = {"alpha", "gamma", "epsilon", "ceiling", "alpha_ratio", "alpha_arm", "Delta"}
+CURVES = {"Delta", "Delta_paper"}
+EVERY = {"alpha", "gamma", "epsilon", "ceiling", "alpha_ratio", "alpha_arm", *CURVES}
+PULLS = {"alpha", "alpha_ratio", "alpha_arm"}
 USUAL = Plain(0.5, 0.4, 0.6)
 NO_ARM = Reason(Lacks.ARM, arm="an")
 NO_DENOMINATOR = Reason(Untestable.DENOMINATOR_NOT_POSITIVE, name="α")
+NO_SCALE = Reason(Fitted.NO_PAPER_SCALE)
 
 
-@pytest.fixture
-def fitted(monkeypatch):
-    """parameters.csv, where each posterior is a tenth as wide as its prior unless in `widths`."""
+def fitted(monkeypatch, *, where="one", variant="relaxed", sampled=True, radii=(1.0,), **case):
+    """parameters.csv. Each posterior is a tenth as wide as its prior, but as `case` has it `where`."""
 
-    def table(widths=(), plain=USUAL, lacks=(), dataset="one", problem=None, **fields):
-        def draws_of(stage, dataset, key):
-            width = 2 if stage == "prior" else 2 * dict(widths).get(key.parameter, 0.1)
-            return (
-                np.exp(width * NOISE[:1]) if key.parameter == "alpha_ratio" else width * NOISE[:1]
-            )
+    def of(dataset, name, usual):
+        return case.get(name, usual) if dataset == where else usual
 
-        monkeypatch.setattr(parameters, "draws_of", draws_of)
-        monkeypatch.setattr(measures, "plain", lambda *_: plain)
-        keys = [*map(Key, EVERY), Key("alpha_ratio", "arm"), Key("Delta", radius=1.0)]
-        contrasts = {
-            key: SimpleNamespace(problem=NO_ARM if key.parameter in lacks else None, used=[1, 0])
-            for key in [*keys, Key("Delta", "baseline", 1.0)]
-        }
-        contrasts[Key("Delta", "baseline", 2.0)] = SimpleNamespace(problem=NO_ARM)
-        usual = {"swaps": True, "not_monotone": [], "deltas": {1.0: 1.0}, "posterior": "posterior"}
-        observed = SimpleNamespace(
-            **usual | fields,
-            **{"contrasts": contrasts, "datasets": ["one", "unused"], "arms": ["arm"]},
-            **{"variant": None, "dataset": np.zeros(2, int)},
+    def draws_of(stage, dataset, key):
+        mean = of(dataset, "means", {}).get(key.parameter, 0)
+        width = of(dataset, "widths", {}).get(key.parameter, 0.1)
+        draws = NOISE[:1] if stage == "prior" else mean + width * NOISE[:1]
+        return np.exp(draws) if key.parameter == "alpha_ratio" else draws
+
+    def diagnostics(draws):
+        return {"r_hat": case.get("r_hat", 1) if np.isclose(draws.mean(), 0.5) else 1}
+
+    monkeypatch.setattr(parameters, "draws_of", draws_of)
+    monkeypatch.setattr(parameters, "diagnostics", diagnostics)
+    monkeypatch.setattr(measures, "plain", lambda e, *_: of(e.dataset, "plain", USUAL))
+    keys = [*map(Key, EVERY), Key("alpha_ratio", "arm")]
+    keys += [Key("Delta_paper", radius=radius) for radius in radii]
+    observed = SimpleNamespace(
+        contrasts=dict.fromkeys(keys, SimpleNamespace(used=[1, 0])),
+        lacking={key: NO_ARM for key in keys if {*key} & {*case.get("lacks", ())}},
+        datasets=["one", "unused"],
+        arms=["arm"],
+        deltas={radius: radius for radius in radii},
+    )
+    evidence = {
+        name: SimpleNamespace(
+            dataset=name, clusters=SimpleNamespace(problem=of(name, "problem", None))
         )
-        e = SimpleNamespace(dataset=dataset, clusters=SimpleNamespace(problem=problem))
-        rows = parameters.parameter_table({dataset: e}, observed, observed.posterior, "prior")
-        return rows.set_index("parameter")
+        for name in ("all", *observed.datasets)
+    }
+    stages = ("posterior", "prior") if sampled else ()
+    table = parameters.parameter_table(evidence, observed, VARIANTS[variant], *stages)
+    return table.set_index(["dataset", "parameter"]).sort_index()
 
-    return table
+
+def causes(rows):
+    assert rows["identified"].tolist() == [not reasons for reasons in rows["reason"]]
+    return {name: reasons[0].cause for name, reasons in rows["reason"].items() if reasons}
 
 
 @pytest.mark.parametrize(
     ("case", "unidentified", "why"),
     [
         ({}, set(), None),
-        ({"dataset": "all"}, set(), None),
+        ({"where": "all"}, set(), None),
         ({"widths": dict.fromkeys(EVERY, 0.69)}, set(), None),
         ({"widths": {"gamma": 0.71}}, {"gamma"}, Fitted.MOSTLY_PRIOR),
         ({"widths": {"alpha_ratio": 0.71}}, {"alpha_ratio", "alpha_arm"}, Fitted.MOSTLY_PRIOR),
         ({"widths": {"gamma": 0.7}}, set(), None),
-        ({"widths": {"ceiling": 0.25e-12, "gamma": 0.26e-12}}, {"ceiling"}, Fitted.FIXED),
+        ({"widths": {"ceiling": 0.5e-12, "gamma": 0.52e-12}}, {"ceiling"}, Fitted.FIXED),
         ({"lacks": ["alpha"], "widths": {"alpha": 1}}, {"alpha", "alpha_arm"}, Lacks.ARM),
         ({"lacks": ["alpha_ratio"]}, {"alpha_ratio", "alpha_arm"}, Lacks.ARM),
-        ({"dataset": "unused"}, EVERY, Fitted.DATASET_LACKS_ROWS),
-        ({"swaps": False}, EVERY - {"Delta", "ceiling"}, Fitted.INSEPARABLE),
-        ({"not_monotone": ["one"]}, {"Delta"}, Fitted.NOT_MONOTONE),
-        ({"not_monotone": ["unused"]}, set(), None),
+        ({"lacks": ["Delta_paper"]}, CURVES, Lacks.ARM),
+        ({"where": "unused"}, EVERY, Fitted.DATASET_LACKS_ROWS),
+        ({"means": {"Delta": 1, "Delta_paper": 1.5, "gamma": 1.5}}, set(), None),
+        ({"means": {"Delta": 1.001}}, {"Delta"}, Fitted.PASSES_ONE),
+        ({"means": {"Delta": 1.001}, "variant": "literal"}, set(), None),
+        ({"means": {"gamma": 0.5}, "r_hat": 1.3}, set(), None),
+        ({"means": {"gamma": 0.5}, "r_hat": 1.31}, {"gamma"}, Fitted.CHAINS_DISAGREE),
         ({"plain": Plain(-1, -2, 0)}, set(), None),
-        (
-            {"plain": Plain(-1, -2, -0.01)},
-            {"alpha", "alpha_ratio", "alpha_arm"},
-            Fitted.OUT_OF_RANGE,
-        ),
+        ({"plain": Plain(-1, -2, -0.01)}, PULLS, Fitted.OUT_OF_RANGE),
         ({"plain": Plain(problem=NO_DENOMINATOR)}, EVERY, NO_DENOMINATOR.cause),
+        ({"plain": Plain(problem=NO_SCALE)}, EVERY, NO_SCALE.cause),
         ({"problem": UNTESTABLE.problem}, EVERY, UNTESTABLE.problem.cause),
     ],
 )
 def test_a_parameter_is_identified_unless_something_stands_in_the_way(
-    fitted, case, unidentified, why
+    monkeypatch, case, unidentified, why
 ):
-    table = fitted(**case)
-    found = {
-        name: row["reason"][0].cause for name, row in table.iterrows() if not row["identified"]
-    }
-    assert found == dict.fromkeys(unidentified, why)
-    assert table["identified"].tolist() == [not reasons for reasons in table["reason"]]
-    assert table["mean"].isna().all() == (why is NO_DENOMINATOR.cause)
+    rows = fitted(monkeypatch, **case).loc[case.get("where", "one")]
+    assert causes(rows) == dict.fromkeys(unidentified, why)
+    assert rows["mean"].isna().all() == (why is NO_DENOMINATOR.cause)
 
 
-def test_without_a_posterior_there_are_only_the_plain_estimates(fitted):
-    table = fitted(posterior=None)
+@pytest.mark.parametrize(
+    ("case", "unidentified"),
+    [
+        ({"means": {"Delta": 1.001}}, {"Delta"}),
+        ({"plain": Plain(-1, -2, -0.01)}, PULLS),
+        ({"means": {"gamma": 0.5}, "r_hat": 1.31}, {"gamma"}),
+        ({"plain": Plain(problem=NO_DENOMINATOR)}, set()),
+        ({"widths": {"gamma": 0.71}}, set()),
+    ],
+)
+def test_a_pooled_value_fails_with_a_dataset_that_contradicts_a6_but_not_a_vague_one(
+    monkeypatch, case, unidentified
+):
+    pooled = fitted(monkeypatch, **case).loc["all"]
+    assert causes(pooled) == dict.fromkeys(unidentified, Fitted.PART_CONTRADICTS)
+    assert all(x[0].facts == {"datasets": ["one"]} for x in pooled["reason"] if x)
+
+
+def test_without_a_posterior_there_are_only_the_plain_estimates(monkeypatch):
+    table = fitted(monkeypatch, sampled=False)
     assert not table["identified"].any() and table["mean"].isna().all()
-    assert table.loc["Delta", ["plain", "plain_low", "plain_high", "delta"]].tolist() == [
-        *USUAL[:3],
-        1,
-    ]
+    columns = ["plain", "plain_low", "plain_high", "delta"]
+    assert table.loc[("one", "Delta"), columns].tolist() == [*USUAL[:3], 1]
 
 
-def test_the_papers_arms_without_a_baseline_identify_nothing(fitted):
-    assert not fitted(swaps=False, deltas={})["identified"].any()
-
-
-def test_with_the_papers_arms_damage_needs_its_own_radius_and_the_ceiling_the_farthest(fitted):
-    identified = fitted(swaps=False, deltas={1.0: 1.0, 2.0: 2.0})["identified"]
-    assert identified["Delta"].tolist() == [True, False] and not identified["ceiling"]
+@pytest.mark.parametrize(("variant", "nearer"), [("relaxed", False), ("literal", True)])
+def test_with_a_free_ceiling_delta_needs_the_farthest_radius_too(monkeypatch, variant, nearer):
+    rows = fitted(monkeypatch, variant=variant, radii=(1.0, 2.0), lacks=[2.0]).loc["one"]
+    assert rows.loc["Delta", "identified"].tolist() == [nearer, False]
+    assert rows.loc["Delta_paper", "identified"].tolist() == [True, False]

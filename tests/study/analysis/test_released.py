@@ -84,6 +84,18 @@ def test_a_stored_run_opens_whole(folder, tmp_path):
     assert alpha == pytest.approx(pd.read_csv(folder / "parameters.csv")["mean"][0])
 
 
+@pytest.mark.heavy
+def test_a_fit_in_the_fourth_format_opens_whole(tmp_path):
+    folder = RELEASED / "results-v4"
+    assert "Δ(96)" in cp.report(folder, tmp_path).read_text()
+    table = pd.read_csv(folder / "parameters.csv").query("parameter == 'Delta_paper'")
+    with xr.open_datatree(folder / "posterior.nc", engine="h5netcdf") as posterior:
+        means = posterior["posterior"]["Delta_paper"].mean(("chain", "draw")).T.to_numpy()
+        flags = posterior["constant_data"]["Delta_paper_identified"].T.to_numpy()
+    np.testing.assert_allclose(means.ravel(), table["mean"])
+    assert flags.ravel().tolist() == table["identified"].tolist()
+
+
 def test_a_newer_format_is_refused(tmp_path):
     folder = shutil.copytree(RELEASED / "run-v1", tmp_path / "run")
     (folder / "manifest.json").write_text(json.dumps({"format_version": 999}))

@@ -122,7 +122,7 @@ def test_latex_keeps_text_as_text(paper):
 @pytest.mark.heavy
 def test_a_paper_can_input_each_table_and_the_methods(paper):
     names = sorted(path.stem for path in (paper / "tables").iterdir())
-    assert names == ["alpha-ratios", "assumptions", "parameters", "sizes"]
+    assert names == ["alpha-ratios", "assumptions", "datasets", "parameters", "sizes"]
     body = "".join(rf"\input{{tables/{name}}}\ref{{tab:{name}}}" for name in names)
     (paper / "paper.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}\input{{methods}}{body}\end{{document}}"

@@ -47,11 +47,8 @@ def group(trace: Any, name: str) -> xr.Dataset:
     return found if isinstance(found, xr.Dataset) else found.to_dataset()
 
 
-def diagnostics(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rank-normalised R-hat and bulk ESS of draws (chain, draw, n); NaN for a constant."""
-    r_hat, ess = np.full((2, draws.shape[2]), np.nan)
-    if (varies := np.ptp(draws, axis=(0, 1)) > 1e-12).any():
-        data = xr.Dataset({"x": (("chain", "draw", "n"), draws[:, :, varies])})
-        r_hat[varies] = arviz.rhat(data)["x"].to_numpy()
-        ess[varies] = arviz.ess(data, method="bulk")["x"].to_numpy()
-    return r_hat, ess
+def diagnostics(draws: np.ndarray) -> dict[str, float]:
+    """Rank-normalised R-hat and bulk ESS of draws (chain, draw); NaN for a constant."""
+    if not np.ptp(draws) > 1e-12:
+        return {"r_hat": np.nan, "ess_bulk": np.nan}
+    return {"r_hat": float(arviz.rhat(draws)), "ess_bulk": float(arviz.ess(draws, method="bulk"))}

@@ -1,73 +1,61 @@
-"""Δ as a function of δ: whether the error allows a rising curve, and the curve between the radii."""
-
-from itertools import pairwise
+"""Δ between the radii, where nothing was measured."""
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.interpolate import PchipInterpolator
-from scipy.optimize import isotonic_regression
 
-from causalprobe.study.analysis.contrasts import SHARE_MARGIN
+from causalprobe.study.analysis.bayes.equation import CURVE
 
-COLUMNS = ("dataset", "delta", "mean", "ci_low", "ci_high", "identified", "reason")
+COLUMNS = f"""
+    dataset delta mean ci_low ci_high identified reason {CURVE} {CURVE}_low {CURVE}_high
+""".split()
 STEPS = 8  # between two radii
-CONCENTRATION = (
-    2.0  # halfway between two radii, any share of the rise is then as likely as any other
-)
+SWAY = 0.15  # halfway between two radii, the SD of where a curve has got to, as a share of the way
 
 
-def falls(plain: np.ndarray, errors: np.ndarray) -> bool:
-    """Whether Δ, nearest radius first, drops by a tenth of its range and over a standard error."""
-    known = np.isfinite(plain)
-    plain, errors = np.append(0, plain[known]), np.append(0, errors[known])
-    least = np.maximum(SHARE_MARGIN * np.ptp(plain), np.maximum.outer(errors, errors))
-    return bool(np.triu(np.subtract.outer(plain, plain) > least).any())
+def _between(deltas: np.ndarray, draws: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A finer grid that starts at 0, and the mean and ends there of `draws`, (draws, deltas).
 
-
-def nearest_rising(plain: np.ndarray) -> np.ndarray:
-    """The closest values that rise and lie between 0 and 1. NaN stays NaN."""
-    known, rising = np.isfinite(plain), plain.copy()
-    if known.any():
-        rising[known] = isotonic_regression(plain[known]).x.clip(0, 1)
-    return rising
-
-
-def _between(
-    deltas: np.ndarray, draws: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """A finer grid and the draws on it, (draws, grid). `deltas` start at 0.
-
-    The data say nothing of the shape between two radii. So each draw spreads its rise over the steps
-    at random, by a Dirichlet distribution centred on a smooth curve through the posterior means.
+    Each draw is a cubic in log δ that overshoots no radius. The data say nothing of how soon it rises
+    or falls between two, so it is moved along by its `z`. Before the first, it grows as δ².
     """
-    smooth = PchipInterpolator(deltas, draws.mean(0))
-    grid, curves = [deltas[:1]], [draws[:, :1]]
-    for at, (start, end) in enumerate(pairwise(deltas)):
-        points = (np.geomspace if start else np.linspace)(start, end, STEPS + 1)
-        rises = np.maximum(np.diff(smooth(points)), 1e-12)
-        done = rng.dirichlet(CONCENTRATION * rises / rises.sum(), len(draws)).cumsum(1)
-        grid.append(points[1:])
-        curves.append(draws[:, [at]] + done * (draws[:, [at + 1]] - draws[:, [at]]))
-    return np.concatenate(grid), np.hstack(curves)
+    steps = np.arange(STEPS * (len(deltas) - 1) + 1) / STEPS
+    at = np.interp(steps, range(len(deltas)), np.log(deltas))
+    curves = draws
+    if len(deltas) > 1:
+        smooth = PchipInterpolator(np.log(deltas), draws, axis=1)
+        sway = SWAY * STEPS * np.gradient(at) * np.sin(np.pi * steps)
+        curves = smooth(at) + z * sway * smooth(at, nu=1)
+    near = np.arange(STEPS) / STEPS
+    grid = np.append(near * deltas[0], np.exp(at))
+    grid[STEPS::STEPS] = deltas
+    curves = np.hstack([near**2 * draws[:, :1], curves]).clip(max=max(draws.max(), 1))
+    return grid, np.vstack([curves.mean(0), np.quantile(curves, [0.025, 0.975], axis=0)])
 
 
 def curve_table(posterior: xr.Dataset | None, parameters: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Each dataset's curve with a pointwise 95% interval, which agrees with `parameters` at the radii."""
-    rng, curves = np.random.default_rng(seed), []
-    at_radii = parameters[parameters["parameter"] == "Delta"].drop_duplicates(["dataset", "delta"])
-    for dataset, rows in at_radii.groupby("dataset", sort=False):
-        if posterior is None or rows["mean"].isna().any():
-            continue
-        draws = posterior["Delta"].sel(dataset=dataset, radius=list(rows["radius"])).to_numpy()
-        draws = np.pad(draws.reshape(-1, len(rows)), ((0, 0), (1, 0)))
-        grid, on_grid = _between(np.append(0, rows["delta"]), draws, rng)
-        low, high = np.quantile(on_grid, [0.025, 0.975], axis=0).clip(0, 1)
-        low[grid <= rows.loc[rows["ci_low"] == 0, "delta"].max()] = 0
-        high[grid >= rows.loc[rows["ci_high"] == 1, "delta"].min()] = 1
-        # A stretch of the curve is as good as the radius that ends it; a fixed end, as the one before.
-        judged = rows[rows["sd"] > 1e-12] if (rows["sd"] > 1e-12).any() else rows
-        ends = judged.iloc[np.searchsorted(judged["delta"], grid).clip(max=len(judged) - 1)]
-        columns = (dataset, grid, on_grid.mean(0), low, high, ends["identified"], ends["reason"])
-        curves.append(pd.DataFrame(dict(zip(COLUMNS, columns, strict=True))))
-    return pd.concat(curves, ignore_index=True) if curves else pd.DataFrame(columns=COLUMNS)
+    """Each dataset's curves with pointwise 95% intervals, which agree with `parameters` at the radii."""
+    if posterior is None:
+        return pd.DataFrame(columns=COLUMNS)
+    z = np.random.default_rng(seed).standard_normal((posterior["alpha"][..., 0].size, 1))
+    tables, rows = [], parameters.drop_duplicates(["dataset", "parameter", "delta"])
+    for dataset, own in rows[rows["delta"].notna()].groupby("dataset", sort=False):
+        curves = {}
+        for name, at_radii in own.groupby("parameter"):
+            draws = posterior[name].sel(dataset=dataset, radius=list(at_radii["radius"])).to_numpy()
+            draws = np.nan_to_num(draws.reshape(len(z), -1))
+            grid, curves[name] = _between(at_radii["delta"].to_numpy(), draws, z)
+            if at_radii["mean"].isna().any():
+                curves[name][:] = np.nan
+        # A stretch of Δ is as good as the worse radius at its ends, but for a fixed one.
+        ends = own[own["parameter"] == "Delta"]
+        ends = ends[ends["sd"] > 1e-12] if (ends["sd"] > 1e-12).any() else ends
+        after = np.searchsorted(ends["delta"], grid).clip(max=len(ends) - 1)
+        before = (np.searchsorted(ends["delta"], grid, "right") - 1).clip(min=0)
+        worse = ends.iloc[np.where(ends["identified"].to_numpy()[after], before, after)]
+        verdict = worse["identified"].to_numpy(), worse["reason"].to_numpy()
+        columns = (dataset, grid, *curves["Delta"], *verdict, *curves[CURVE])
+        table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+        tables.append(table.dropna(subset=["mean", CURVE], how="all"))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=COLUMNS)

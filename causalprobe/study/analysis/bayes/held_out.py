@@ -19,7 +19,6 @@ from scipy.special import expit
 from causalprobe.prompts.agreement import LEMMAS
 from causalprobe.study.analysis import contrasts
 from causalprobe.study.analysis.bayes import measures
-from causalprobe.study.analysis.bayes.damage import nearest_rising
 from causalprobe.study.analysis.bayes.equation import Variant, a6
 from causalprobe.study.analysis.bayes.measures import Key
 from causalprobe.study.analysis.bayes.observations import dataset_means
@@ -85,7 +84,7 @@ class Predictor:
         self.Delta = np.zeros((*folds.training.shape[:1], e.clusters.strata.max() + 1, 1))
         if self.deltas:
             plain = np.stack([self._estimate(Key("Delta", radius=r)) for r in self.deltas], axis=-1)
-            self.Delta = np.dstack([self.Delta, np.apply_along_axis(nearest_rising, -1, plain)])
+            self.Delta = np.dstack([self.Delta, plain])
         self.ratios = {arm: self._ratio(arm) for arm in e.targeted}
 
     def _means(self, key: Key) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +121,7 @@ class Predictor:
             Delta=(self.Delta @ weights)[self._own],
             N=contrasts.number(e, name, radii, arm.control)[0] if moved else name == IDENTITY,
             k=not arm.swapped,
-            logistic=float(self.variant.logistic),
+            logistic=self.variant.logistic,
         )
         return expit(M) if self.variant.logistic else M.clip(0, 1)
 

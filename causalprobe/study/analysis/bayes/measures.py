@@ -9,7 +9,7 @@ from scipy.special import expit
 from causalprobe.inference.estimates import Estimate
 from causalprobe.inference.reasons import Reason, Untestable, is_cause
 from causalprobe.study.analysis import contrasts
-from causalprobe.study.analysis.bayes.equation import LEVELS, Variant
+from causalprobe.study.analysis.bayes.equation import CURVE, LEVELS, LOG_ODDS_PER_UNIT, Variant
 from causalprobe.study.analysis.evidence import Evidence
 from causalprobe.study.analysis.verdicts import Missing
 from causalprobe.study.arms import BASELINE, IDENTITY
@@ -47,24 +47,23 @@ def has_swaps(e: Evidence) -> bool:
 def keys(e: Evidence, radii: list[float]) -> Iterator[Key]:
     yield from map(Key, LEVELS)
     yield from (Key("alpha_ratio", arm) for arm in e.targeted)
-    yield from (Key("Delta", radius=radius) for radius in radii)
+    yield from (Key(CURVE, radius=radius) for radius in radii)
 
 
-def _damage(
-    e: Evidence, radius: float, variant: Variant, farthest: float
-) -> tuple[np.ndarray, np.ndarray]:
-    done, whole = contrasts.damage(e, radius, farthest if variant.relaxed else None)
-    # Under the logistic link the pull outlasts the damage, so it is taken off at both radii.
-    return done, contrasts.damage(e, farthest, None)[0] if variant.logistic else whole
+def _rise(e: Evidence, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """How far the error has risen at a radius, and how far it could rise."""
+    if has_swaps(e):
+        return contrasts.damage(e, radius, None)
+    return e.M(BASELINE, [radius]) - e.M(IDENTITY), 1 - e.M(IDENTITY)
 
 
 def _ceiling(e: Evidence, variant: Variant, radii: list[float]) -> np.ndarray:
     radii = radii or list(contrasts.baseline_radii(e))  # which raises, with the reason
-    error = e.M(BASELINE, radii[-1:], swapped=True)
+    error = e.M(BASELINE, radii[-1:], swapped=has_swaps(e))
     if not variant.logistic:
         return error
     try:
-        return contrasts.floor(e) + contrasts.damage(e, radii[-1], None)[0]
+        return contrasts.floor(e) + _rise(e, radii[-1])[0]
     except Missing:  # without swap-subspace, the subspace's small pull stays in
         return error
 
@@ -73,36 +72,36 @@ def contrast(
     e: Evidence, key: Key, variant: Variant, radii: list[float]
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Each item's y and, for a ratio, its x: A6 has E[y] = ratio·E[x]. Raises `Missing`."""
+    if key.radius is not None:
+        rise, room = _rise(e, key.radius)
+        if key.parameter == "Delta" and variant.relaxed:
+            if variant.logistic:  # the pull outlasts the damage, so it is taken off at both radii
+                return rise, _rise(e, radii[-1])[0]
+            return rise, _ceiling(e, variant, radii) - (1 - room)
+        return (rise / LOG_ODDS_PER_UNIT, None) if variant.logistic else (rise, room)
+    if not has_swaps(e) and (key.parameter != "ceiling" or variant.logistic):
+        raise Missing(Reason(Fitted.INSEPARABLE, name=key.parameter))
     match key.parameter:
         case "alpha":
             return contrasts.attraction(e), None
         case "epsilon":
-            return contrasts.floor(e), None
+            return contrasts.floor(e), None if variant.logistic else 1 - contrasts.attraction(e)
         case "ceiling":
             return _ceiling(e, variant, radii), None
         case "gamma":
             return contrasts.inside(e), contrasts.attraction(e)
-        case "alpha_ratio":
-            # The ratio is θ = 2·(α_a − α)/(α_a + α). Noise in the control's gap alone, as x, would
-            # go with y's and pull every ratio down.
-            problem = contrasts.alpha_ratio(e, key.intervention).problem
-            if problem and not may_divide_by_zero(problem):
-                raise Missing(problem)
-            own, control = e.paired_gaps(key.intervention)
-            return own - control, (own + control) / 2
-        case "Delta" if key.radius is not None:
-            return _damage(e, key.radius, variant, radii[-1])
-    raise Missing(Reason(Fitted.FIXED))
-
-
-def arm_contrast(e: Evidence, key: Key) -> np.ndarray:
-    """For a table with no swapped rows: M(identity), or another arm's difference from it."""
-    if key.radius is None:
-        return e.M(IDENTITY)
-    return e.M(key.intervention, [key.radius]) - e.M(IDENTITY)
+    # The α ratio enters as 2·(α_a − α)/(α_a + α). Noise in the control's gap alone, as x, would go
+    # with y's and pull every ratio down.
+    problem = contrasts.alpha_ratio(e, key.intervention).problem
+    if problem and not may_divide_by_zero(problem):
+        raise Missing(problem)
+    own, control = e.paired_gaps(key.intervention)
+    return own - control, (own + control) / 2
 
 
 def _estimate(e: Evidence, key: Key, variant: Variant, radii: list[float]) -> Estimate:
+    if key.parameter == CURVE and variant.logistic:
+        raise Missing(Reason(Fitted.NO_PAPER_SCALE))
     if key.parameter in ("alpha_ratio", "alpha_arm"):
         ratio = contrasts.alpha_ratio(e, key.intervention)
         if key.parameter == "alpha_ratio":
@@ -111,15 +110,13 @@ def _estimate(e: Evidence, key: Key, variant: Variant, radii: list[float]) -> Es
             raise Missing(ratio.problem)
         gaps = e.paired_gaps(key.intervention)
         return e.smooth(lambda A, own, control: A * own / control, contrasts.attraction(e), *gaps)
-    if key.parameter == "epsilon" and not variant.logistic:
-        return contrasts.epsilon(e)
     y, x = contrast(e, key, variant, radii)
-    bottom = "the distractor's effect (α)" if key.parameter == "gamma" else "the most damage"
-    return e.mean(y) if x is None else e.ratio(y, x, bottom)
+    bottoms = {"gamma": "the distractor's effect (α)", "epsilon": "1 − α"}
+    return e.mean(y) if x is None else e.ratio(y, x, bottoms.get(key.parameter, "the most damage"))
 
 
 def plain(e: Evidence, key: Key, variant: Variant, radii: list[float]) -> Plain:
-    """With no prior and no other dataset. ε and c are probabilities under either link."""
+    """With no prior and no other dataset. ε and c are probabilities under either form."""
     try:
         estimate = _estimate(e, key, variant, radii)
     except Missing as missing:

@@ -1,8 +1,9 @@
 """The multilevel regression. For contrast j of item i, in dataset k:
 
-    y_ij = μ_j(α_k, γ_k, Δ_k, ε_k, c_k, α_ak) + s_jk·(template_j + subject_j + distractor_j + probe_j + e_ij)
+    y_ij = μ_jk + s_jk(μ_jk)·(template_j + subject_j + distractor_j + probe_j + e_ij)
 
-The crossed effects are integrated out (strata.py). Priors, variant and observations are all data.
+The items are skewed, so their spread s moves with their mean, as a shifted gamma's does. The crossed
+effects are integrated out (strata.py). Priors, links and observations are all data.
 """
 
 from collections.abc import Mapping
@@ -12,31 +13,13 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.transforms import ZeroSumTransform
 
-from causalprobe.study.analysis.bayes.equation import (
-    Interpolation,
-    ParameterAxis,
-    Parameters,
-    a6,
-    parameters,
-    times,
-)
+from causalprobe.study.analysis.bayes.equation import LINKS
 
-DIMS = {
-    **dict.fromkeys(("prior_mean", "prior_sd", "prior_between", "resolution"), ("parameter",)),
-    **dict.fromkeys(("relaxed", "logistic"), ()),
-    **dict.fromkeys(("y", "x", "share", "used", "scale", "number"), ("contrast", "dataset")),
-    "multiplicative": ("contrast", "one"),
-    "which": ("contrast", "arm"),
-    "weights": ("delta", "knot"),
-    **dict.fromkeys(("offset", "last_stretch"), ("delta", "one")),
-    "mixing": ("contrast", "earlier_contrast"),
-    "squares": ("contrast", "stratum"),
-    "df": ("contrast", "deviate"),
-    "loads": ("contrast", "deviate", "component"),
-}
 FACTOR_SD = 0.5  # of the half-normal prior on a factor's σ, where the items' whole spread is 1
 LEAST_VARIANCE = 1e-6  # of an item's; without it, a stratum with no scatter has no posterior
+MOST_BEND = 0.5
 
 
 def packed(data: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -53,68 +36,66 @@ def _unpacked(shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
     }
 
 
-def _by_dataset(data: dict[str, Any], datasets: int) -> Any:
-    """Each parameter on its prior's scale, (parameter, dataset): the datasets inform each other."""
-    centre = data["prior_mean"] + data["prior_sd"] * pm.Normal("centre", dims="parameter")
-    if datasets == 1:
-        return centre[:, None]
-    tau = data["prior_between"] * pm.HalfNormal("spread", dims="parameter")
-    # Centred where the data pin each dataset down (τ ≫ resolution) and non-centred where they
-    # do not. The prior is the same either way; the sampler meets no funnel.
-    width = pt.sqrt(1 + (tau / data["resolution"]) ** 2)
-    z = pm.ZeroSumNormal("offsets", sigma=width[:, None], dims=("parameter", "dataset"))
-    return centre[:, None] + z * (tau / width)[:, None]
+def _times(matrix: Any, x: Any) -> Any:
+    """matrix @ x, spelled out, since Numba is slow to compile calls to BLAS."""
+    return (x[None] * matrix[:, :, None]).sum(1)
 
 
-def _contrast_means(p: Parameters, data: dict[str, Any]) -> Any:
-    """What A6 leaves of each contrast of measures.py, in the order of `keys`."""
-    floor = p.epsilon * (1 - p.alpha * (1 - data["logistic"]))
-    theta = 2 * (p.alpha_ratio - 1) / (p.alpha_ratio + 1)
-    return pt.concatenate([p.alpha, floor, p.ceiling, p.gamma, theta, p.Delta])
+def _by_dataset(data: dict[str, Any], contrasts: int, datasets: int, priors: int) -> Any:
+    """Each parameter on its prior's scale, (contrast, dataset): the datasets inform each other.
+
+    `smoothing` whitens the Gaussian process that the curve's centre and offsets follow in log δ.
+    """
+    link = data["start"] + _times(data["centre_axes"], pm.Flat("centre", shape=(contrasts, 1)))
+    standard = (link - data["prior_mean"]) / data["prior_sd"]
+    if datasets > 1:
+        # Rayleigh. A half-normal favours 0, and so lends a noisy dataset the others' precision.
+        spread = pm.Weibull("spread", 2, np.sqrt(2), shape=(priors, 1))
+        tau = _times(data["prior_between"], spread)
+        # Centred where the data pin each dataset down (τ ≫ resolution) and non-centred where they
+        # do not. The prior is the same either way; the sampler meets no funnel.
+        width = pt.sqrt(1 + (tau / data["resolution"]) ** 2)
+        z = _times(data["offset_axes"], pm.Flat("offsets", shape=(contrasts, datasets - 1))) / width
+        pm.Potential("widths", -(datasets - 1) * pt.log(width).sum())
+        link += tau * ZeroSumTransform([-1]).backward(z)
+        standard = pt.concatenate([standard, z], axis=1)
+    pm.Potential("prior", -(_times(data["smoothing"], standard) ** 2).sum() / 2)
+    return link
 
 
-def _arm_means(p: Parameters, data: dict[str, Any]) -> Any:
-    """A6 itself for `identity`, which comes first, and for the other arms less that."""
-    M = a6(
-        alpha=p.alpha * (1 + times(data["which"], p.alpha_ratio - 1)),
-        gamma=p.gamma,
-        epsilon=p.epsilon,
-        c=p.ceiling,
-        Delta=p.Delta,
-        N=data["number"],
-        k=1,
-        logistic=data["logistic"],
-    )
-    return pt.concatenate([M[:1], M[1:] - M[:1]])
+def deviate(error: Any, skew: Any) -> Any:
+    """The signed root of an item's deviance, where the items' mean is `error` above μ, in their SD.
+
+    It is a shifted gamma's to second order. Further out it turns straight, as that has a bound.
+    """
+    return error * (1 + MOST_BEND * np.tanh(skew * error / (3 * MOST_BEND)))
 
 
 def _deviates(mu: Any, data: dict[str, Any]) -> Any:
-    """The error of the mean over datasets, and then each dataset's departure from its part of that.
+    """That of the mean over datasets, and then each dataset's departure from its part of that.
 
-    The two are taken to be independent. Errors are larger where means are, so otherwise the model
-    could explain unequal datasets by a large effect that they share, and pull the pooled value down.
+    The two are taken to be independent. The parts are as the datasets move when their centre does.
+    Otherwise a lower centre would pass for more equal datasets, and pull the pooled value down.
     """
     error = (data["y"] - data["x"] * mu) * data["used"]
     total = error.sum(1, keepdims=True)
-    part = data["share"] * (1 + data["multiplicative"] * (mu - 1))
-    departure = (error - total * part / (part.sum(1, keepdims=True) + 1e-30)) / data["scale"]
-    pooled = total / ((data["scale"] * data["used"]).sum(1, keepdims=True) + 1e-30)
-    return times(data["mixing"], pt.concatenate([pooled, departure], axis=1))
+    part = data["weights"] * pt.sqrt(data["in_step_below"] ** 2 + mu**2)
+    departure = (error - total * part / part.sum(1, keepdims=True)) / data["scale"]
+    pooled = total / (data["scale"] * data["used"]).sum(1, keepdims=True)
+    errors = pt.concatenate([pooled, departure], axis=1)
+    return _times(data["mixing"], deviate(errors, data["skew"][:, None]))
 
 
-def build(rows: ParameterAxis, shapes: Mapping[str, tuple[int, ...]]) -> pm.Model:
-    sizes = {dim: n for name in shapes for dim, n in zip(DIMS[name], shapes[name], strict=True)}
-    coords = {dim: range(size) for dim, size in sizes.items()}
-    with pm.Model(coords=coords, check_bounds=False) as model:
+def build(shapes: Mapping[str, tuple[int, ...]]) -> pm.Model:
+    (contrasts, datasets), components = shapes["y"], shapes["loads"][-1]
+    with pm.Model(check_bounds=False) as model:
         data = _unpacked(shapes)
-        link = _by_dataset(data, sizes["dataset"])
-        pm.Deterministic("link", link, dims=("parameter", "dataset"))
-        interpolation = Interpolation(*(data[name] for name in Interpolation._fields))
-        p = parameters(link, rows, interpolation, data["relaxed"], data["logistic"], pt)
-        mu = _arm_means(p, data) if "which" in data else _contrast_means(p, data)
+        link = _by_dataset(data, contrasts, datasets, shapes["prior_between"][1])
+        pm.Deterministic("link", link)
+        mu = sum(data[name] * inverse(link) for name, inverse in LINKS.items())
 
-        widths = np.append(np.full(sizes["component"] - 1, FACTOR_SD), 1)  # the item comes last
-        sigma = pm.HalfNormal("sigma", widths, dims=("contrast", "component"))
+        widths = np.append(np.full(components - 1, FACTOR_SD), 1)  # the item comes last
+        sigma = pm.HalfNormal("sigma", widths, shape=(contrasts, components))
         variance = (data["loads"] * sigma[:, None, :] ** 2).sum(-1) + LEAST_VARIANCE
         squares = pt.concatenate([_deviates(mu, data) ** 2, data["squares"]], axis=1)
         density = data["df"] * pt.log(variance) + pt.sign(data["df"]) * squares / variance

@@ -77,6 +77,8 @@ def predictive_table(
             if observed.problem:
                 continue
             mean = by_dataset[np.unique(e.clusters.strata[np.isfinite(y)])].mean(0).ravel()
+            if np.isnan(mean).any():
+                continue  # it needs a parameter that nothing measures
             repeat = mean + observed.se * rng.standard_t(observed.df, mean.size)
             low, middle, high = np.quantile(repeat, [0.025, 0.5, 0.975])
             outside = not low <= observed.value <= high

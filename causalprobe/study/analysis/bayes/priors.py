@@ -11,7 +11,7 @@ from causalprobe.errors import InputError
 @checks_types
 @dataclass(frozen=True)
 class Prior:
-    """Normal(mean, sd) for the datasets' centre, and HalfNormal(between) for their spread."""
+    """Normal(mean, sd) for the datasets' centre, and Rayleigh(between) for their spread."""
 
     mean: float
     sd: float
@@ -32,7 +32,7 @@ class Priors:
     ceiling: Prior = Prior(0, 1.5, 1)  # on logit c
     gamma: Prior = Prior(0.25, 0.5, 0.2)  # on γ itself, unbounded so that data can contradict A4
     alpha_ratio: Prior = Prior(0, 0.5, 0.2)  # on log α_a/α
-    Delta: Prior = Prior(-3, 2.5, 0.5)  # on the logit of the share of 1 − Δ lost at each knot
+    Delta_paper: Prior = Prior(3, 3, 1)  # on asinh(Δ/0.002) at each radius
 
     def scaled(self, factor: float) -> "Priors":
         """Every prior `factor` times as wide."""

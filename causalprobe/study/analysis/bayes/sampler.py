@@ -9,85 +9,89 @@ import xarray as xr
 
 from causalprobe.progress import note
 from causalprobe.study.analysis.bayes.compat import compiling, group
-from causalprobe.study.analysis.bayes.equation import ParameterAxis
+from causalprobe.study.analysis.bayes.equation import LINKS
 from causalprobe.study.analysis.bayes.model import build, packed
 from causalprobe.study.analysis.bayes.observations import Contrast, Observations
 from causalprobe.study.analysis.bayes.priors import Priors
 
 CHAINS = 4
-TUNE, LONG_TUNE = 500, 1000
-SHARP = 0.005  # a resolution so fine that chains spend a short warm-up just finding the posterior
-TARGET_ACCEPT = 0.95
-VAGUE = 1e3
-ATTEMPTS = 5
-NEGLIGIBLE = 50  # nats of mean log density below the best chain's
+TUNE = 500
+TARGET_ACCEPT = 0.9
+LENGTH_SCALE = 1.0  # of the curve's Matérn kernel, in log δ
+ROUGHNESS = 0.002  # the share of the curve's prior variance that is each radius's own
 
 
 @lru_cache(maxsize=8)
-def _compiled(rows: ParameterAxis, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> Any:
-    note("Compiling the A6 model (about a minute the first time).")
+def _compiled(shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> Any:
+    note("Compiling the A6 model (about half a minute the first time).")
     with compiling():
-        return nutpie.compile_pymc_model(build(rows, dict(shapes)))
+        return nutpie.compile_pymc_model(build(dict(shapes)))
 
 
-def _prior_data(rows: ParameterAxis, priors: Priors) -> dict[str, np.ndarray]:
-    each = [getattr(priors, name) for name in rows.names]
+def _prior_data(observed: Observations, priors: Priors) -> dict[str, np.ndarray]:
+    """The radii share one spread between datasets, and are correlated by their δ."""
+    each = [getattr(priors, key.parameter) for key in observed.contrasts]
+    mean, sd, between = np.array([[x.mean, x.sd, x.between] for x in each], float).T[:, :, None]
+    names = [f"{key.parameter} {key.intervention}" for key in observed.contrasts]
+    log_delta = np.log(
+        [observed.deltas[key.radius] for key in observed.contrasts if key.radius is not None]
+    )
+    apart = np.sqrt(3) * np.abs(np.subtract.outer(log_delta, log_delta)) / LENGTH_SCALE
+    correlation, curve = np.eye(len(each)), observed.curve_rows
+    correlation[np.ix_(curve, curve)] = (1 - ROUGHNESS) * (1 + apart) * np.exp(-apart)
+    np.fill_diagonal(correlation, 1)
     return {
-        f"prior_{part}": np.array([getattr(prior, part) for prior in each], float)
-        for part in ("mean", "sd", "between")
+        "prior_mean": mean,
+        "prior_sd": sd,
+        "prior_between": between * np.equal.outer(names, list(dict.fromkeys(names))),
+        "smoothing": np.linalg.inv(np.linalg.cholesky(correlation)),
     }
 
 
-def _value_and_error(contrast: Contrast) -> tuple[float, float]:
-    """Over all datasets, and of a typical one."""
-    x, used = np.abs(contrast.x[contrast.used]).sum(), contrast.used
-    if not x:
-        return 0.0, VAGUE
-    return contrast.y.sum() / x, (contrast.scale[used] / np.sqrt(contrast.items[used])).sum() / x
+def _place(contrast: Contrast, link: str) -> tuple[float, float]:
+    """On the prior's scale, roughly where the data put a dataset, and how finely. For speed alone."""
+    used, grid = contrast.used, np.linspace(-10, 10, 401)
+    x = np.abs(contrast.x[used]).sum() + 1e-12
+    error = (contrast.scale[used] / np.sqrt(contrast.items[used])).sum() / x
+    values = contrast.y.sum() / x + error * np.array([-1, 0, 1])
+    low, middle, high = np.interp(values, LINKS[link](grid), grid)
+    return np.clip(middle, -7, 7), (high - low) / 2 or 1.0
 
 
-def _resolution(observed: Observations) -> np.ndarray:
-    """Roughly how finely the data place one dataset on each prior's scale. It affects speed alone."""
-    if not observed.swaps:
-        return np.full(len(observed.rows.names), VAGUE)
-    resolutions, at_knots, before = [], {}, 0.0
-    for key, contrast in observed.contrasts.items():
-        value, error = _value_and_error(contrast)
-        if key.radius is not None:
-            at_knots[observed.deltas[key.radius]] = value, error
-        elif key.parameter == "gamma" or (observed.variant.logistic and key.parameter != "alpha"):
-            resolutions.append(error)
-        else:
-            slope = value if observed.variant.logistic else value * (1 - value)
-            slope = 1.0 if key.parameter == "alpha_ratio" else slope
-            resolutions.append(error / slope if slope > 2 * error else VAGUE)
-    for knot in observed.knots:
-        value, error = at_knots.get(knot, (0.0, VAGUE))
-        slope = (value - before) * (1 - value) / max(1 - before, 1e-3)
-        resolutions.append(error / slope if slope > 2 * error else VAGUE)
-        before = max(value, before)
-    return np.array(resolutions)
+def _axes(data: dict[str, np.ndarray], datasets: int, prior_sd: np.ndarray) -> np.ndarray:
+    """Axes along which the posterior of the curve is roughly uncorrelated. For speed alone."""
+    by_data, by_prior = data["mixing"] / data["resolution"].T, data["smoothing"] / prior_sd.T
+    covariance = np.linalg.inv(datasets * by_data.T @ by_data + by_prior.T @ by_prior)
+    return np.linalg.cholesky(covariance) / np.sqrt(np.diag(covariance))[:, None]
 
 
 def sample_prior(observed: Observations, priors: Priors, *, draws: int, seed: int) -> np.ndarray:
-    """The model's `link`, (1, draw, parameter, dataset)."""
-    rng, size = np.random.default_rng(seed), (1, draws, len(observed.rows.names))
-    mean, sd, between = (x[:, None] for x in _prior_data(observed.rows, priors).values())
-    centre, spread = rng.standard_normal((2, *size, 1))
-    z = rng.standard_normal((*size, len(observed.datasets)))
-    return mean + sd * centre + between * np.abs(spread) * (z - z.mean(-1, keepdims=True))
+    """The model's `link`, (1, draw, contrast, dataset)."""
+    rng, data = np.random.default_rng(seed), _prior_data(observed, priors)
+    contrasts, spreads = data["prior_between"].shape
+    standard = rng.standard_normal((1, draws, contrasts, 1 + len(observed.datasets)))
+    centre, z = np.split(np.linalg.solve(data["smoothing"], standard), [1], axis=-1)
+    tau = data["prior_between"] @ rng.rayleigh(size=(draws, spreads, 1))
+    return data["prior_mean"] + data["prior_sd"] * centre + tau * (z - z.mean(-1, keepdims=True))
 
 
-def _draw(
-    compiled: Any, draws: int, seed: int, chains: int, thin: int, tune: int
-) -> tuple[xr.Dataset, xr.Dataset]:
-    """A draw counts as divergent if any of its steps was."""
+def sample_posterior(
+    observed: Observations, priors: Priors, *, draws: int, seed: int, thin: int
+) -> tuple[dict[str, np.ndarray], xr.Dataset]:
+    """The model's variables, and the sampler's statistics. A draw diverged if any of its steps did."""
+    data = observed.statistics() | _prior_data(observed, priors)
+    data |= {name: np.equal(observed.links, name)[:, None] for name in LINKS}
+    places = list(map(_place, observed.contrasts.values(), observed.links))
+    data["start"], data["resolution"] = np.hsplit(np.array(places), 2)
+    data["centre_axes"] = _axes(data, len(observed.datasets), data["prior_sd"])
+    data["offset_axes"] = _axes(data, 1, data["prior_between"].sum(1, keepdims=True) / 2)
+    compiled = _compiled(tuple((name, x.shape) for name, x in data.items()))
     # Were it left to block, nutpie would answer Ctrl-C with the draws so far, padded with NaN.
     sampler = nutpie.sample(
-        compiled,
+        compiled.with_data(data=packed(data)),
         draws=draws * thin,
-        tune=min(tune, max(draws, 300)),
-        chains=chains,
+        tune=min(TUNE, max(draws, 300)),
+        chains=CHAINS,
         seed=seed,
         target_accept=TARGET_ACCEPT,
         progress_bar=False,
@@ -100,37 +104,11 @@ def _draw(
         sampler.cancel()
         raise
     posterior, stats = group(trace, "posterior"), group(trace, "sample_stats")
-    diverging = stats["diverging"].to_numpy().reshape(chains, draws, thin).any(-1)
-    posterior, stats = (x.thin(draw=thin) for x in (posterior, stats))
-    return posterior, stats.assign(diverging=(("chain", "draw"), diverging))
-
-
-def sample_posterior(
-    observed: Observations,
-    priors: Priors,
-    *,
-    draws: int,
-    seed: int,
-    thin: int,
-    chains: int = CHAINS,
-) -> tuple[xr.Dataset, xr.Dataset]:
-    """The model's variables, and the sampler's statistics."""
-    data = observed.statistics | observed.design | _prior_data(observed.rows, priors)
-    data["resolution"] = _resolution(observed)
-    for switch in ("relaxed", "logistic"):
-        data[switch] = np.array(float(getattr(observed.variant, switch)))
-    compiled = _compiled(observed.rows, tuple((name, x.shape) for name, x in data.items()))
-    compiled = compiled.with_data(data=packed(data))
-    tune = TUNE if observed.swaps and data["resolution"].min() > SHARP else LONG_TUNE
-    # With the paper's arms alone, some chains stay in a false mode whose density is negligible.
-    runs: list[tuple[xr.Dataset, xr.Dataset]] = []
-    for attempt in range(1 if observed.swaps else ATTEMPTS):
-        runs.append(_draw(compiled, draws, seed + attempt * 2**32, chains, thin, tune))
-        posterior, stats = (xr.concat(parts, "chain") for parts in zip(*runs, strict=True))
-        density = stats["logp"].mean("draw").to_numpy()
-        stuck = density < density.max() - NEGLIGIBLE
-        if (~stuck).sum() >= chains:
-            break
-    kept, numbers = np.argsort(stuck, kind="stable")[:chains], np.arange(chains)
-    posterior, stats = (x.isel(chain=kept).assign_coords(chain=numbers) for x in (posterior, stats))
-    return posterior, stats
+    diverging = stats["diverging"].to_numpy().reshape(CHAINS, draws, thin).any(-1)
+    kept = {"diverging": diverging, "energy": stats["energy"].to_numpy()[:, ::thin]}
+    coords = {"chain": np.arange(CHAINS), "draw": np.arange(draws)}
+    names = [name for name in ("link", "spread", "sigma") if name in posterior]
+    return (
+        {name: posterior[name].to_numpy()[:, ::thin] for name in names},
+        xr.Dataset({name: (("chain", "draw"), x) for name, x in kept.items()}, coords),
+    )

@@ -18,7 +18,7 @@ TEMPLATE = "template"
 def _own_effects(observed: Observations) -> Iterator[tuple[int, Key, Contrast]]:
     """The contrasts whose σ are their own: one at a radius is modelled given the nearer radii."""
     for row, (key, contrast) in enumerate(observed.contrasts.items()):
-        if key.radius is None and not contrast.problem:
+        if key.radius is None:
             yield row, key, contrast
 
 
@@ -48,16 +48,13 @@ def variance_table(observed: Observations, posterior: xr.Dataset | None) -> pd.D
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _template_effects(
-    observed: Observations, contrast: Contrast, sigma: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """A new template's effect on the contrast, (chain, draw, datasets)."""
-    effect = np.zeros((*sigma.shape[:2], len(observed.datasets)))
-    for at, component in enumerate(observed.components):
-        if component.factor == TEMPLATE:
-            shape = effect.shape if component.within_dataset else (*sigma.shape[:2], 1)
-            effect += sigma[:, :, [at]] * rng.standard_normal(shape)
-    return effect * contrast.scale * contrast.used
+def _template_sd(observed: Observations, scale: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+    """Of a new template's effect on the sum over datasets whose items have `scale`, (chain, draw)."""
+    loads = [
+        (part.factor == TEMPLATE) * ((scale**2).sum() if part.within_dataset else scale.sum() ** 2)
+        for part in observed.components
+    ]
+    return np.sqrt(sigma**2 @ loads)
 
 
 def with_new_templates(
@@ -65,7 +62,8 @@ def with_new_templates(
 ) -> pd.DataFrame:
     """`table`, with 95% intervals for α, γ and the α ratios in a template that was not run.
 
-    A ratio's is the template's own numerator over the mean denominator of all templates.
+    A ratio's is the template's own numerator over the mean denominator of all templates. α and its
+    ratios are positive, so there a template's value has a gamma distribution.
     """
     if all(component.factor != TEMPLATE for component in observed.components):
         return table
@@ -73,16 +71,18 @@ def with_new_templates(
     for row, key, contrast in _own_effects(observed):
         if key.parameter not in ("alpha", "gamma", "alpha_ratio"):
             continue
-        effects = _template_effects(observed, contrast, sigma[:, :, row], rng)
         own = (table["parameter"] == key.parameter) & (table["intervention"] == key.intervention)
         for index, dataset in table.loc[own & table["identified"], "dataset"].items():
-            chosen = contrast.used & (
-                (dataset == POOLED) | (np.array(observed.datasets) == dataset)
-            )
+            chosen = contrast.used & ((dataset == POOLED) | np.equal(observed.datasets, dataset))
             draws = draws_of(posterior, dataset, key)
-            shift = effects[..., chosen].sum(-1) / contrast.x[chosen].sum()
+            sd = _template_sd(observed, contrast.scale[chosen], sigma[:, :, row])
+            sd /= abs(contrast.x[chosen].sum())
             if key.parameter == "alpha_ratio":
-                shift *= (1 + draws) ** 2 / 4  # from θ to the ratio
-            interval = np.quantile(draws + shift, [0.025, 0.975])
+                sd *= (1 + draws) ** 2 / 4  # from its contrast to the ratio
+            if key.parameter == "gamma":
+                values = rng.normal(draws, sd)
+            else:
+                values = rng.gamma((draws / sd) ** 2, sd**2 / draws)
+            interval = np.quantile(values, [0.025, 0.975])
             table.loc[index, ["new_template_low", "new_template_high"]] = interval
     return table
