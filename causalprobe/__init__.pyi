@@ -7,6 +7,7 @@ from .paired.api import PairedTests as PairedTests, paired_test as paired_test
 from .patching.api import Patching as Patching, patch as patch
 from .runs.folder import Run as Run
 from .settings import Design as Design
+from .steering.api import Steering as Steering, steer as steer
 from .study.analysis.assumptions.judging import Assumption as Assumption, Check as Check
 from .study.analysis.bayes.priors import Prior as Prior, Priors as Priors
 from .study.analysis.evidence import Evidence as Evidence

@@ -11,7 +11,12 @@ from causalprobe.reporting.render import FORMATS, report_name
 from causalprobe.settings import one_of
 
 # Each tool, with the record that marks its folders. Its `report.render` draws them.
-RECORDS = {"patching": "effects.json", "circuits": "claims.json", "study": "analysis.json"}
+RECORDS = {
+    "patching": "effects.json",
+    "circuits": "claims.json",
+    "steering": "steering.json",
+    "study": "analysis.json",
+}
 
 
 @checks_types

@@ -87,7 +87,7 @@ def write_inputs(folder):
         folder / "items.csv"
     )
     (folder / "circuit.csv").write_text(blocks(ROOT / "docs" / "circuit.md", "csv")[0])
-    nouns = pd.Series(["pilot", "king", "doctor", "boy"])
+    nouns = pd.Series(["pilot", "king", "doctor", "boy", "girl", "nurse"])
     sentences = {
         "sentence_good": "The " + nouns + " is old.",
         "sentence_bad": "The " + nouns + " are old.",
@@ -118,6 +118,7 @@ def test_the_commands_run_at_a_small_size(page, tiny_folder, invoke, tmp_path, m
     smaller = {
         "patch": ["--items", 2],
         "circuit": ["--items", 8],
+        "steer": ["--items", 2, "--random", 19, "--doses", 1],
         "probe": ["--model", tiny_folder],
         "sample": ["--model", tiny_folder, "--items", 2, "--radii", 1],
     }

@@ -16,6 +16,7 @@ from causalprobe.evaluation.command import evaluate
 from causalprobe.paired.command import test
 from causalprobe.patching.command import patch
 from causalprobe.spelling import SPELL_OUT
+from causalprobe.steering.command import steer
 from causalprobe.study.command.analysis import analyze, check, compare, fit
 from causalprobe.study.command.planning import power, simulate
 from causalprobe.study.command.sampling import run, sample, sweep
@@ -33,7 +34,7 @@ def report(
 
 
 STUDY = (run, sample, sweep, analyze, compare, check, fit, simulate, power)
-COMMANDS = (*STUDY, patch, circuit, evaluate, test, report)
+COMMANDS = (*STUDY, patch, circuit, steer, evaluate, test, report)
 
 app = typer.Typer(
     add_completion=False,

@@ -19,7 +19,7 @@ def for_chat(model: LanguageModel) -> LanguageModel:
     return replace(model, start_text=model.start_text or "")
 
 
-def _wrapped(tokenizer: Any, message: str) -> str:
+def wrapped(tokenizer: Any, message: str) -> str:
     messages = [{"role": "user", "content": message}]
     return str(tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
 
@@ -28,7 +28,7 @@ def as_chat(tokenizer: Any, sentence: Sentence) -> Sentence:
     """All that precedes the answer is the message, and the answer begins the reply."""
     start, end = sentence.spans[ANSWER]
     message = sentence.text[:start].removesuffix(" " * (end > start))
-    text, shift = _wrapped(tokenizer, message), _wrapped(tokenizer, _MARK).find(_MARK)
+    text, shift = wrapped(tokenizer, message), wrapped(tokenizer, _MARK).find(_MARK)
     if not text.startswith(message.rstrip(), shift):  # some templates trim a message
         shift -= len(message) - len(message.lstrip())
     spans = {name: (a + shift, b + shift) for name, (a, b) in sentence.spans.items() if a < start}

@@ -1,0 +1,1 @@
+"""`steer`: does this vector do more than any other would?"""
