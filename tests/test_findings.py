@@ -38,8 +38,8 @@ def match_subject(run):
     return row(f"{run}/comparisons", intervention="match-subject", rule="gap", primary=True)
 
 
-def rival(name):
-    return row("default/rivals", dataset="all", rival=name)
+def rival(name, run="default"):
+    return row(f"{run}/rivals", dataset="all", rival=name)
 
 
 def samples_of(run):
@@ -48,16 +48,6 @@ def samples_of(run):
 
 def ratio(found, column="ratio"):
     return interval(found, column, column)
-
-
-def role_share(region):
-    found = row("patch/role-subspaces-bert/effects", layer=7, region=region, subspace="probe")
-    return interval(found, "share", "share"), f"{found['random_share']:.2f}"
-
-
-def assumption_verdicts():
-    overall = table("reference/assumptions").query("check == 'overall'")
-    return overall.pivot(index="assumption", columns="dataset", values="verdict")
 
 
 def claims():
@@ -70,36 +60,22 @@ def claims():
     yield f"pulls the verb {ratio(match_subject('default'))} times as hard as after a random"
     yield f"{ratio(rival('match-other'))} times as hard as after a move toward another noun"
     yield f"do better: the probe's move gives {ratio(rival('match-pca'))} of their pull"
-    yield f"gives {ratio(rival('match-complement'))} of the pull of a move outside"
+    yield f"with dropout give {ratio(rival('match-pca', 'dropout'))} of it"
     yield f"is enough: the probe's move gives {ratio(rival('match-role'))} of its pull"
 
-    others = ("reference", "placebo", "gpt2", "roberta-base", "paper-frames")
-    yield f"at most {max(samples_of(run)['factors']['probe'] for run in others)} probes"
-    yield f"Placebo probes give a ratio of {ratio(match_subject('placebo'))}"
-    placebo_less_real = row("placebo/differences", intervention="match-subject", primary=True)
-    yield f"beat them by {interval(placebo_less_real, sign=-1)}"
-
-    share, random = role_share("noun")
-    yield f"carries {share} of the noun's effect, against a random subspace's {random}"
-    share, random = role_share("all")
-    yield f"Over all tokens it carries {share}, against {random}"
-
-    yield f"{ratio(match_subject('gpt2'))} in GPT-2"
-    yield f"layer 8, at {ratio(row('sweep/verdicts', layer=8, intervention='match-subject'))}"
-    yield f"RoBERTa, at {ratio(match_subject('roberta-base'))}"
-    yield f"own templates, at {ratio(match_subject('paper-frames'), 'logit_ratio')} in log-odds"
-
-    gamma = row("reference/sizes", dataset="all", quantity="gamma")
+    gamma = row("default/sizes", dataset="all", quantity="gamma")
     yield f"carries {interval(gamma)} of the noun's pull"
     check = "for Q2, γ = a random subspace's share"
-    probe_less_random = row("reference/assumptions", dataset="all", check=check)
+    probe_less_random = row("default/assumptions", dataset="all", check=check)
     yield f"A random subspace carries {interval(probe_less_random, sign=-1)} more"
+    a6 = row("default/assumptions", dataset="all", assumption="A6", check="overall")
+    yield f"A6, is {a6['verdict']}"
 
-    verdicts = assumption_verdicts()
-    yield f"A6, is {verdicts.loc['A6', 'all']}"
-    supported = verdicts.drop("A6") == "supported"
-    yield f"other {len(supported)} assumptions, {supported['all'].sum()} are supported when"
-    yield f"and {supported.all(axis='columns').sum()} in every dataset"
+    yield f"In GPT-2 the probe's move gives {ratio(match_subject('gpt2'))} times the pull of a random"
+    yield f"{ratio(rival('match-pca', 'gpt2'))} times that of the principal components"
+    yield f"layer 8, at {ratio(row('sweep/verdicts', layer=8, intervention='match-subject'))}"
+    (probes,) = {samples_of(run)["factors"]["probe"] for run in ("paper-frames", "roberta-base")}
+    yield f"With {probes} probes it is not settled"
 
 
 def test_each_figure_is_its_tables():
@@ -108,7 +84,7 @@ def test_each_figure_is_its_tables():
 
 
 def test_no_figure_goes_unchecked():
-    rest = findings().replace("95% intervals", "")
+    rest = findings().replace("95% intervals", "").replace("GPT-2's", "")
     for claim in claims():
         rest = rest.replace(claim, "")
     assert re.findall(r"\b\d[\d.]*", rest) == []
@@ -120,8 +96,11 @@ def test_no_figure_goes_unchecked():
         ("default", {"part": "q1-changes"}, "yes"),
         ("default", {"part": "q1-specific"}, "yes"),
         ("default", {"part": "q1-special"}, "no"),
-        ("reference", {"part": "q2-readable"}, "yes"),
+        ("default", {"part": "q2-readable"}, "yes"),
+        ("dropout", {"part": "q1-changes"}, "yes"),
+        ("dropout", {"part": "q1-special"}, "no"),
         ("gpt2", {"part": "q1-changes"}, "yes"),
+        ("gpt2", {"part": "q1-special"}, "yes"),
         ("sweep", {"part": "q1-changes", "layer": 8}, "undecided"),
         ("roberta-base", {"part": "q1-changes"}, "undecided"),
         ("paper-frames", {"part": "q1-changes"}, "undecided"),
@@ -133,3 +112,4 @@ def test_the_answers_are_those_that_the_readme_puts_in_words(run, values, answer
 
 def test_the_rivals_that_the_readme_says_win_do():
     assert rival("match-pca")["verdict"] == rival("match-role")["verdict"] == "lower"
+    assert rival("match-role", "gpt2")["verdict"] == "lower"
