@@ -24,7 +24,7 @@ def by_layer(tables):
 others = [layer for layer in SWEEP_LAYERS if layer != DEFAULT_LAYER]  # its probes are shipped
 print(cp.sweep(RUN, DESIGN, layers=SWEEP_LAYERS, probe=trained_probes("distance", others)))
 REPORT.mkdir(parents=True, exist_ok=True)
-for name in ("sweep.csv", "sweep.png", "report.html"):
+for name in ("sweep.csv", "sweep.json", "sweep.png", "report.html"):
     shutil.copy(RUN / name, REPORT)
 
 compared = {

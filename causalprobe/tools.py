@@ -7,15 +7,18 @@ from pathlib import Path
 from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination, settle
-from causalprobe.reporting.render import FORMATS, report_name
+from causalprobe.reporting.render import FORMATS
 from causalprobe.settings import one_of
 
-# Each tool, with the record that marks its folders. Its `report.render` draws them.
-RECORDS = {
-    "patching": "effects.json",
-    "circuits": "claims.json",
-    "steering": "steering.json",
-    "study": "analysis.json",
+# The file that marks a tool's folder, and the module whose `render` draws it. The first found counts.
+MARKS = {
+    "effects.json": "patching.report",
+    "claims.json": "circuits.report",
+    "steering.json": "steering.report",
+    "analysis.json": "study.report",
+    "sweep.csv": "study.report.sweep",
+    "evaluation.csv": "evaluation.report",
+    "tests.csv": "paired.report",
 }
 
 
@@ -35,8 +38,7 @@ def report(
     one_of("format", format, tuple(FORMATS))
     folder, to = Path(folder), Destination(Path(out or folder), overwrite=overwrite)
     settle(folder)
-    for tool, record in RECORDS.items():
-        if (folder / record).is_file():
-            import_module(f"causalprobe.{tool}.report").render(folder, to, format)
-            return to.folder / report_name(format)
+    for mark, module in MARKS.items():
+        if (folder / mark).is_file():
+            return import_module(f"causalprobe.{module}").render(folder, to, format)
     raise InputError(f"{folder} holds no results; `causalprobe analyze` makes them.")

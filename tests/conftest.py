@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 
 import pytest
@@ -70,3 +71,36 @@ def probe_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("probe") / "probe.safetensors"
     tiny.random_probe().save(path)
     return path
+
+
+@pytest.fixture(scope="module")
+def visit():
+    """Opens a report at a width, and fails on anything that it logs or fetches."""
+    chromium = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
+    if chromium is None:
+        assert not os.environ.get("CI"), "CI installs Chromium"
+        pytest.skip("Chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    problems = []
+
+    def opened(report, width):
+        page = browser.new_page(viewport={"width": width, "height": 720})
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on(
+            "request",
+            lambda r: r.url.startswith(("data:", report.as_uri())) or problems.append(r.url),
+        )
+        page.goto(report.as_uri())
+        return page
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking"]
+        )
+        yield opened
+        browser.close()
+    assert not problems

@@ -31,7 +31,7 @@ from causalprobe.evaluation.items.pairs import (
     word_comparisons,
 )
 from causalprobe.evaluation.items.table import SENTENCE, other_columns, sentence_columns
-from causalprobe.evaluation.report import document, error_blocks, summary, test_blocks
+from causalprobe.evaluation.report import result_files, unscored
 from causalprobe.evaluation.scoring.scores import Score
 from causalprobe.evaluation.scoring.sentences import region_surprisals, score_sentences
 from causalprobe.evaluation.scoring.words import score_words
@@ -39,14 +39,13 @@ from causalprobe.files.destination import Destination, discard, keep_earlier, op
 from causalprobe.files.header import column_names
 from causalprobe.files.results import write_csv
 from causalprobe.hashing import digest
-from causalprobe.reporting.blocks import Block, opening
-from causalprobe.reporting.render import write_page
 from causalprobe.reporting.result import Result
+from causalprobe.runs import folder
 from causalprobe.settings import DEFAULT_MODEL, Design, one_of
 
 Model = str | Path | LanguageModel
 FILES = ("evaluation.csv", "pairs.csv", "breakdown.csv", "regions.csv", "tests.csv")
-REPORT = "evaluation.html"
+REPORT_FILES = ("evaluation.json", "errors.png", "evaluation.html")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,13 +55,6 @@ class Evaluation(Result):
     breakdown: pd.DataFrame = field(default_factory=pd.DataFrame)  # by attractors and distance
     regions: pd.DataFrame = field(default_factory=pd.DataFrame)  # a suite's surprisals
     tests: pd.DataFrame = field(default_factory=pd.DataFrame)  # of perturbations and models
-
-    def _blocks(self) -> list[Block]:
-        return [
-            *opening(summary(self.errors, self.tests), self.notes),
-            *error_blocks(self.errors, self.breakdown, self.pairs),
-            *test_blocks(self.tests, self.errors["model"].unique()),
-        ]
 
 
 def _given_pairs(paths: Sequence[Path], design: Design) -> list[MinimalPair]:
@@ -164,7 +156,7 @@ def _by_scoring(pairs: pd.DataFrame, rates: Callable[[pd.DataFrame], pd.DataFram
 
 def _earlier_files(to: Destination) -> list[str]:
     """Those of an earlier evaluation. The tests.csv of `test` is none of them."""
-    names = [name for name in (*FILES, REPORT) if to.is_ours(name)]
+    names = [name for name in (*FILES, *REPORT_FILES) if to.is_ours(name)]
     if "tests.csv" in names:
         with (to.folder / "tests.csv").open(encoding="utf-8", errors="replace") as tests:
             if not set(SCORING) <= set(tests.readline().strip().split(",")):
@@ -172,19 +164,17 @@ def _earlier_files(to: Destination) -> list[str]:
     return names
 
 
-def _write(to: Destination, result: Evaluation) -> None:
-    tables = result.errors, result.pairs, result.breakdown, result.regions, result.tests
-    blocks = document(result.errors, result.breakdown, result.pairs, result.tests, result.notes)
-    with to.staging() as stage:
-        write_page(blocks, "Errors on minimal pairs", stage / REPORT)
-        for name, table in zip(FILES, tables, strict=True):
-            if len(table):
-                write_csv(stage / name, table)
-        earlier = _earlier_files(to)
-        keep_earlier(to, stage, {*earlier, *(name for name in FILES if (stage / name).exists())})
-        for name in earlier:
-            if not (stage / name).exists():
-                discard(stage, name)
+def _stage_others(to: Destination, result: Evaluation, stage: Path) -> None:
+    """The tables beside evaluation.csv. An earlier evaluation's files move aside."""
+    tables = result.pairs, result.breakdown, result.regions, result.tests
+    for name, table in zip(FILES[1:], tables, strict=True):
+        if len(table):
+            write_csv(stage / name, table)
+    earlier = _earlier_files(to)
+    keep_earlier(to, stage, {*earlier, *(name for name in FILES if (stage / name).exists())})
+    for name in earlier:
+        if not (stage / name).exists():
+            discard(stage, name)
 
 
 @checks_types
@@ -248,7 +238,7 @@ def evaluate(
     inputs = [*paths, design.lexicon, design.stimuli, design.verbs, prefixes]
     has_counts, has_regions = bool(BINS.keys() & described), any(pair.item for pair in clean)
     written = compress(FILES, (True, True, has_counts, has_regions, changes or len(models) > 1))
-    to = optional_destination(out, [REPORT, *written], inputs, overwrite)
+    to = optional_destination(out, [*REPORT_FILES, *written], inputs, overwrite)
     versions = {CLEAN: clean} | {
         name: [perturbed(pair, name, change, design.seed) for pair in clean]
         for name, change in changes.items()
@@ -263,7 +253,11 @@ def evaluate(
     tests, cautions = paired_tests(pairs, of_tests)
     notes += [*wording.dropped_pairs(errors), *wording.lost_cues(changes)]
     notes += [*wording.untested(pairs, tests), *cautions, *filter(None, of_precision)]
-    result = Evaluation(errors, pairs, by_counts, regions, tests, notes=notes)
+    libraries = folder.versions("torch", "transformers")
+    record = {"warnings": notes, "unscored": [*unscored(pairs)], "versions": libraries}
+    stored = result_files(by_counts, tests)
+    document = stored.document(errors, record)
+    result = Evaluation(errors, pairs, by_counts, regions, tests, notes=notes, document=document)
     if to:
-        _write(to, result)
+        stored.publish(to, "html", errors, record, add=partial(_stage_others, to, result))
     return result

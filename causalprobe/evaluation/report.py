@@ -1,20 +1,49 @@
 """`evaluate`'s results, as sentences and tables."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pydantic import BaseModel
 
 from causalprobe.evaluation import wording
 from causalprobe.evaluation.comparisons import CLEAN, COMPARISON, SCORING
+from causalprobe.files.destination import Destination
+from causalprobe.files.results import Columns, read_csv
 from causalprobe.inference.families import DIRECTED
 from causalprobe.prompts.agreement import OUTCOMES
 from causalprobe.reporting import family
-from causalprobe.reporting.blocks import Block, Picture, Table, Text, intervals, page, section
-from causalprobe.reporting.phrases import counted, short_name
+from causalprobe.reporting.blocks import (
+    Block,
+    Picture,
+    Table,
+    Text,
+    intervals,
+    page,
+    section,
+    with_ends,
+)
+from causalprobe.reporting.phrases import brief, counted, short_name
+from causalprobe.reporting.stored import Record, ResultFiles, method
 from causalprobe.settings import POOLED
+
+_RATES = Columns(
+    labels="condition level model start_token revision".split(),
+    texts="by metric interval perturbation score precision".split(),
+    numbers="error ci_low ci_high scored unscored".split(),
+)
+# The first release stored none of these.
+_UNSTORED = {"model": "The model", "perturbation": CLEAN, "score": "word", "start_token": ""}
+
+
+class _EvaluationRecord(BaseModel):
+    shape: list[int]
+    warnings: list[str]
+    unscored: list[list[str | int]]
 
 
 def _varying(table: pd.DataFrame, names: Sequence[str]) -> list[str]:
@@ -40,131 +69,145 @@ def _rates(caption: str, rates: pd.DataFrame, labels: Sequence[str]) -> Table:
     return Table(caption, pd.DataFrame(cells))
 
 
-def _reasons(pairs: pd.DataFrame) -> Iterator[Block]:
+def unscored(pairs: pd.DataFrame) -> Iterator[list[str | int]]:
+    """Each model, how many pairs it did not fully score, and why."""
     general = pairs["reason"].str.replace(r" ['\"].*['\"] ", " ", regex=True)
     faulty = pairs.assign(general=general)[general != ""]
-    labels = _varying(pairs, ["model"])
-    rows = []
-    for (*names, reason), own in faulty.groupby([*labels, "general"]):
+    for (model, reason), own in faulty.groupby(["model", "general"]):
         word = re.search(r" ['\"](.*)['\"] ", own["reason"].iloc[0])
-        example = f" (such as {word[1]})" if word else ""
-        rows.append((*names, own["pair"].nunique(), reason + example))
-    if rows:
-        cells = pd.DataFrame(rows, columns=[*map(str.capitalize, labels), "Pairs", "Reason"])
-        yield Table("Pairs not fully scored", cells.sort_values("Pairs", ascending=False))
+        yield [
+            str(model),
+            own["pair"].nunique(),
+            f"{reason} (such as {word[1]})" if word else str(reason),
+        ]
 
 
-def error_blocks(
-    errors: pd.DataFrame, breakdown: pd.DataFrame, pairs: pd.DataFrame
-) -> Iterator[Block]:
-    models = errors["model"].unique()
-    errors, breakdown, pairs = (_short(table, models) for table in (errors, breakdown, pairs))
+def _error_tables(errors: pd.DataFrame, breakdown: pd.DataFrame) -> Iterator[Table]:
     scorings = _varying(errors, SCORING)
-    repeats = bool(scorings) and pairs["condition"].nunique() == 1
+    repeats = (
+        bool(scorings) and errors["condition"].nunique() == 2
+    )  # the pool and its one condition
     shown = errors[errors["condition"] == POOLED] if repeats else errors
-    yield _rates("Agreement error, with 95% intervals", shown, [*scorings, "condition"])
-    clean = breakdown[breakdown["perturbation"] == CLEAN]
-    for by, own in clean.groupby("by", sort=False):
+    main = _rates("Agreement error, with 95% intervals", shown, [*scorings, "condition"])
+    yield replace(main, name="errors")
+    for by, own in breakdown[breakdown["perturbation"] == CLEAN].groupby("by", sort=False):
         labels = [*_varying(own, ["model", "condition"]), by]
         yield _rates(f"By {by}", own.rename(columns={"level": by}), labels)
-    yield from map(
-        Text, wording.methods(errors, pd.concat([errors["interval"], clean["interval"]]))
-    )
-    yield from _reasons(pairs)
 
 
-def test_blocks(tests: pd.DataFrame, models: Collection[str]) -> Iterator[Block]:
-    """The conventional tests are left to tests.csv, since the labels need the room."""
-    shown = _short(tests, models).assign(**dict.fromkeys(tests.filter(like="_ignoring_clusters")))
-    for outcome, own in shown.groupby("outcome", sort=False):
+def _test_tables(tests: pd.DataFrame, *, are_main: bool) -> Iterator[Table]:
+    for outcome, own in tests.groupby("outcome", sort=False):
         by = [name for name in COMPARISON if name == "against" or own[name].nunique() > 1]
         by = COMPARISON if by == ["against"] else by
-        yield from family.table(own.assign(condition=""), by, wording.EFFECTS[outcome])
-        yield from map(Text, family.scope(own))
-
-
-def _clean_errors(errors: pd.DataFrame) -> pd.DataFrame:
-    errors = _short(errors, errors["model"].unique())
-    return errors[
-        (errors["metric"] == "sd") & (errors["perturbation"] == CLEAN) & (errors["scored"] > 0)
-    ]
+        name = f"change-in-{outcome}" * are_main
+        yield family.table(own.assign(condition=""), by, wording.EFFECTS[outcome], name=name)
 
 
 def _rate(row: Any) -> str:
-    ends = f" (95% interval {row.ci_low:.1%} to {row.ci_high:.1%})" if pd.notna(row.ci_low) else ""
-    return f"{row.error:.1%} of {counted(row.scored, 'pair')}{ends}"
+    pairs = f" of {counted(row.scored, 'pair')}"
+    return with_ends(100 * row.error, 100 * row.ci_low, 100 * row.ci_high, unit="%", after=pairs)
 
 
-def _changes(tests: pd.DataFrame, models: Collection[str]) -> Iterator[str]:
-    if (rows := _short(tests[tests["outcome"] == "sd"], models)).empty:
+def _changes(rows: pd.DataFrame) -> Iterator[str]:
+    if rows.empty:
         return
     clear = family.largest_first(rows[rows["verdict"].isin(DIRECTED)])
     tested = counted(len(rows), "paired comparison")
     if clear.empty:
-        why = (
-            rows["reason"]
-            .where(rows["p_value"].isna(), "the data allow no change at all")
-            .mode()[0]
-        )
-        yield f"The error is not shown to change in {tested}, because {why}."
-        return
-    row = clear.iloc[0]
-    what = (
-        f"with {row['perturbation']}"
-        if row["perturbation"] != CLEAN
-        else f"against {row['against']}"
-    )
-    change, low, high = (
-        f"{100 * row[name]:+.1f}".replace("-", "−") for name in ("estimate", "ci_low", "ci_high")
-    )
-    some = f" in {len(clear)} of {tested}, most" if len(rows) > 1 else ""
-    yield (
-        f"The error clearly changes{some} for {row['model']} {what}: by "
-        f"{change} percentage points ({low} to {high})."
-    )
+        yield f"The error is not shown to change in {tested}."
+    else:
+        row = clear.iloc[0]
+        is_clean = row["perturbation"] == CLEAN
+        what = f"against {brief(row['against'])}" if is_clean else f"with {row['perturbation']}"
+        size = with_ends(*100 * row[["estimate", "ci_low", "ci_high"]], after=" percentage points")
+        if len(rows) > 1:
+            yield f"The error clearly changes in {len(clear)} of {tested}."
+        how = "It changes most" if len(rows) > 1 else "The error clearly changes"
+        yield f"{how} for {brief(row['model'])} {what}, by {size}."
+    yield from family.unsettled(rows)
 
 
-def summary(errors: pd.DataFrame, tests: pd.DataFrame) -> Iterator[str]:
-    """At most five sentences."""
-    clean = _clean_errors(errors)
+def _answer(
+    errors: pd.DataFrame, clean: pd.DataFrame, tests: pd.DataFrame
+) -> Iterator[Iterable[str]]:
     if (pooled := clean[clean["condition"] == POOLED]).empty:
-        yield "No pair could be scored; the reasons follow."
+        yield ["No pair could be scored. The table below gives the reasons."]
         return
-    first, *others = pooled.itertuples()
-    rest = "".join(f"; {row.model} on {_rate(row)}" for row in others)
-    yield f"{first.model} prefers the wrong sentence on {_rate(first)}{rest}."
+    rows = list(pooled.itertuples())
+    if len(rows) > 2:
+        yield [f"Of {len(rows)} models, these two err least and most."]
+        rows = sorted(rows, key=lambda row: row.error)[:: len(rows) - 1]
+    yield [f"{brief(x.model)} prefers the wrong sentence on {_rate(x)}." for x in rows]
+    first = rows[0]
     conditions = clean[(clean["condition"] != POOLED) & (clean["model"] == first.model)]
+    sentences = ["A pair is a right sentence and a wrong one that differs from it a little."]
     if conditions["error"].nunique() > 1:
         worst = max(conditions.itertuples(), key=lambda row: row.error)
-        yield f"{first.model} errs most in the condition “{worst.condition}”: {_rate(worst)}."
-    yield from _changes(tests, errors["model"].unique())
-    if first.interval:
-        yield f"The first interval {wording.interval_in_words(first.interval)}."
-    everything = _short(errors, errors["model"].unique()).query("metric == 'sd'")
-    if (most := max(everything.itertuples(), key=lambda row: row.unscored)).unscored:
+        sentences.append(
+            f"{brief(first.model)} errs most in the condition “{brief(worst.condition)}”, on {_rate(worst)}."
+        )
+    if (
+        most := max(errors.query("metric == 'sd'").itertuples(), key=lambda x: x.unscored)
+    ).unscored:
         lost = counted(most.unscored, "pair")
-        yield f"{most.model} could not score {lost}, and the rest need not be typical."
+        sentences.append(
+            f"{brief(most.model)} could not score {lost}, and the rest need not be typical."
+        )
+    yield sentences
+    yield _changes(tests[tests["outcome"] == "sd"])
 
 
-def document(
-    errors: pd.DataFrame,
-    breakdown: pd.DataFrame,
-    pairs: pd.DataFrame,
-    tests: pd.DataFrame,
-    notes: Sequence[str],
+def _document(
+    errors: pd.DataFrame, record: Record, breakdown: pd.DataFrame, tests: pd.DataFrame
 ) -> list[Block]:
-    from causalprobe.evaluation.figures import error_rates  # matplotlib is slow to import
+    errors = errors.assign(**{name: x for name, x in _UNSTORED.items() if name not in errors})
+    sentences = [*wording.methods(errors), *([family.METHOD] if len(tests) else [])]
+    lost = pd.DataFrame(record["unscored"], columns=["model", "pairs", "reason"])
+    models = errors["model"].unique()
+    errors, breakdown, tests, lost = (_short(x, models) for x in (errors, breakdown, tests, lost))
+    clean = errors.query("metric == 'sd' and perturbation == @CLEAN and scored > 0")
+
+    def draw() -> Any:
+        from causalprobe.evaluation.figures import error_rates  # matplotlib is slow to import
+
+        return error_rates(clean)
 
     caption = "How often the wrong sentence is preferred, by condition."
-    clean = _clean_errors(errors)
-    compared = list(test_blocks(tests, errors["model"].unique()))
-    return page(
-        summary(errors, tests),
-        notes,
-        [Picture("errors", caption, partial(error_rates, clean))] if len(clean) else [],
-        section(
-            "Errors, and how they were measured",
-            [Text(wording.METRICS), *error_blocks(errors, breakdown, pairs)],
-        ),
-        *([section("Paired comparisons", [Text(family.METHOD), *compared])] if compared else []),
+    main: list[Block] = [Picture("errors", caption, draw)] if len(clean) else []
+    main += _error_tables(errors, breakdown)
+    main.append(Text(" ".join([wording.METRICS, *wording.first_interval(clean)]), "note"))
+    if len(lost):
+        lost = lost.sort_values("pairs", ascending=False).rename(columns=str.capitalize)
+        main.append(Table("Pairs not fully scored", lost))
+    main += [*_test_tables(tests, are_main=True), *family.scope(tests)]
+    compared = [section("Every comparison", _test_tables(tests, are_main=False))] * bool(len(tests))
+    answer = _answer(errors, clean, tests)
+    return page(answer, record["warnings"], main, *compared, method(sentences, tests, record))
+
+
+def result_files(breakdown: pd.DataFrame, tests: pd.DataFrame) -> ResultFiles:
+    """Those of evaluation.csv, whose report also shows these two tables."""
+    return ResultFiles(
+        "evaluation",
+        1,
+        _RATES,
+        _EvaluationRecord,
+        "Errors on minimal pairs",
+        partial(_document, breakdown=breakdown, tests=tests),
+        pictures=["errors"],
+        others=(),
+        page="evaluation",
+        unrecorded={"warnings": [], "unscored": []},
     )
+
+
+def _read_if_ours(path: Path, columns: Columns, needed: Sequence[str]) -> pd.DataFrame:
+    """It may be absent, and a tests.csv may be that of `test`."""
+    table = read_csv(path, columns) if path.is_file() else pd.DataFrame()
+    return table if set(needed) <= set(table) else pd.DataFrame(columns=list(needed))
+
+
+def render(folder: Path, to: Destination, format: str) -> Path:
+    breakdown = _read_if_ours(folder / "breakdown.csv", _RATES, ["by", *SCORING])
+    tests = _read_if_ours(folder / "tests.csv", family.COLUMNS, ["outcome", *COMPARISON])
+    return result_files(breakdown, tests).render(folder, to, format)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 
 from causalprobe.evaluation.comparisons import CLEAN
-from causalprobe.reporting.phrases import counted
+from causalprobe.reporting.phrases import counted, model_named
 from causalprobe.settings import POOLED
 
 MANY = 0.1  # the share of dropped pairs at which the other score is worth a mention
@@ -24,21 +24,23 @@ _SCORES = {
 }
 
 
-def methods(errors: pd.DataFrame, intervals: pd.Series) -> Iterator[str]:
-    """`intervals` holds the kind of each interval that is shown."""
-    kinds = intervals.astype(str).str.replace(r" \(\d+\)", "", regex=True)
-    kinds = kinds.str.replace(", (?!ignoring)", " × ", regex=True)
-    yield f"Intervals: {'; '.join(filter(None, kinds.unique())) or 'none'}."
+def methods(errors: pd.DataFrame) -> Iterator[str]:
+    for row in errors.query("metric == 'sd'").drop_duplicates("model").to_dict("records"):
+        model = model_named(row | {"name": row["model"]}) if "precision" in row else row["model"]
+        yield f"{model} scored {row['scored']:,} of {counted(row['scored'] + row['unscored'], 'pair')}."
+        if row["start_token"]:
+            yield f"It was given the start token {row['start_token']}; --no-start-token omits it."
     yield _SCORES[errors["score"].iloc[0]]
-    for model, start in errors[["model", "start_token"]].drop_duplicates().to_numpy():
-        if start:
-            yield f"{model} is given the start token {start}; --no-start-token omits it."
+    kinds = errors["interval"].str.replace(r" \(\d+\)", "", regex=True)
+    yield f"The error rates' 95% intervals were: {'; '.join(filter(None, kinds.unique())) or 'none'}."
 
 
-def interval_in_words(kind: str) -> str:
-    if factors := kind.partition("clustered by ")[2]:
-        return f"generalises over {factors}, and holds all else fixed"
-    return "takes the pairs as independent, so it is too narrow if they share words or templates"
+def first_interval(errors: pd.DataFrame) -> Iterator[str]:
+    for kind in filter(None, errors["interval"][:1]):
+        if factors := kind.partition("clustered by ")[2]:
+            yield f"The first interval generalises over {factors}, and holds all else fixed."
+        else:
+            yield "The first interval takes the pairs as independent, and is too narrow if they are not."
 
 
 def bare_sentences(bare: int, pairs: int, as_is: bool) -> Iterator[str]:

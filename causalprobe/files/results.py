@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,7 @@ class Columns:
     texts: Sequence[str]
     numbers: Sequence[str]
     flags: Sequence[str] = ()
+    any_label: bool = False  # whether every other column is one of the user's
 
     def cells(self, rows: Rows, name: str) -> Any:
         if name in (*self.labels, *self.texts):
@@ -78,6 +79,9 @@ def read_csv(path: Path, columns: Columns) -> pd.DataFrame:
     with open_file(path) as file:
         for rows in delimited_rows(file, Wanted((), EVERY_OTHER), ours=True):
             names = [column_name(name) for name in rows.source.header if name]
+            if columns.any_label:
+                own = {column_name(x): x for x in rows.source.header if column_name(x) not in known}
+                columns, known = replace(columns, labels=(*columns.labels, *own)), known | own
             if odd := [name for name in names if name not in known or names.count(name) > 1]:
                 raise InputError(
                     f"{path} has a column {odd[0][:40]!r} that was added or renamed; {REMEDY}"

@@ -4,23 +4,24 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 
 from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.files.cells import as_label
-from causalprobe.files.destination import optional_destination
+from causalprobe.files.destination import keep_earlier, optional_destination
 from causalprobe.files.header import column_name, column_names, spellings
 from causalprobe.paired import wording
 from causalprobe.paired.analysis import by_columns, paired_differences
 from causalprobe.paired.arms import pair_units
 from causalprobe.paired.draws import ranked, withheld
 from causalprobe.paired.items import Question, read_coded
-from causalprobe.paired.report import PICTURE, REPORT, TABLE, write_results
+from causalprobe.paired.report import TESTS, document
 from causalprobe.reporting import family
-from causalprobe.reporting.blocks import Block, opening
 from causalprobe.reporting.result import Result
+from causalprobe.runs.folder import versions
 from causalprobe.runs.tables import Tables, named_tables, paths_of
 
 Columns = str | Sequence[str]
@@ -29,13 +30,6 @@ Columns = str | Sequence[str]
 @dataclass(frozen=True, repr=False, eq=False)
 class PairedTests(Result):
     tests: pd.DataFrame  # as in tests.csv
-    _by: list[str]
-    _effect: str
-    _margin: float | None
-
-    def _blocks(self) -> list[Block]:
-        tests = self.tests, self._by, self._effect
-        return [*opening(wording.summary(*tests, self._margin), self.notes), *family.table(*tests)]
 
 
 @checks_types
@@ -68,7 +62,7 @@ def paired_test(
     stand out too; or they are plain `repeats` of one measurement.
 
     Several tables, in a list or a dict, are stacked with their names as the column `source`.
-    With `out`, writes tests.csv, tests.png and the report, tests.html, there.
+    With `out`, writes tests.csv, its record, tests.png and the report, tests.html, there.
 
     Example:
         paired_test("heads.csv", outcome="logit_diff", clusters="name,template", by="head").tests
@@ -87,7 +81,8 @@ def paired_test(
         draws=column_name(draws) or None,
         repeats=repeats,
     )
-    to = optional_destination(out, [TABLE, PICTURE, REPORT], paths_of(table), overwrite)
+    files = TESTS.files("html")
+    to = optional_destination(out, files, paths_of(table), overwrite)
     spelt = spellings(outcome, minus, condition, unit, clusters, strata, by, draws)
     coded = read_coded(named_tables(table), question, spelt)
     units = pair_units(coded, question)
@@ -105,6 +100,7 @@ def paired_test(
     tests = pd.concat([settings, results], axis=1)
     effect = wording.effect_label(question, units.reference)
     notes = wording.warnings(question, coded, units, [test.mean for test in differences])
+    record = {"effect": effect, "margin": margin, "warnings": notes, "versions": versions()}
     if to:
-        write_results(to, tests, list(settings), effect, margin, notes)
-    return PairedTests(tests, list(settings), effect, margin, notes=notes)
+        TESTS.publish(to, "html", tests, record, add=partial(keep_earlier, to, names=files))
+    return PairedTests(tests, notes=notes, document=document(tests, record))

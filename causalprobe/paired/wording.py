@@ -1,6 +1,6 @@
 """What `test` found, in plain sentences, and what it warns of."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
@@ -10,9 +10,9 @@ from causalprobe.inference.estimates import Mean
 from causalprobe.inference.families import DIRECTED, Direction
 from causalprobe.paired.arms import Units
 from causalprobe.paired.items import Coded, Question
-from causalprobe.reporting.blocks import number
-from causalprobe.reporting.family import factor_warnings, largest_first, row_labels, scope
-from causalprobe.reporting.phrases import counted, listed
+from causalprobe.reporting.blocks import with_ends
+from causalprobe.reporting.family import factor_warnings, largest_first, row_labels, some, unsettled
+from causalprobe.reporting.phrases import brief, listed
 from causalprobe.runs.tables import SOURCE
 
 
@@ -47,58 +47,42 @@ def effect_label(question: Question, reference: str | None) -> str:
     return f"{question.outcome}, less {other}" if other else question.outcome
 
 
-def _largest(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> str:
+def _largest(tests: pd.DataFrame, by: Sequence[str], margin: float | None) -> Iterator[str]:
     """The largest that is clear, if any is."""
     clear = tests["verdict"].isin(DIRECTED)
-    rows = largest_first(tests.assign(clear=clear)).sort_values(
-        "clear", ascending=False, kind="stable"
-    )
-    row = rows.iloc[0]
-    where = ", ".join(
-        f"{name} {labels[0]}" if name in by else labels[0]
-        for name, labels in row_labels(rows, by).items()
-        if labels[0]
-    )
-    which = "" if len(tests) == 1 else "largest clear " if clear.any() else "largest "
-    name = f"{which}effect ({effect})"
-    size = f"{number(row['estimate'])} (95% interval {number(row['ci_low'])} to {number(row['ci_high'])})"
-    place = f", for {where}" if where and where != effect else ""
-    is_small = margin and row["clear"] and max(abs(row["band_low"]), abs(row["band_high"])) < margin
-    return f"The {name} is {size}{place}{', which is within the margin' if is_small else ''}."
+    row = largest_first(tests[clear] if clear.any() else tests).iloc[0]
+    size = with_ends(*row[["estimate", "ci_low", "ci_high"]])
+    if len(tests) == 1:
+        yield f"The effect is {size}."
+    else:
+        labels = row_labels(tests, by).items()
+        at = tests.index.get_loc(row.name)
+        where = " and ".join(f"{name} {brief(own[at])}" for name, own in labels if own[at])
+        place = f", for {where}" if 0 < len(labels) <= 2 else ", in the table's first such row"
+        yield f"The largest {'clear ' * bool(clear.any())}effect is {size}{place}."
+    if margin and clear.any() and row[["band_low", "band_high"]].abs().max() < margin:
+        yield f"It is small, within the margin of ±{margin:g}."
 
 
-def _tally(tests: pd.DataFrame) -> str:
-    phrases: dict[str, str] = {
+def _tally(tests: pd.DataFrame, margin: float | None) -> Iterator[str]:
+    states = {
         Direction.HIGHER: "clearly above 0",
         Direction.LOWER: "clearly below 0",
-        Direction.EQUIVALENT: "within the margin",
+        Direction.EQUIVALENT: "clearly within the margin",
         LIKE_RANDOM: "not shown to differ from one more draw of the reference",
-        Direction.INCONCLUSIVE: "not settled",
     }
-    counts = tests["verdict"].value_counts()
-    states = {phrase: counts[verdict] for verdict, phrase in phrases.items() if verdict in counts}
-    unsettled = tests.loc[tests["verdict"] == Direction.INCONCLUSIVE, "reason"]
-    mostly = "mostly " * (unsettled.nunique() > 1)
-    why = f", {mostly}because {unsettled.mode()[0]}" if len(unsettled) else ""
-    if len(tests) == 1:
-        return (
-            f"It is {next(iter(states))}{why.replace('the simultaneous interval', 'the interval')}."
-        )
-    tally = listed(f"{n:,} {'is' if n == 1 else 'are'} {state}" for state, n in states.items())
-    return f"Of {len(tests):,} effects, judged by simultaneous intervals, {tally}{why}."
+    if len(tests) > 1:
+        yield f"The {len(tests):,} effects are judged by simultaneous intervals, which hold for all at once."
+    for verdict, state in states.items():
+        if count := (tests["verdict"] == verdict).sum():
+            yield f"{some(count, len(tests))} {state}."
+    yield from unsettled(tests, margin)
 
 
-def summary(tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None) -> list[str]:
-    """At most five sentences."""
+def answer(
+    tests: pd.DataFrame, by: Sequence[str], effect: str, margin: float | None
+) -> list[Iterable[str]]:
     if (known := tests.dropna(subset=["estimate", "ci_low"])).empty:
-        return [f"No test could be made, because {tests['reason'].mode()[0]}."]
-    untested = tests.loc[tests["p_value"].isna(), "reason"]
-    failed = []
-    if 0 < len(untested) < len(tests):
-        failed.append(f"{counted(len(untested), 'test')} could not be made: {untested.mode()[0]}.")
-    covered = list(scope(tests))
-    if covered:
-        covered.append(
-            "If the units share anything else that matters, the intervals are too narrow."
-        )
-    return [_largest(known, by, effect, margin), _tally(tests), *failed, *covered]
+        return [[f"No test could be made, because {tests['reason'].mode()[0]}."]]
+    meaning = f"An effect is the mean of {effect}."
+    return [_largest(known, by, margin), [meaning, *_tally(tests, margin)]]

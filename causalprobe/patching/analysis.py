@@ -36,7 +36,7 @@ COLUMNS = (
     *("p_adjusted", "verdict", "reason"),
     *(f"share_{order}{end}" for order in ("alone", "added") for end in ("", "_low", "_high")),
     *("rank", "total", "attention", "attention_low", "attention_high", "items"),
-    *("covers", "held_fixed", "in_each", "site", "direction", "sign", "q_value"),
+    *("covers", "held_fixed", "in_each", "site", "direction", "sign", "q_value", "skew_risk"),
 )
 _LABELS = ("dataset", "site", "region", "subspace", "direction")
 _SIGNS = {1: Direction.HIGHER.value, -1: Direction.LOWER.value, 0: ""}

@@ -1,28 +1,31 @@
 """The report of `patch`: the answer, one figure, and the evidence folded."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
 import pandas as pd
 from pydantic import FiniteFloat
 
-from causalprobe.patching.settings import DENOISING, OUTPUT, WHOLE
+from causalprobe.patching.settings import DENOISING, DIFFERENCE, OUTPUT, WHOLE
 from causalprobe.patching.stored import EFFECTS_COLUMNS, EFFECTS_VERSION, PatchSettings, upgraded
-from causalprobe.patching.verdicts import SHARE_MARGIN
-from causalprobe.patching.wording import answer, first_dataset, largest_first
+from causalprobe.patching.verdicts import SHARE_MARGIN, Use
+from causalprobe.patching.wording import answer, data_needed, first_dataset, largest_first
 from causalprobe.reporting.blocks import (
     Block,
     Picture,
     Table,
-    Text,
     intervals,
     number,
     p_values,
     page,
     section,
+    skew_risks,
+    verdicts,
 )
-from causalprobe.reporting.phrases import listed
-from causalprobe.reporting.stored import EveryRecord, Record, ResultFiles, example_table
+from causalprobe.reporting.family import scope
+from causalprobe.reporting.phrases import counted, listed, model_named, needs, ranges
+from causalprobe.reporting.stored import EveryRecord, Record, ResultFiles, example_table, method
 
 SHOWN = 12  # rows of the first table
 _COMPONENTS = {
@@ -50,16 +53,36 @@ def _cells(rows: pd.DataFrame, every: pd.DataFrame) -> pd.DataFrame:
         cells["Share [95%]"] = intervals(rows, "share", "share_low", "share_high")
         cells["Random"] = rows["random_share"].map(partial(number, digits=2))
     cells["Adjusted p"] = p_values(rows["p_adjusted"])
-    return cells.assign(Sign=rows["sign"], Verdict=rows["verdict"])
+    return cells
 
 
-def _largest(effects: pd.DataFrame) -> Table:
+def _largest(pooled: pd.DataFrame, margin: float) -> Table:
     """Those with a sign, if any has one."""
-    pooled = first_dataset(effects)
     signed = pooled[pooled["sign"] != ""]
     rows, kind = (signed, "effects with a sign") if len(signed) else (pooled, "effects")
     caption = f"The {SHOWN} largest of {len(rows):,} {kind}" if len(rows) > SHOWN else f"The {kind}"
-    return Table(caption, _cells(largest_first(rows).head(SHOWN), pooled), name="effects")
+    rows = largest_first(rows).head(SHOWN)
+    cells = _cells(rows, pooled).assign(**verdicts(rows, data_needed(rows, margin)))
+    return Table(caption, cells, name="effects")
+
+
+def _by_region(pooled: pd.DataFrame) -> list[Block]:
+    """Where in the map the used sites lie."""
+    whole = pooled[(pooled["subspace"] == WHOLE) & (pooled["direction"] != DIFFERENCE)]
+    keys = ["region", *(name for name in ("component", "direction") if whole[name].nunique() > 1)]
+    rows = []
+    for labels, own in whole.groupby(keys, sort=False):
+        if len(used := own[own["verdict"] == Use.USED]):
+            top = largest_first(used).iloc[0]
+            count = f"{len(used):,} of {len(own):,}"
+            blocks = used["site"].str.extract(r"L(\d+)")[0]
+            where = ["embed" * int(blocks.isna().any()), ranges(blocks.dropna().map(int), "L")]
+            rows.append(
+                (*labels, count, ", ".join(filter(None, where)), top["site"], number(top["effect"]))
+            )
+    titles = [*map(str.capitalize, keys), "Used sites", "Where", "Largest", "Its effect"]
+    table = Table("Where the used sites lie", pd.DataFrame(rows, columns=titles), name="regions")
+    return [table] if rows and len(whole) > SHOWN else []
 
 
 def pictures(effects: pd.DataFrame) -> Iterator[Picture]:
@@ -82,9 +105,9 @@ def _method(effects: pd.DataFrame, record: Record) -> Iterator[str]:
     what = " or ".join(_COMPONENTS[x] for x in effects["component"].unique())
     tokens = "last token" if settings.pieces == "last" else "tokens"
     yield (
-        f"In each clean prompt, {what} at a "
-        f"region's {tokens} was replaced by {source}, in {model['name']} "
-        f"({model['precision']}). The effect of this noising is the fall of the logit difference, "
+        f"In each of {counted(effects['items'].max(), 'clean prompt')}, {what} at a "
+        f"region's {tokens} was replaced by {source}, in {model_named(model)}. "
+        "The effect of this noising is the fall of the logit difference, "
         "log p(answer) − log p(wrong). Blocks and heads count from 0."
     )
     if DENOISING in set(effects["direction"]):
@@ -107,8 +130,9 @@ def _method(effects: pd.DataFrame, record: Record) -> Iterator[str]:
     yield (
         "A site has a sign if its simultaneous interval excludes 0. It is used if that lies beyond "
         f"{100 * record['margin']:g}% of the effect of the whole prompt, and unused if it lies within. "
-        "The intervals are Bonferroni's over every row. An unused site may still hold information "
-        "that both prompts share, or that another site repeats."
+        f"The intervals are Bonferroni's over {counted(len(effects), 'paired test')}, with a jackknife "
+        "variance over the crossed factors. An unused site may still matter together with others, or "
+        "hold information that both prompts share."
     )
     if settings.subspaces != [WHOLE]:
         yield (
@@ -121,17 +145,23 @@ def _method(effects: pd.DataFrame, record: Record) -> Iterator[str]:
 
 def _document(effects: pd.DataFrame, record: Record) -> list[Block]:
     effects = upgraded(effects, record["format_version"])
-    drawn = list(pictures(effects))
-    every = Table(
-        "Every effect", _cells(effects, effects).assign(Reason=effects["reason"]), folded=True
+    drawn, pooled, margin = list(pictures(effects)), first_dataset(effects), record["margin"]
+    needed = ["" if math.isnan(x) else needs(x) for x in data_needed(effects, margin)]
+    cells = _cells(effects, effects).assign(
+        Sign=effects["sign"],
+        Verdict=effects["verdict"],
+        Reason=effects["reason"],
+        Needs=needed,
+        **skew_risks(effects),
     )
-    method = Text(" ".join(_method(effects, record)), name="methods")
+    fullest = pooled.sort_values("items", ascending=False, kind="stable")
+    main = [*drawn[:1], _largest(pooled, margin), *scope(fullest), *_by_region(pooled)]
     return page(
-        answer(effects, record["margin"]),
+        answer(effects, margin),
         record["warnings"],
-        [*drawn[:1], _largest(effects), *example_table(record)],
-        section("Evidence", [*drawn[1:], every]),
-        section("Method", [method]),
+        [*main, *example_table(record)],
+        section("Evidence", [*drawn[1:], Table("Every effect", cells, folded=True)]),
+        method(_method(effects, record), fullest, record),
     )
 
 
@@ -140,7 +170,7 @@ EFFECTS = ResultFiles(
     EFFECTS_VERSION,
     EFFECTS_COLUMNS,
     _EffectsRecord,
-    "Activation patching in",
+    "Activation patching in {model}",
     _document,
     pictures=("map", "shares", "attention"),
 )

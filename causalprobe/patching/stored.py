@@ -34,10 +34,10 @@ SCHEMA = pa.schema(
 )
 MAX_PATCHES = 10_000_000  # rows, which analysis holds in memory
 
-EFFECTS_VERSION = 2  # the first had no site, direction, sign, q_value or in_each
+EFFECTS_VERSION = 2  # the first had no site, direction, sign, q_value, in_each or skew_risk
 EFFECTS_COLUMNS = Columns(
     labels=("dataset", "region", "subspace"),
-    texts="component verdict reason covers held_fixed site direction sign in_each".split(),
+    texts="component verdict reason covers held_fixed site direction sign in_each skew_risk".split(),
     numbers="""
         layer index effect ci_low ci_high band_low band_high p_adjusted random_share flipped rank
         total items share share_low share_high share_alone share_alone_low share_alone_high

@@ -1,13 +1,16 @@
 """What `patch` found, in plain sentences, from the rows of effects.csv."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from causalprobe.patching.settings import DIFFERENCE, WHOLE
+from causalprobe.inference.deciding import times_the_data
+from causalprobe.patching.settings import DENOISING, DIFFERENCE, NOISING, WHOLE
 from causalprobe.patching.verdicts import SHARE_MARGIN, Use
-from causalprobe.reporting.blocks import number, rounded
-from causalprobe.reporting.phrases import counted, percent, scope_sentences
+from causalprobe.reporting.blocks import number, with_ends
+from causalprobe.reporting.family import why_open
+from causalprobe.reporting.phrases import brief, counted, percent
 from causalprobe.settings import ANSWER, EVERY_TOKEN
 
 NAMED = 4  # the most subspaces that the opening names
@@ -26,39 +29,61 @@ def largest_first(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _place(row: pd.Series) -> str:
     region = row["region"]
-    return f"{row['site']}, at {_REGIONS.get(region, f'“{region}”')}"
+    return f"{row['site']}, at {_REGIONS.get(region, f'“{brief(region)}”')}"
 
 
 def _by_verdict(rows: pd.DataFrame) -> list[pd.DataFrame]:
     return [rows[rows["verdict"] == verdict] for verdict in Use]
 
 
-def _where_used(whole: pd.DataFrame, margin: float) -> Iterator[str]:
-    used, unused, unsettled = _by_verdict(whole)
-    sites, share = counted(len(whole), "site"), f"{100 * margin:g}% of the whole prompt's effect"
+def data_needed(rows: pd.DataFrame, margin: float) -> list[float]:
+    """For each row, the multiple of the data that would decide it. NaN, if noise is not the obstacle."""
+    return [
+        times_the_data(
+            row.effect, row.band_low, row.band_high, [-margin * row.total, margin * row.total]
+        )
+        if "crosses ±" in row.reason
+        else math.nan
+        for row in rows.itertuples()
+    ]
+
+
+def _where_used(whole: pd.DataFrame, under: str) -> Iterator[str]:
+    used, _, unsettled = _by_verdict(whole)
+    sites = counted(len(whole), "site")
     if len(used):
-        yield f"The model uses {len(used):,} of {sites}. A used site clearly has over {share}."
+        yield f"The model uses {len(used):,} of {sites}{under}."
     elif len(unsettled):
-        yield f"Among {sites}, none is shown to have over {share}."
+        yield f"Among {sites}, none is shown to be used{under}."
     else:
-        yield f"No site is used: each clearly has under {share}."
+        yield f"No site is used{under}."
     top = largest_first(used if len(used) else whole).iloc[0]
-    value, low, high = rounded(*top[["effect", "ci_low", "ci_high"]])
-    interval = "" if pd.isna(top["ci_low"]) else f" (95% interval {low} to {high})"
-    yield f"The largest effect{' among them' * bool(len(used))} is {value}{interval}, from {_place(top)}."
-    yield (
-        f"Changing the whole prompt has an effect of {number(top['total'])} on the logit difference, "
-        f"over {counted(top['items'], 'item')}."
-    )
+    size = with_ends(*top[["effect", "ci_low", "ci_high"]])
+    yield f"The largest effect{' among them' * bool(len(used))} is {size}, from {_place(top)}."
+
+
+def _terms(rows: pd.DataFrame, margin: float) -> Iterator[str]:
+    yield "A site is one of the model's activations, at one region of the prompt."
+    yield "Its effect is how far patching it moves the logit difference, log p(answer) − log p(wrong)."
+    if DENOISING in set(rows["direction"]):
+        yield "Noising patches the clean prompt, and denoising the corrupted one."
+    top = rows.loc[rows["items"].idxmax()]
+    items = counted(top["items"], "item")
+    yield f"Changing the whole prompt has an effect of {number(top['total'])}, over {items}."
+    yield f"A site is used if it clearly has over {100 * margin:g}% of that, and unused if clearly less."
+
+
+def _the_rest(whole: pd.DataFrame, margin: float, under: str) -> Iterator[str]:
+    used, unused, unsettled = _by_verdict(whole)
     if against := (used["effect"] * used["total"] < 0).sum():
-        yield f"At {against:,} of the used sites, the patch pushes the other way."
-    if present := (unsettled["sign"] != "").sum():
-        yield f"At {counted(present, 'site')}, an effect is present but its size is not settled."
-    if len(unsettled) == len(whole) and not present:
-        mostly = "" if unsettled["reason"].nunique() == 1 else "mostly "
-        yield f"No site is settled, {mostly}because {unsettled['reason'].mode()[0]}."
+        yield f"At {against:,} of the used sites{under}, the patch pushes the other way."
     if len(unused) and len(unused) < len(whole):
-        yield f"At {counted(len(unused), 'site')}, the effect is clearly smaller than that margin."
+        yield f"The model leaves {counted(len(unused), 'site')} unused{under}."
+    if len(unsettled):
+        yield f"The verdict is open at {counted(len(unsettled), 'site')}{under}."
+        yield from why_open(unsettled, data_needed(unsettled, margin))
+        if present := (unsettled["sign"] != "").sum():
+            yield f"At {present:,} of the open sites an effect is present, but its size is not settled."
 
 
 def _which_subspace(rows: pd.DataFrame) -> Iterator[str]:
@@ -67,8 +92,10 @@ def _which_subspace(rows: pd.DataFrame) -> Iterator[str]:
     shared = rows[(of_whole != Use.UNUSED) & (rows["subspace"] != WHOLE)].dropna(subset="share")
     if shared.empty:
         yield "No subspace is shown to matter, since no whole vector has a clear, sizeable effect."
+    else:
+        yield "A subspace is some directions of a site's vector, which are patched alone."
     for name, own in list(shared.groupby("subspace", sort=False))[:NAMED]:
-        used, unused, _ = _by_verdict(own)
+        (used, unused, _), name = _by_verdict(own), brief(str(name))
         sites = f"{counted(len(own), 'site')} where the whole vector has a clear effect"
         if len(used):
             low, high = (percent(x) for x in (used["share"].min(), used["share"].max()))
@@ -95,27 +122,26 @@ def _doubt(effects: pd.DataFrame) -> Iterator[str]:
         )
     elif split:
         yield (
-            f"These results pool datasets that disagree in {counted(split, 'verdict')}; the report "
-            "gives each dataset's own."
+            f"These results pool datasets that disagree in {counted(split, 'verdict')}. The evidence "
+            "below gives each dataset's own."
         )
-    elif (rows["verdict"] == Use.UNUSED).any():
-        yield "A site with little effect alone may still matter together with others."
 
 
-def answer(effects: pd.DataFrame, margin: float) -> Iterator[str]:
+def answer(effects: pd.DataFrame, margin: float) -> list[Iterable[str]]:
     pooled = first_dataset(effects)
-    directions = pooled.groupby("direction", sort=False)
-    for direction, rows in directions:
+    found: list[str] = []
+    details: list[Iterable[str]] = []
+    for direction, rows in pooled.groupby("direction", sort=False):
         whole = rows[rows["subspace"] == WHOLE]
         if direction == DIFFERENCE:
-            differ = (rows["sign"] != "").sum()
-            yield f"The two directions clearly differ at {differ:,} of {counted(len(rows), 'site')}."
+            differ = f"{(rows['sign'] != '').sum():,} of {counted(len(rows), 'site')}"
+            details.append([f"The two directions clearly differ at {differ}."])
             continue
-        first, *rest = _where_used(whole, margin)
-        is_named = len(directions) > 1 or direction != "noising"
-        yield f"In {direction}, {first[0].lower()}{first[1:]}" if is_named else first
-        yield from rest
+        under = f" under {direction}" * (set(pooled["direction"]) != {NOISING})
+        found += _where_used(whole, under)
         if len(whole) < len(rows):
-            yield from _which_subspace(rows)
-    yield from scope_sentences(pooled.loc[pooled["items"].idxmax()].to_dict())
-    yield from _doubt(effects)
+            details.append(
+                [f"These subspaces were patched{under}." * bool(under), *_which_subspace(rows)]
+            )
+        details.append(_the_rest(whole, margin, under))
+    return [found, _terms(pooled, margin), *details, _doubt(effects)]

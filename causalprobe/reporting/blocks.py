@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from causalprobe.reporting.phrases import needs
+
 MAX_ROWS = 3000
 FOLD_ROWS = 20
 SHOWN_WARNINGS = 3
@@ -23,7 +25,7 @@ class Heading:
 @dataclass(frozen=True)
 class Text:
     text: str
-    style: str = ""  # "lead", "warning", "caveat" or "formula"
+    style: str = ""  # "lead", "warning", "caveat", "note" or "formula"
     name: str = ""  # of the file that the LaTeX export also gives it
 
 
@@ -88,25 +90,53 @@ def warnings(notes: Iterable[str]) -> list[Block]:
     return [Text(note, "warning") for note in notes]
 
 
-def opening(sentences: Iterable[str], notes: Iterable[str]) -> list[Block]:
-    """How every result begins: what was found, and then the warnings."""
-    return [*(Text(sentence, "lead") for sentence in sentences), *warnings(notes)]
+def paragraph(sentences: Iterable[str], style: str = "") -> list[Block]:
+    """Nothing, if there is no sentence."""
+    text = " ".join(filter(None, sentences))
+    return [Text(text, style)] if text else []
+
+
+def opening(paragraphs: Iterable[Iterable[str]], notes: Iterable[str] = ()) -> list[Block]:
+    """How every result begins: what was found, in paragraphs of sentences, and then the warnings."""
+    return [*(x for own in paragraphs for x in paragraph(own, "lead")), *warnings(notes)]
 
 
 def page(
-    sentences: Iterable[str], notes: Sequence[str], figure: Iterable[Block], *evidence: Block
+    paragraphs: Iterable[Iterable[str]],
+    notes: Sequence[str],
+    main: Iterable[Block],
+    *evidence: Block,
 ) -> list[Block]:
-    """The shape of every report: the answer, one figure, and the evidence folded."""
+    """The shape of every report: the answer, the main figure and table, and the evidence folded."""
     shown, more = notes[:SHOWN_WARNINGS], notes[SHOWN_WARNINGS:]
     folded = [section(f"More warnings ({len(more):,})", warnings(more))] if more else []
-    return [*opening(sentences, shown), *folded, *figure, *evidence]
+    return [*opening(paragraphs, shown), *folded, *main, *evidence]
 
 
-def verdicts(rows: pd.DataFrame) -> dict[str, list[str]]:
-    """A table's last columns, in which no verdict is left open without its reason."""
-    unsettled = rows["verdict"] == "inconclusive"
-    why = {"Why": list(rows["reason"].where(unsettled, ""))} if unsettled.any() else {}
-    return {"Verdict": list(rows["verdict"])} | why
+def front(document: Iterable[Block], notes: Sequence[str]) -> list[Block]:
+    """A report without what it folds, and with all of `notes` as its warnings."""
+    styles = [(getattr(x, "style", ""), x) for x in document if not isinstance(x, Section)]
+    rest = [x for style, x in styles if style not in ("lead", "warning")]
+    return [*(x for style, x in styles if style == "lead"), *warnings(notes), *rest]
+
+
+def is_open(rows: pd.DataFrame) -> pd.Series:
+    return rows["verdict"].isin(["inconclusive", "undecided"])
+
+
+def verdicts(rows: pd.DataFrame, multiples: Iterable[float] | None = None) -> dict[str, list[str]]:
+    """A table's last columns. An open verdict has the data that it needs, or else its reason."""
+    why = rows["reason"]
+    if multiples is not None:
+        data = pd.Series(list(multiples), rows.index, float)
+        why = why.where(data.isna(), data.map(needs, na_action="ignore"))
+    shown = {"Why": list(why.where(is_open(rows), ""))} if is_open(rows).any() else {}
+    return {"Verdict": list(rows["verdict"])} | shown
+
+
+def skew_risks(rows: pd.DataFrame) -> dict[str, list[str]]:
+    risks = list(rows.get("skew_risk", ()))
+    return {"Skew risk": risks} if any(risks) else {}
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -128,6 +158,13 @@ def rounded(value: float, low: float, high: float) -> tuple[str, str, str]:
         return f"{x:z.{places}f}".replace("-", "−").replace("inf", "∞")
 
     return shown(value), shown(low), shown(high)
+
+
+def with_ends(value: float, low: float, high: float, *, unit: str = "", after: str = "") -> str:
+    """For a sentence, as in “1.8 times (95% interval 1.6 to 2.1)”."""
+    shown = [x + unit for x in rounded(value, low, high)]
+    ends = "" if math.isnan(low) else " (95% interval {} to {})".format(*shown[1:])
+    return f"{shown[0]}{after}{ends}"
 
 
 def intervals(

@@ -1,26 +1,42 @@
 """A family of paired tests, in words and as a table."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from causalprobe.files.results import Columns
+from causalprobe.inference.deciding import times_the_data
 from causalprobe.inference.estimates import Mean
-from causalprobe.inference.families import (
-    FEW_LEVELS,
-    Direction,
-    Judged,
-    at_risk_from_skew,
-    judge_family,
-)
+from causalprobe.inference.families import FEW_LEVELS, Direction, Judged, judge_family
 from causalprobe.inference.paired import Difference
 from causalprobe.inference.reasons import Untestable, say
 from causalprobe.inference.skew import wary
-from causalprobe.reporting.blocks import Block, Table, Text, intervals, number, p_values, verdicts
-from causalprobe.reporting.phrases import counted, coverage
+from causalprobe.reporting.blocks import (
+    Block,
+    Table,
+    intervals,
+    is_open,
+    number,
+    p_values,
+    paragraph,
+    skew_risks,
+    verdicts,
+)
+from causalprobe.reporting.phrases import coverage, scope_sentences, skew_risk, what_would_decide
 
 SHOWN = 10
+COLUMNS = Columns(
+    labels=(),
+    texts="verdict reason covers held_fixed skew_risk".split(),
+    numbers="""
+        estimate se df ci_low ci_high band_low band_high p_value p_adjusted units random_low
+        random_high p_random p_t_ignoring_clusters p_wilcoxon_ignoring_clusters
+        p_mcnemar_ignoring_clusters
+    """.split(),
+    any_label=True,
+)
 _CLAUSES = {
     Direction.HIGHER: "the simultaneous interval lies above 0",
     Direction.LOWER: "the simultaneous interval lies below 0",
@@ -85,15 +101,15 @@ def family_rows(
                 "units": mean.n,
                 **coverage(levels, clusters),
                 **test.conventional.columns("ignoring_clusters"),
+                **skew_risk(mean),
             }
         )
     return pd.DataFrame(rows)
 
 
 def factor_warnings(means: Sequence[Mean]) -> Iterator[str]:
-    tested = [mean for mean in means if not mean.problem]
     fewest: dict[str, int] = {}
-    for mean in tested:
+    for mean in (mean for mean in means if not mean.problem):
         for name, levels in mean.levels.items():
             fewest[name] = min(levels, fewest.get(name, levels))
     for name, levels in fewest.items():
@@ -101,14 +117,6 @@ def factor_warnings(means: Sequence[Mean]) -> Iterator[str]:
             yield (
                 f"{name} has only {levels} levels, too few to generalise over with confidence: if "
                 f"they differ much, the intervals are too narrow. At least {FEW_LEVELS} are needed."
-            )
-    at_risk = Counter(mean.dominant for mean in tested if at_risk_from_skew(mean))
-    for factor, count in at_risk.items():
-        if factor is None or fewest[factor] >= FEW_LEVELS:
-            clusters = f"levels of {factor}" if factor else "units"
-            yield (
-                f"In {counted(count, 'test')}, few {clusters}, or a few extreme ones, decide the "
-                "variance. If their effects are heavily skewed, the intervals are too narrow."
             )
 
 
@@ -127,49 +135,81 @@ def row_labels(tests: pd.DataFrame, by: Sequence[str]) -> dict[str, list[str]]:
     return {name: [_shown(label) for label in tests[name]] for name in names}
 
 
+def _multiples(tests: pd.DataFrame, margin: float | None) -> np.ndarray:
+    """A test is decided once its simultaneous interval excludes 0, or lies within the margin."""
+    ends = tests[["estimate", "band_low", "band_high"]].to_numpy(float)
+    of_sign = np.array([times_the_data(x, low, high, [0]) for x, low, high in ends])
+    if margin is None:
+        return of_sign
+    within = [times_the_data(x, low, high, [-margin, margin]) for x, low, high in ends]
+    return np.minimum(of_sign, np.where(abs(ends[:, 0]) < margin, within, np.inf))
+
+
+def why_open(rows: pd.DataFrame, multiples: Sequence[float]) -> Iterator[str]:
+    """What would decide these open verdicts; or, where more data would not, their commonest reason."""
+    if (is_barred := np.isnan(multiples)).mean() < 0.5:
+        yield from what_would_decide(multiples, rows["covers"].iloc[0])
+    else:
+        why = rows["reason"][is_barred].mode()[0].rpartition("; ")[2]
+        yield f"That is {'mostly ' * (rows['reason'].nunique() > 1)}because {why}."
+
+
+def unsettled(tests: pd.DataFrame, margin: float | None = None) -> Iterator[str]:
+    if len(rows := tests[is_open(tests)]):
+        yield f"{some(len(rows), len(tests))} inconclusive."
+        yield from why_open(rows, _multiples(rows, margin).tolist())
+
+
+def some(count: int, tests: int) -> str:
+    """The start of a sentence."""
+    if count == tests:
+        return "It is" if tests == 1 else f"All {tests:,} are"
+    return f"{count:,} of the {tests:,} {'is' if count == 1 else 'are'}"
+
+
 def table(
-    tests: pd.DataFrame, by: Sequence[str], effect: str, shown: int = SHOWN
-) -> Iterator[Block]:
-    rows = largest_first(tests).head(shown)
-    columns = {
-        name: labels[:shown] for name, labels in row_labels(largest_first(tests), by).items()
-    }
-    columns["Estimate [95%]"] = intervals(rows, "estimate")
+    tests: pd.DataFrame,
+    by: Sequence[str],
+    effect: str,
+    margin: float | None = None,
+    name: str = "",
+) -> Table:
+    """With a `name`, it is a main table, which has only the largest effects and what decides them."""
+    rows = largest_first(tests)
+    columns = row_labels(rows, by) | {"Estimate [95%]": intervals(rows, "estimate")}
     if len(tests) > 1:
         simultaneous = rows[["band_low", "band_high"]].to_numpy(float)
         columns["Simultaneous"] = [f"[{number(low)}, {number(high)}]" for low, high in simultaneous]
     if "p_random" in rows:
         columns["Rank p"] = p_values(rows["p_random"])
-    why = rows["reason"].where(rows["p_adjusted"].isna(), "may be 0")  # short, for a terminal
-    columns |= {"Adjusted p": p_values(rows["p_adjusted"]), **verdicts(rows.assign(reason=why))}
-    for title, name in (
-        ("t p*", "t"),
-        ("Wilcoxon p*", "wilcoxon"),
-        ("McNemar p*", "mcnemar"),
-    ):
-        if (p := rows[f"p_{name}_ignoring_clusters"]).notna().any():
-            columns[title] = p_values(p)
-    caption = effect if len(tests) <= shown else f"{effect}: the {shown} largest of {len(tests):,}"
-    yield Table(caption, pd.DataFrame(columns))
-    if any(title.endswith("*") for title in columns):
-        yield Text("* Conventional tests, which ignore clusters and the family and decide nothing.")
+    columns["Adjusted p"] = p_values(rows["p_adjusted"])
+    if name:
+        cut = f": the {SHOWN} largest of {len(tests):,}" * (len(tests) > SHOWN)
+        cells = pd.DataFrame(columns).head(SHOWN)
+        rows = rows.head(SHOWN)
+        return Table(
+            effect + cut, cells.assign(**verdicts(rows, _multiples(rows, margin))), name=name
+        )
+    columns |= verdicts(rows, _multiples(rows, margin)) | skew_risks(rows)
+    for title in ("t", "Wilcoxon", "McNemar"):
+        if (p := rows[f"p_{title.lower()}_ignoring_clusters"]).notna().any():
+            columns[f"{title} p*"] = p_values(p)
+    aside = ". Conventional tests (*) ignore clusters and the family, and decide nothing"
+    return Table(effect + aside * any(x.endswith("p*") for x in columns), pd.DataFrame(columns))
 
 
-def scope(tests: pd.DataFrame) -> Iterator[str]:
-    scopes = tests[tests["covers"] != ""].value_counts(["covers", "held_fixed"])
-    if len(scopes):
-        factors, fixed = scopes.index[0]
-        which = "The intervals" if len(scopes) == 1 else f"{scopes.iloc[0]:,} of the intervals"
-        held = f"{fixed}, and all else, is" if fixed else "all else is"
-        yield f"{which} generalise over {factors}; {held} held fixed."
+def scope(rows: pd.DataFrame) -> list[Block]:
+    """The note beneath a main table, about the first row that has an interval."""
+    covered = rows[rows["covers"] != ""] if "covers" in rows else rows[:0]
+    if covered.empty:
+        return []
+    differ = "The counts are the first row's." * (covered["covers"].nunique() > 1)
+    return paragraph([*scope_sentences(covered.iloc[0].to_dict()), differ], "note")
 
 
 METHOD = (
     "Each effect is a mean of differences within units. Its variance is a jackknife over the levels "
     "of each crossed factor, with corrections for skew. The simultaneous interval is "
-    "Bonferroni's over the family, and decides the verdict."
-)
-RANK_METHOD = (
-    " A direction also needs the rank test. Each test is standardised over the reference's draws "
-    "and the targeted arm, which is then ranked against each draw's largest absolute value."
+    "Bonferroni's over the family, and decides the verdict. If the units share anything else that "
+    "matters, the intervals are too narrow."
 )

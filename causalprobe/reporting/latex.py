@@ -10,8 +10,7 @@ from causalprobe.progress import note
 from causalprobe.reporting.blocks import SUBSCRIPT, Block, Heading, Picture, Table, Text, unfolded
 
 PRINTED_ROWS = 60  # a longer table, like a folded one, is left to the HTML and the CSV files
-WIDE_COLUMN = 34  # characters; in a headline table, a wider column wraps
-CROWDED = 100  # characters in a headline table's other columns; with more, they wrap too
+LINE = 80  # characters; a headline table that is wider wraps its cells
 LONG_WORD = 20  # characters; a longer word may break anywhere
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
@@ -77,22 +76,20 @@ def _rows(table: Table) -> list[str]:
     return [" & ".join(map(_escape, row)) + r" \\" for row in (header, *table.rows)]
 
 
+def _wrapping_columns(table: Table, line: int) -> list[str]:
+    """Each gets room for its longest word. Longer cells share the rest of `line` characters."""
+    least, wanted = [], []
+    for cells in zip(map(str, table.cells), *table.rows, strict=True):
+        words = (len(word) for cell in cells for word in re.split(r"[ -]", cell))
+        least.append(2 + max(length if length <= LONG_WORD else 4 for length in words))
+        wanted.append(min(line // 2, max(map(len, cells))) + 3 - least[-1])
+    spare = max(0, line - sum(least)) / sum(wanted)
+    widths = [width + spare * more for width, more in zip(least, wanted, strict=True)]
+    return [rf"p{{\dimexpr {w / sum(widths):.3f}\linewidth-2\tabcolsep}}" for w in widths]
+
+
 def _table(table: Table) -> str:
-    header = [str(name) for name in table.cells]
-    columns = list(zip(header, *table.rows, strict=True))
-    # Wide enough for the longest word, and wider for columns of prose.
-    widths = [
-        max(
-            2
-            + min(LONG_WORD, max(len(word) for cell in cells for word in re.split(r"[ -]", cell))),
-            min(40, max(map(len, cells)) // 2),
-        )
-        for cells in columns
-    ]
-    spec = "".join(
-        f">{{\\raggedright\\arraybackslash}}p{{\\dimexpr {w / sum(widths):.3f}\\linewidth-2\\tabcolsep}}"
-        for w in widths
-    )
+    spec = "".join(rf">{{\raggedright\arraybackslash}}{x}" for x in _wrapping_columns(table, 115))
     head, *rows = _rows(table)
     start = [
         rf"{{\footnotesize\begin{{longtable}}{{{spec}}}",
@@ -148,17 +145,18 @@ def _ragged(row: str) -> str:
 
 def table_float(table: Table) -> str:
     """A float that needs booktabs alone, and fits an article's text."""
-    widths = [max(map(len, cells)) for cells in zip(table.cells, *table.rows, strict=True)]
-    wide = [width > WIDE_COLUMN for width in widths]
-    spec = "".join(f"p{{{0.5 / sum(wide):.2f}\\linewidth}}" if x else "l" for x in wide)
+    columns = list(zip(map(str, table.cells), *table.rows, strict=True))
+    look, spec = r"\footnotesize\setlength{\tabcolsep}{4pt}", "l" * len(columns)
     head, *rows = _rows(table)
-    if sum(width for width in widths if width <= WIDE_COLUMN) > CROWDED:
-        others = len(wide) - 1
-        spec = r"p{0.18\linewidth}" + rf"p{{\dimexpr {0.81 / others:.3f}\linewidth-8pt}}" * others
+    if sum(2 + max(map(len, cells)) for cells in columns) > LINE:
+        look, spec = (
+            r"\scriptsize\setlength{\tabcolsep}{2pt}",
+            "".join(_wrapping_columns(table, 90)),
+        )
         head, *rows = map(_ragged, (head, *rows))
     start = [
-        r"\begin{table}[tbp]\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-        rf"\caption{{{_escape(table.title)}}}\label{{tab:{table.name}}}",
+        rf"\begin{{table}}[tbp]\centering{look}",
+        rf"\caption{{{_escape(table.title)}}}" + rf"\label{{tab:{table.name}}}" * bool(table.name),
         rf"\begin{{tabular}}{{@{{}}{spec}@{{}}}}",
     ]
     end = [r"\bottomrule", r"\end{tabular}", r"\end{table}"]

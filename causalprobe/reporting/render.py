@@ -79,8 +79,9 @@ def text(blocks: Sequence[Block]) -> str:
                 table.add_row(*map(_cell, row))
             console.print(_cell(f"\n{block.title}"), table, "", sep="\n")
         elif isinstance(block, Heading | Text):
-            warning = isinstance(block, Text) and block.style == "warning"
-            console.print(_cell("Warning: " * warning + block.text))
+            style = block.style if isinstance(block, Text) else ""
+            console.print(_cell("Warning: " * (style == "warning") + block.text))
+            console.line(style == "lead")
     lines = "\n".join(line.rstrip() for line in out.getvalue().splitlines())
     return printable(re.sub(r"\n{3,}", "\n\n", lines).strip(), sys.stdout)
 
@@ -114,19 +115,17 @@ def save_picture(picture: Picture, path: Path) -> None:
         scratch.write_bytes(content)
 
 
-def write_page(blocks: Sequence[Block], title: str, path: Path) -> None:
-    write_text(path, html(blocks, title))
+def report_name(format: str, page: str = "report") -> str:
+    return f"{page if format == 'html' else 'report'}.{FORMATS[format]}"
 
 
-def report_name(format: str) -> str:
-    return f"report.{FORMATS[format]}"
-
-
-def write_document(blocks: Sequence[Block], title: str, folder: Path, format: str = "html") -> Path:
-    """`report.html` alone, or `report.md` or `report.tex` with its other files beside it."""
-    path = folder / report_name(format)
+def write_document(
+    blocks: Sequence[Block], title: str, folder: Path, format: str = "html", page: str = "report"
+) -> Path:
+    """`page`.html alone, or `report.md` or `report.tex` with its other files beside it."""
+    path = folder / report_name(format, page)
     if format == "html":
-        write_page(blocks, title, path)
+        write_text(path, html(blocks, title))
         return path
     if format == "latex":
         for name, content in input_files(blocks):

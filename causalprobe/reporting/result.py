@@ -1,12 +1,11 @@
 """The base class of every tool's result."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from causalprobe.errors import InputError
-from causalprobe.reporting.blocks import Block, Picture, Table
+from causalprobe.reporting.blocks import Block, Picture, Table, front
 from causalprobe.reporting.latex import table_float
 from causalprobe.reporting.render import html, text
 
@@ -15,19 +14,20 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(ABC):
+class Result:
     """It reads well in a terminal and in a notebook."""
 
     notes: list[str] = field(default_factory=list, kw_only=True)  # what a reader must be told
+    document: Sequence[Block] = field(default=(), kw_only=True)  # its report
 
     @property
     def warnings(self) -> list[str]:
         """The same list as `notes`."""
         return self.notes
 
-    @abstractmethod
     def _blocks(self) -> Sequence[Block]:
         """What it shows. The first picture and the first table are the main ones."""
+        return front(self.document, self.notes)
 
     def summary(self) -> str:
         """The answer, the warnings and the main tables, as `print(result)` shows them."""

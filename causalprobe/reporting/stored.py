@@ -14,17 +14,8 @@ from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination, discard
 from causalprobe.files.results import REMEDY, Columns, read_csv, write_csv
 from causalprobe.files.writing import write_json
-from causalprobe.reporting.blocks import (
-    SHOWN_WARNINGS,
-    Block,
-    Picture,
-    Section,
-    Table,
-    Text,
-    unfolded,
-    warnings,
-)
-from causalprobe.reporting.phrases import short_name
+from causalprobe.reporting.blocks import Block, Picture, Section, Table, Text, section, unfolded
+from causalprobe.reporting.phrases import scope_sentences, short_name, software
 from causalprobe.reporting.render import (
     FORMATS,
     our_reports,
@@ -38,6 +29,10 @@ from causalprobe.runs.resume import run_to_resume
 from causalprobe.settings import one_of
 
 Record = dict[str, Any]
+SKEW_RISK = (
+    "“Skew risk” names a factor with few levels, or a few extreme ones, that decides a row's "
+    "variance. If its effects are heavily skewed, that row's interval is too narrow."
+)
 
 
 class EveryRecord(BaseModel):
@@ -51,17 +46,15 @@ class EveryRecord(BaseModel):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Published(Result):
-    """It shows as its report does, without what that folds. As a path, it is its folder."""
+    """A result with a report on disk. As a path, it is its folder."""
 
     report: Path = field(kw_only=True)
-    document: Sequence[Block] = field(kw_only=True)
 
     def __fspath__(self) -> str:
         return str(self.report.parent)
 
     def _blocks(self) -> list[Block]:
-        shown = [block for block in self.document if not isinstance(block, Section)]
-        return [*shown, *warnings(self.notes[SHOWN_WARNINGS:]), Text(f"Report: {self.report}")]
+        return [*super()._blocks(), Text(f"Report: {self.report}")]
 
 
 def run_record(manifest: Record, warnings: Iterable[str]) -> Record:
@@ -75,19 +68,29 @@ def example_table(record: Record) -> list[Block]:
     return [Table("One item", cells)] if len(cells) else []
 
 
+def method(sentences: Iterable[str], rows: pd.DataFrame, record: Record) -> Section:
+    """The methods paragraph: a tool's own sentences, its first row's scope, and the versions."""
+    scope = scope_sentences(rows.iloc[0].to_dict() if len(rows) else {})
+    risk = [SKEW_RISK] if any(rows.get("skew_risk", ())) else []
+    text = " ".join([*sentences, *scope, software(record.get("versions", {}))])
+    return section("Method", [Text(text, name="methods"), *map(Text, risk)])
+
+
 @dataclass(frozen=True)
 class ResultFiles:
     name: str  # of the table's .csv and the record's .json
     version: int
     columns: Columns
-    layout: type[EveryRecord]
-    title: str  # the model's name follows it
+    layout: type[BaseModel]
+    title: str  # in braces it may have `model`, or any key of the record
     document: Callable[[pd.DataFrame, Record], Sequence[Block]]
     pictures: Sequence[str]  # the names of all that `document` can hold
     others: Sequence[str] = ("levels.csv",)  # tables that no report reads
+    page: str = "report"  # the name of its .html
+    unrecorded: Record | None = None  # what stands in, where a release stored no record
 
     def _report_files(self, format: str) -> list[str]:
-        return [*(f"{name}.png" for name in self.pictures), report_name(format)]
+        return [*(f"{name}.png" for name in self.pictures), report_name(format, self.page)]
 
     def files(self, format: str) -> list[str]:
         return [f"{self.name}.csv", f"{self.name}.json", *self.others, *self._report_files(format)]
@@ -105,8 +108,11 @@ class ResultFiles:
         return to
 
     def read(self, folder: Path) -> tuple[pd.DataFrame, Record]:
-        record = read_versioned(folder / f"{self.name}.json", self.version, self.layout)
-        table = read_csv(path := folder / f"{self.name}.csv", self.columns)
+        path, recorded = folder / f"{self.name}.csv", folder / f"{self.name}.json"
+        if self.unrecorded and not recorded.exists():
+            return read_csv(path, self.columns), self.unrecorded
+        record = read_versioned(recorded, self.version, self.layout)
+        table = read_csv(path, self.columns)
         if list(table.shape) != record["shape"]:
             raise InputError(f"{path} has lost or gained rows or columns; {REMEDY}")
         self.columns.check(path, table, record.get("fingerprint"))
@@ -118,7 +124,8 @@ class ResultFiles:
         for block in unfolded(blocks):
             if isinstance(block, Picture):
                 save_picture(block, stage / f"{block.name}.png")
-        write_document(blocks, f"{self.title} {short_name(record['model']['name'])}", stage, format)
+        model = {"model": short_name(record["model"]["name"])} if "model" in record else {}
+        write_document(blocks, self.title.format_map(record | model), stage, format, self.page)
 
     def _discard_outdated(self, to: Destination, stage: Path) -> None:
         """What was drawn from other results, under another margin or other clusters."""
@@ -127,7 +134,11 @@ class ResultFiles:
             to.is_ours(x) and filecmp.cmp(to.folder / x, stage / x, shallow=False) for x in names
         ):
             return
-        for name in (*filter(to.is_ours, self._report_files("html")), *our_reports(to)):
+        # A tool with a page of its own may write into another's folder, whose reports must stay.
+        records = {path.name for path in to.folder.glob("[!.]*.json")} - set(names)
+        is_guest = self.page != "report" and any(map(to.is_ours, records))
+        reports = () if is_guest else our_reports(to)
+        for name in (*filter(to.is_ours, self._report_files("html")), *reports):
             if not (stage / name).exists():
                 discard(stage, name)
 
@@ -138,8 +149,9 @@ class ResultFiles:
         table: pd.DataFrame,
         record: Record,
         *others: pd.DataFrame,
+        add: Callable[[Path], object] = lambda stage: None,
     ) -> Mapping[str, Any]:
-        """Write every file. What it returns are the keywords of a `Published`."""
+        """Write every file, with what `add` stages. It returns the keywords of a `Published`."""
         marks = {"shape": list(table.shape), "fingerprint": self.columns.fingerprint(table)}
         record = {"format_version": self.version, **marks, **record}
         blocks = self.document(table, record)
@@ -148,16 +160,18 @@ class ResultFiles:
                 write_csv(stage / name, own)
             write_json(stage / f"{self.name}.json", record)
             self._write_report(blocks, record, stage, format)
+            add(stage)
             self._discard_outdated(to, stage)
         return {
-            "report": to.folder / report_name(format),
+            "report": to.folder / report_name(format, self.page),
             "document": blocks,
             "notes": record["warnings"],
         }
 
-    def render(self, folder: Path, to: Destination, format: str) -> None:
+    def render(self, folder: Path, to: Destination, format: str) -> Path:
         """From the stored results alone, without the samples or the model."""
         table, record = self.read(folder)
         to.check(self._report_files(format))
         with to.staging() as stage:
             self._write_report(self.document(table, record), record, stage, format)
+        return to.folder / report_name(format, self.page)

@@ -18,7 +18,7 @@ from causalprobe.reporting.phrases import scope_columns
 
 COLUMNS = """dataset site dose effect ci_low ci_high random_low random_high p_random reversed damage
     random_damage verdict reason isotropic_low isotropic_high p_isotropic isotropic_damage p_items
-    items covers held_fixed in_each""".split()
+    items covers held_fixed in_each skew_risk""".split()
 _SIGNS = {1: Direction.HIGHER.value, -1: Direction.LOWER.value, 0: Direction.INCONCLUSIVE.value}
 
 

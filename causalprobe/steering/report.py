@@ -1,17 +1,20 @@
 """The report of `steer`: the answer in plain sentences, the dose curve, and the table."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import pandas as pd
 
 from causalprobe.files.results import Columns
+from causalprobe.inference.deciding import times_the_data
 from causalprobe.inference.estimates import LEVEL
 from causalprobe.inference.families import DIRECTED
 from causalprobe.reporting import blocks
-from causalprobe.reporting.blocks import Block, Picture, Table, Text, number
-from causalprobe.reporting.phrases import counted, listed, scope_sentences
-from causalprobe.reporting.stored import EveryRecord, Record, ResultFiles, example_table
+from causalprobe.reporting.blocks import Block, Picture, Table, number
+from causalprobe.reporting.family import scope, why_open
+from causalprobe.reporting.phrases import counted, listed, model_named
+from causalprobe.reporting.stored import EveryRecord, Record, ResultFiles, example_table, method
 from causalprobe.steering.analysis import COLUMNS
 
 CAPTION = (
@@ -30,40 +33,62 @@ def _dose(dose: float) -> str:
     return f"{dose:g}".replace("-", "−")
 
 
-def _answer(rows: pd.DataFrame, record: Record) -> Iterator[str]:
-    kind = "made from the same pairs, flipped at random" if record["pairs"] else "of its norm"
-    rivals = f"{record['draws']:,} random vectors {kind}"
-    clear = rows[rows["verdict"].isin(DIRECTED)]
-    if len(clear):
-        yield f"In {len(clear)} of {counted(len(rows), 'test')}, the vector stands out among {rivals}."
-    else:
-        yield f"The vector is not shown to do more than any other of {rivals}."
+def _data_needed(rows: pd.DataFrame, tests: int) -> list[float]:
+    """Roughly, since the test is of the effect less the references' mean, which is not stored."""
+    return [
+        times_the_data(x.effect, x.ci_low, x.ci_high, [(x.random_low + x.random_high) / 2], tests)
+        if x.reason.startswith("across the items") and not x.in_each
+        else math.nan
+        for x in rows.itertuples()
+    ]
+
+
+def _answer(rows: pd.DataFrame, record: Record) -> Iterator[Iterable[str]]:
+    rivals, clear = f"{record['draws']:,} random vectors", rows[rows["verdict"].isin(DIRECTED)]
     row = (clear if len(clear) else rows).sort_values("effect", key=abs, ascending=False).iloc[0]
+    size = blocks.with_ends(*row[["effect", "ci_low", "ci_high"]])
+    yield [
+        f"In {len(clear)} of {counted(len(rows), 'test')}, the vector stands out among {rivals}."
+        if len(clear)
+        else f"The vector is not shown to do more than {rivals}.",
+        f"Its largest {'clear ' * bool(len(clear))}effect is {size}, at {row['site']} and a dose "
+        f"of {_dose(row['dose'])}.",
+    ]
+    kind = "come from the same pairs, flipped at random" if record["pairs"] else "have its norm"
+    yield [
+        "Each test adds the vector, times a dose, to one of the model's activations.",
+        "The effect is the rise of the logit difference, log p(answer) − log p(wrong).",
+        f"The random vectors, or references, {kind}.",
+    ]
     x = {name: number(value) for name, value in row.items() if isinstance(value, float)}
-    yield (
-        f"Its largest {'clear ' * bool(len(clear))}effect on the logit difference is {x['effect']} "
-        f"(95% interval {x['ci_low']} to {x['ci_high']}), at {row['site']} and a dose of "
-        f"{_dose(row['dose'])}. Those references give {x['random_low']} to {x['random_high']}."
-    )
-    yield (
-        f"There, {row['reversed']:.0%} of items go the other way. The damage to the other tokens is "
-        f"{x['damage']} nats, against {x['isotropic_damage']} for random directions of its norm."
-    )
+    yield [
+        f"At that site and dose, the references give {x['random_low']} to {x['random_high']}.",
+        f"There, {row['reversed']:.0%} of items go the other way.",
+        f"The damage, or change in the other tokens' probabilities, is {x['damage']} nats.",
+        f"Random directions of the same norm do {x['isotropic_damage']}.",
+    ]
     if not record["pairs"]:
-        yield "Isotropic directions are a weak rival: an unrelated one that the model uses may win too."
+        yield [
+            "Random directions are a weak rival. An unrelated one that the model uses may win too."
+        ]
     elif weak := (clear["p_isotropic"] > LEVEL).sum():
-        yield f"In {weak} of those tests, random directions of its norm do as much: it may win by length."
-    yield from scope_sentences(row)
+        yield [
+            f"In {weak} of the clear tests, those directions do as much, so it may win by length."
+        ]
+    if len(unsettled := rows[blocks.is_open(rows)]):
+        count = f"The verdict is open in {counted(len(unsettled), 'test')}."
+        yield [count, *why_open(unsettled, list(unsettled["needs"]))]
 
 
-def _method(record: Record) -> str:
+def _method(rows: pd.DataFrame, record: Record) -> Iterator[str]:
     source = f"mean difference of {record['pairs']:,} pairs" if record["pairs"] else "given vector"
-    return (
+    yield (
         f"The dose times the {source} was added at {listed(record['regions'])}, in "
-        f"{record['model']['name']} ({record['model']['precision']}). The effect is the rise of "
-        "log p(answer) − log p(wrong). The damage is KL(clean ‖ steered) of the next token, without "
-        "the answers' first tokens. A direction needs a paired test against the references' mean, "
-        "with Bonferroni's correction, and a rank test against each one's largest standardised effect."
+        f"{model_named(record['model'])}, on {counted(rows['items'].max(), 'item')}. The effect is the "
+        "rise of log p(answer) − log p(wrong). The damage is KL(clean ‖ steered) of the next token, "
+        "without the answers' first tokens. A direction needs a paired test against the mean of "
+        f"{record['draws']:,} references, with Bonferroni's correction, and a rank test against each "
+        "one's largest standardised effect."
     )
 
 
@@ -73,7 +98,7 @@ def _cells(rows: pd.DataFrame) -> pd.DataFrame:
     cells["References"] = rows["random_low"].map(number) + " to " + rows["random_high"].map(number)
     cells["Rank p"] = blocks.p_values(rows["p_random"])
     cells["Reversed"] = rows["reversed"].map("{:.0%}".format)
-    return cells.assign(Damage=rows["damage"].map(number), Verdict=rows["verdict"])
+    return cells.assign(Damage=rows["damage"].map(number))
 
 
 def _document(table: pd.DataFrame, record: Record) -> list[Block]:
@@ -81,20 +106,23 @@ def _document(table: pd.DataFrame, record: Record) -> list[Block]:
 
     pooled = table[(table["dataset"] == table["dataset"].iloc[0]) & (table["dose"] != 0)]
     curve = Picture("doses", CAPTION, partial(doses, pooled, is_contrast=record["pairs"] > 0))
-    every = _cells(table).assign(Dataset=table["dataset"], Reason=table["reason"])
+    pooled = pooled.assign(needs=_data_needed(pooled, (table["dose"] != 0).sum()))
+    main = _cells(pooled).assign(**blocks.verdicts(pooled, pooled["needs"]))
+    words = table[["verdict", "dataset", "reason"]].rename(columns=str.capitalize)
+    every = _cells(table).join(words).assign(**blocks.skew_risks(table))
     return blocks.page(
         _answer(pooled, record),
         record["warnings"],
-        [curve, Table("Each dose", _cells(pooled), name="steering"), *example_table(record)],
+        [curve, Table("Each dose", main, name="steering"), *scope(pooled), *example_table(record)],
         blocks.section("Evidence", [Table("Every test", every)]),
-        blocks.section("Method", [Text(_method(record), name="methods")]),
+        method(_method(pooled, record), pooled, record),
     )
 
 
-_TEXTS = ("site", "verdict", "reason", "covers", "held_fixed", "in_each")
+_TEXTS = ("site", "verdict", "reason", "covers", "held_fixed", "in_each", "skew_risk")
 _KINDS = Columns(["dataset"], _TEXTS, [name for name in COLUMNS[1:] if name not in _TEXTS])
 _OTHERS = ("levels.csv", "vectors.csv")
 FILES = ResultFiles(
-    "steering", 1, _KINDS, _SteeringRecord, "Steering in", _document, ["doses"], _OTHERS
+    "steering", 1, _KINDS, _SteeringRecord, "Steering in {model}", _document, ["doses"], _OTHERS
 )
 render = FILES.render

@@ -209,6 +209,11 @@ class Stored:
         return self.samples.get("feature", "number")
 
     @property
+    def margins(self) -> tuple[float, float]:
+        """The α ratios between which a change is too small to count."""
+        return tuple(self.steps["compare"]["margins"]["ratio"])
+
+    @property
     def headline(self) -> str:
         first, *others = self.samples["datasets"]
         return POOLED if others else first

@@ -90,7 +90,7 @@ def test_the_planted_circuit_passes_every_claim_and_reports_again(known, invoke,
     sites.assign(group=["<b>", "b_%", ""]).to_csv(tmp_path / "circuit.csv", index=False)
     flags = "--model", known.name, "--sites", tmp_path / "circuit.csv", "--out", tmp_path / "out"
     said = invoke("circuit", tmp_path / "nouns.csv", *flags)
-    assert said.startswith("The circuit is sufficient. Alone, it keeps 100% under swap ablation")
+    assert said.startswith("The circuit is sufficient.") and "keeps 100% under swap" in said
     claims = pd.read_csv(tmp_path / "out" / "claims.csv")
     assert (
         " ".join(claims.columns[:10])

@@ -208,7 +208,7 @@ def test_the_paired_tests_are_those_of_test_on_pairs_csv(model, gpt2, invoke, tm
         "--out",
         tmp_path / "e",
     )
-    assert "generalise over opening (16); contrast" in printed
+    assert "generalise over opening (16)." in printed and "contrast fixed" in printed
     tests = pd.read_csv(tmp_path / "e" / "tests.csv").query("outcome == 'margin'")
     pairs = pd.read_csv(tmp_path / "e" / "pairs.csv")
     assert len(tests) == 3 * 2 + 3 and pairs["log_p_good"].notna().all()
@@ -250,7 +250,7 @@ def test_the_results_of_another_file_are_kept(model, tmp_path):
     for _ in range(2):
         cp.evaluate(other, out, model=model)
     (kept,) = out.glob("superseded-*")
-    assert {path.name: path.read_bytes() for path in kept.iterdir()} == first and len(first) == 4
+    assert {path.name: path.read_bytes() for path in kept.iterdir()} == first and len(first) == 6
     assert len(pd.read_csv(out / "pairs.csv")) == 1
     for outcome in ("margin", "sd"):
         cp.paired_test(kept / "pairs.csv", tmp_path / "t", outcome=outcome)

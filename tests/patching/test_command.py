@@ -39,7 +39,7 @@ def test_the_command_says_where_the_information_is(folder, invoke, tmp_path):
     said = " ".join(invoke("patch", tmp_path / "nouns.csv", "--model", folder, *flags).split())
     assert said.startswith("The model uses 3 of 6 sites.") and "L1.resid answer" in said
     assert "“means” is used at" in said and "“<b>” carries little or none" in said
-    assert "template (20), subject (80), and hold fixed answer" in said
+    assert "template (20), subject (80). They hold answer fixed" in said
     table = pd.read_csv(tmp_path / "out" / "effects.csv")
     used = table.query("subspace == 'whole' and verdict == 'used'")
     assert [*used["site"] + " " + used["region"]] == [

@@ -307,4 +307,4 @@ def test_eval_says_how_far_a_probe_beats_its_control(model, tmp_path, monkeypatc
     )
     assert result.selectivity == real - control and real > uuas["control probe"]
     (warning,) = result.warnings
-    assert "Selectivity" in str(result) and "was trained on t.conllu" in warning
+    assert "Its selectivity is" in str(result) and "was trained on t.conllu" in warning

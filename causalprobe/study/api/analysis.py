@@ -1,7 +1,7 @@
 """`analyze`: everything after sampling, in one go. No torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -9,9 +9,9 @@ import pandas as pd
 from causalprobe.arguments import checks_types
 from causalprobe.files.destination import Destination
 from causalprobe.progress import note
-from causalprobe.reporting.blocks import Block, Text, opening
+from causalprobe.reporting.blocks import opening
 from causalprobe.reporting.render import text
-from causalprobe.reporting.result import Result
+from causalprobe.reporting.stored import Published
 from causalprobe.study.analysis.assumptions.judging import Assumption
 from causalprobe.study.analysis.bayes.priors import Priors
 from causalprobe.study.analysis.rules import Margins
@@ -24,6 +24,7 @@ from causalprobe.study.api.opening import (
 )
 from causalprobe.study.api.verdicts import check_step, compare_step
 from causalprobe.study.report import write_report
+from causalprobe.study.report.sections import report_blocks
 from causalprobe.study.samples.source import Source
 from causalprobe.study.settings import POSTERIOR_DRAWS
 from causalprobe.study.stored import (
@@ -35,25 +36,20 @@ from causalprobe.study.stored import (
     save_steps,
     step_files,
 )
-from causalprobe.study.wording.summary import findings, summary
+from causalprobe.study.wording.summary import summary
 
 ANALYSIS_FILES = (*step_files(*TABLES), "report.html")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Analysis(Result):
+class Analysis(Published):
     comparisons: pd.DataFrame
     hypotheses: pd.DataFrame
     answers: pd.DataFrame
     assumptions: pd.DataFrame
     parameters: pd.DataFrame
     fit: Fit
-    report: Path
     rivals: pd.DataFrame
-    _summary: list[Block] = field(default_factory=list)
-
-    def _blocks(self) -> list[Block]:
-        return self._summary
 
 
 @checks_types
@@ -85,12 +81,12 @@ def analyze(
     check_samples(to, means)
     compared, checked = compare_step(means, margins or Margins()), check_step(means, assumptions)
     samples = describe([means])
-    note(text(opening(findings(Stored.of(samples, [compared, checked])), ())))
+    note(text(opening(summary(Stored.of(samples, [compared, checked])))))
     note("That is from the paired tests. Fitting the regression.")
     fitted, fit_done = fit_step(means, options)
     steps = [compared, checked, fit_done]
     save_steps(to, samples, steps, lambda stage: write_report(load_results(stage), stage))
-    stored, path = load_results(to.folder), to.folder / "report.html"
+    stored = load_results(to.folder)
     return Analysis(
         compared.tables["comparisons"],
         compared.tables["hypotheses"],
@@ -98,8 +94,8 @@ def analyze(
         checked.tables["assumptions"],
         fitted.parameters,
         fitted,
-        path,
         compared.tables["rivals"],
-        [*opening(summary(stored), stored.warnings), Text(f"Report: {path}")],
+        report=to.folder / "report.html",
+        document=report_blocks(stored),
         notes=stored.warnings,
     )

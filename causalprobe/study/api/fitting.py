@@ -9,15 +9,14 @@ from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.files.destination import optional_destination
 from causalprobe.inference.reasons import say
-from causalprobe.reporting.blocks import Block, Text, warnings
+from causalprobe.reporting.blocks import Block, Text, front
 from causalprobe.reporting.result import Result
 from causalprobe.settings import in_range, one_of
 from causalprobe.study.analysis.bayes import equation
 from causalprobe.study.analysis.bayes.priors import Priors
 from causalprobe.study.analysis.evidence import headline, scopes
 from causalprobe.study.api.opening import Folder, open_samples, source_paths
-from causalprobe.study.report import fit_tables
-from causalprobe.study.report.tables import scope
+from causalprobe.study.report import fit_sections
 from causalprobe.study.samples.means import ItemMeans
 from causalprobe.study.samples.source import Source
 from causalprobe.study.settings import POSTERIOR_DRAWS
@@ -52,19 +51,10 @@ class Fit(Result):
     def converged(self) -> bool:
         return bool(self.diagnostics["converged"])
 
-    def _sizes(self) -> list[Block]:
-        table, variant = self.parameters, self.diagnostics["variant"]
-        rows = fit_tables.headline_rows(table, self._dataset).query("parameter != 'alpha_arm'")
-        sizes: list[Block] = [
-            fit_tables.parameters(rows, f"A6 ({variant}) for {scope(self._dataset)}"),
-            fit_tables.by_dataset(table, shown_radii=1),
-        ]
-        if self.models.empty:
-            return sizes
-        return [*sizes, Text(preference(self.models, self.sensitivity))]
-
     def _blocks(self) -> list[Block]:
-        return [*warnings(self.notes), *self._sizes()]
+        fitted = self.parameters, self._dataset, self.diagnostics["variant"]
+        preferred = [Text(preference(self.models, self.sensitivity))] if len(self.models) else []
+        return [*front(fit_sections.in_brief(*fitted), self.notes), *preferred]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from causalprobe.files.destination import Destination, keep_earlier, optional_de
 from causalprobe.files.results import write_csv
 from causalprobe.inference.reasons import say
 from causalprobe.progress import progress
-from causalprobe.reporting.blocks import Block, Picture, Table, Text, warnings
+from causalprobe.reporting.blocks import Block, Picture, Table, opening
+from causalprobe.reporting.phrases import counted
 from causalprobe.reporting.render import save_picture
 from causalprobe.reporting.result import Result
 from causalprobe.runs.folder import (
@@ -29,6 +30,7 @@ from causalprobe.study.analysis.evidence import headline, scopes
 from causalprobe.study.analysis.power import power_rows
 from causalprobe.study.analysis.verdicts import Missing
 from causalprobe.study.api.opening import Folder, open_samples, source_paths
+from causalprobe.study.report import power_figure
 from causalprobe.study.samples.source import Source
 from causalprobe.study.simulation.scenario import Layout, Truth
 from causalprobe.study.simulation.simulator import Simulator
@@ -116,29 +118,35 @@ class Power(Result):
         columns = self.table.columns
         return list(columns[columns.get_loc("ratio") + 1 : columns.get_loc("items")])
 
-    def _blocks(self) -> list[Block]:
-        def shown(rows: pd.DataFrame, caption: str) -> Table:
-            cells = rows[["intervention", *self._levels, "items", "draws"]]
-            power = [
-                f"{p:.2f} ± {e:.2f}" for p, e in zip(rows["power"], rows["mc_error"], strict=True)
-            ]
-            return Table(caption, cells.assign(power=power).rename(columns=str.capitalize))
+    def _shown(self, rows: pd.DataFrame, caption: str, name: str) -> Table:
+        cells = rows[["intervention", *self._levels, "items", "draws"]]
+        power = [f"{p:.2f} ± {e:.2f}" for p, e in rows[["power", "mc_error"]].to_numpy()]
+        return Table(caption, cells.assign(power=power).rename(columns=str.capitalize), name=name)
 
-        table, needed = self.table, self.needed
-        blocks = warnings(self.notes)
-        blocks.append(
-            shown(
-                table[table["pilot"]],
-                f"Power for an α ratio of {table['ratio'].iloc[0]:g} at the pilot's size",
-            )
+    def _blocks(self) -> list[Block]:
+        pilot, needed = self.table[self.table["pilot"]], self.needed
+        moves, ratio = (
+            counted(self.table["intervention"].nunique(), "move"),
+            self.table["ratio"].iloc[0],
         )
-        if len(needed):
-            blocks.append(
-                shown(needed, "The smallest sizes tried that reach 80% (items are per dataset)")
+        enough = (pilot["power"] >= TARGET).sum()
+        answer = [f"A study of the pilot's size reaches 80% power for {enough} of {moves}."]
+        if enough < len(pilot):
+            answer.append(
+                f"Some size that was tried reaches it for {needed['intervention'].nunique()}."
             )
-        if short := sorted(set(table["intervention"]) - set(needed["intervention"])):
-            blocks.append(Text(f"No size tried reaches 80% for {', '.join(short)}."))
-        return blocks
+        meaning = (
+            f"Power is the chance of finding a move that makes the distracting noun pull {ratio:g} times "
+            "as hard as after a random move."
+        )
+        tables = [
+            self._shown(pilot, f"Power for an α ratio of {ratio:g} at the pilot's size", "power")
+        ]
+        if len(needed):
+            caption = "The smallest sizes tried that reach 80% (items are per dataset)"
+            tables.append(self._shown(needed, caption, "sizes-needed"))
+        figure = Picture("power", "Power by size.", partial(power_figure.power, self.table, TARGET))
+        return [*opening([answer, [meaning]], self.notes), figure, *tables]
 
 
 @checks_types
@@ -182,13 +190,11 @@ def power(
             advance(1)
     if not rows:
         raise InputError(failures[0] if failures else "The pilot has no targeted arm.")
-    table = pd.DataFrame(rows)
+    result = Power(pd.DataFrame(rows), notes=[*means.notes, *failures])
     if to:
-        from causalprobe.study.report import power_figure
-
         with to.staging() as stage:
-            write_csv(stage / "power.csv", table)
-            draw = partial(power_figure.power, table, TARGET)
+            write_csv(stage / "power.csv", result.table)
+            draw = partial(power_figure.power, result.table, TARGET)
             save_picture(Picture("power", "Power", draw), stage / "power.png")
             keep_earlier(to, stage, ("power.csv", "power.png"))
-    return Power(table, notes=[*means.notes, *failures])
+    return result

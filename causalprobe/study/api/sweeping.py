@@ -11,14 +11,11 @@ import pandas as pd
 from causalprobe.arguments import checks_types
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.files.destination import Destination
-from causalprobe.files.results import write_csv
 from causalprobe.inference.estimates import Estimate
 from causalprobe.inference.reasons import say
 from causalprobe.prompts.agreement.candidates import candidate_stimuli
-from causalprobe.reporting.blocks import Block, Text, opening
-from causalprobe.reporting.phrases import short_name
-from causalprobe.reporting.render import save_picture, write_document
-from causalprobe.reporting.result import Result
+from causalprobe.reporting.phrases import coverage
+from causalprobe.reporting.stored import Published, run_record
 from causalprobe.runs.workers import open_workers
 from causalprobe.settings import DEFAULT_MODEL, Design
 from causalprobe.study.analysis import contrasts
@@ -33,8 +30,9 @@ from causalprobe.study.api.sampling import (
 )
 from causalprobe.study.items import check_templates
 from causalprobe.study.manifest import study_to_resume
-from causalprobe.study.report.sweep import by_layer, document, picture, summary
+from causalprobe.study.report.sweep import COLUMNS, SWEEP
 from causalprobe.study.samples.means import ItemMeans
+from causalprobe.study.samples.schema import FACTORS
 from causalprobe.study.samples.source import Samples
 from causalprobe.study.sampling.folder import RUN_FILES, begun_probes, inputs_of
 from causalprobe.study.sampling.plan import Custom, check_layer
@@ -43,18 +41,11 @@ from causalprobe.subspaces.probes.cautions import caution
 from causalprobe.subspaces.probes.probe import Probe
 
 SWEEP_LAYERS = (2, 4, 6, 7, 8, 10)
-TABLE, PICTURE, REPORT = "sweep.csv", "sweep.png", "report.html"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Sweep(Result):
-    table: pd.DataFrame
-    report: Path
-    _factors: tuple[str, ...] = ()
-
-    def _blocks(self) -> list[Block]:
-        first = opening(summary(self.table, self._factors), self.notes)
-        return [*first, by_layer(self.table), Text(f"Report: {self.report}")]
+class Sweep(Published):
+    table: pd.DataFrame  # as in sweep.csv
 
 
 def _estimates(e: Evidence) -> Iterator[tuple[str, str, Estimate]]:
@@ -80,9 +71,10 @@ def _by_layers(warnings: Mapping[int, Sequence[str]]) -> list[str]:
 
 def _rows(layer: int, probes: Sequence[Probe], means: ItemMeans) -> Iterator[tuple[Any, ...]]:
     uuas = np.mean([probe.scores.get("uuas", np.nan) for probe in probes])
-    yield layer, "uuas", "", uuas, np.nan, np.nan, ""
+    yield layer, "uuas", "", uuas, np.nan, np.nan, "", np.nan
     for quantity, arm, estimate in _estimates(headline(scopes(means, means.probability))):
-        yield layer, quantity, arm, estimate.value, *estimate.interval(), say(estimate.problem)
+        p = estimate.p_two_sided(1.0 if quantity == "alpha_ratio" else 0.0)
+        yield layer, quantity, arm, estimate.value, *estimate.interval(), say(estimate.problem), p
 
 
 def _default_layers(model: LanguageModel) -> Sequence[int]:
@@ -129,7 +121,7 @@ def sweep(
     opened = open_probes(probe)
     check_probe_count(probes, opened)
     to = Destination(out, inputs_of(design, opened, treebank), overwrite)
-    to.check([TABLE, PICTURE, REPORT])
+    to.check(SWEEP.files("html"))
     given: dict[int, list[Probe]] = {}
     for each in opened:
         given.setdefault(each.layer, []).append(each)
@@ -166,15 +158,8 @@ def sweep(
             means = open_samples(replace(reading, source=folder))
             rows += _rows(layer, given[layer], means)
             warnings[layer] = [*filter(None, map(caution, given[layer])), *means.notes]
-    table = pd.DataFrame(
-        rows,
-        columns=["layer", "quantity", "intervention", "estimate", "ci_low", "ci_high", "reason"],
-    )
-    factors = tuple(headline(scopes(means, means.probability)).coverage.levels)
-    result = Sweep(table, out / REPORT, factors, notes=_by_layers(warnings))
-    blocks = document(table, factors, result.notes)
-    with to.staging() as stage:
-        write_csv(stage / TABLE, table)
-        save_picture(picture(table), stage / PICTURE)
-        write_document(blocks, f"The study across the layers of {short_name(lm.name)}", stage)
-    return result
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    levels = headline(scopes(means, means.probability)).coverage.levels
+    record = run_record((means.manifest or {}) | {"warnings": []}, _by_layers(warnings))
+    record |= {"items": len(means.items), "scope": coverage(levels, FACTORS)}
+    return Sweep(table, **SWEEP.publish(to, "html", table, record))

@@ -10,7 +10,6 @@ from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination, optional_destination
 from causalprobe.files.header import column_names
 from causalprobe.progress import progress
-from causalprobe.reporting.blocks import Block, Heading, opening, warnings
 from causalprobe.reporting.result import Result
 from causalprobe.settings import POOLED
 from causalprobe.study.analysis.assumptions.judging import Assumption, statement_table
@@ -29,7 +28,7 @@ from causalprobe.study.api.opening import (
     source_paths,
     with_cautions,
 )
-from causalprobe.study.report import tables
+from causalprobe.study.report import steps
 from causalprobe.study.samples.means import ItemMeans
 from causalprobe.study.samples.source import Source, item_means_by, level_name
 from causalprobe.study.stored import (
@@ -41,20 +40,10 @@ from causalprobe.study.stored import (
     step_files,
 )
 from causalprobe.study.wording.plain import about
-from causalprobe.study.wording.summary import summary
 from causalprobe.study.wording.tables import worded, worded_answers, worded_rivals
 
 Columns = str | Sequence[str]
 EACH_ALONE = "Each level is analysed alone, so p-values are not corrected for the number of levels."
-
-
-def _by_level(
-    table: pd.DataFrame, by: Sequence[str], show: Callable[[pd.DataFrame], list[Block]]
-) -> list[Block]:
-    if not by:
-        return show(table)
-    levels = table.groupby(list(by), sort=False)
-    return [x for level, rows in levels for x in (Heading(level_name(by, level)), *show(rows))]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -66,38 +55,11 @@ class Comparisons(Result):
     sizes: pd.DataFrame | None = None
     differences: pd.DataFrame | None = None  # with `against`
     rivals: pd.DataFrame | None = None
-    _by: Sequence[str] = ()
-    _summary: Sequence[str] = ()
-
-    def _blocks(self) -> list[Block]:
-        blocks = opening(self._summary, self.notes)
-        if not self._summary:  # which would give the answers and what they cover
-            blocks += _by_level(self.answers, self._by, lambda rows: [tables.answers(rows)])
-            blocks += tables.coverage(self.answers)
-        if self.differences is not None:
-            return [*blocks, tables.differences(self.differences.query("primary"))]
-        if len(primary := self.comparisons[self.comparisons["primary"].astype(bool)]):
-            blocks += _by_level(primary, self._by, lambda rows: [tables.in_brief(rows)])
-        if self.rivals is not None and len(self.rivals):
-            rivals = self.rivals[self.rivals["dataset"].isin(self.answers["dataset"])]
-            blocks += _by_level(rivals, self._by, lambda rows: [tables.rivals(rows)])
-        return blocks
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Checks(Result):
     assumptions: pd.DataFrame
-    _dataset: str
-    _by: Sequence[str] = ()
-
-    def _blocks(self) -> list[Block]:
-        table = self.assumptions
-        rows = table[(table["check"] == "overall") & (table["dataset"] == self._dataset)]
-        return [
-            *warnings(self.notes),
-            *_by_level(rows, self._by, lambda own: [tables.assumptions(own)]),
-            *tables.coverage(rows),
-        ]
 
 
 def compare_step(means: ItemMeans, margins: Margins, *, with_figures: bool = True) -> Step:
@@ -175,9 +137,11 @@ class _Levels:
         joined = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
         return Step(step.name, joined, step.details)
 
-    def save(self, to: Destination | None, step: Step) -> None:
+    def save(self, to: Destination | None, step: Step) -> Stored:
+        samples = describe(list(self.means.values()), self.by)
         if to:
-            save_steps(to, describe(list(self.means.values()), self.by), [step])
+            save_steps(to, samples, [step])
+        return Stored.of(samples, [step])
 
 
 @checks_types
@@ -211,7 +175,7 @@ def compare(
     if other is not None:
         made["differences"] = worded(difference_table(levels.means[()], other))
         notes += (f"In the other run: {text}" for text in other.notes if text not in notes)
-    levels.save(to, Step(step.name, made, step.details))
+    stored = levels.save(to, Step(step.name, made, step.details))
     return Comparisons(
         made["comparisons"],
         made["hypotheses"],
@@ -220,8 +184,7 @@ def compare(
         made["sizes"],
         made.get("differences"),
         made["rivals"],
-        levels.by,
-        () if levels.by else summary(Stored.of(describe([levels.means[()]]), [step])),
+        document=list(steps.compared(stored)),
         notes=notes,
     )
 
@@ -243,8 +206,5 @@ def check(
     to = optional_destination(out, step_files("check"), source_paths(source), overwrite)
     levels = _Levels.of(source, by, to)
     step = levels.step(lambda means: check_step(means, assumptions))
-    levels.save(to, step)
-    table = step.tables["assumptions"]
-    datasets = table["dataset"].unique()
-    headline = datasets[-1] if len(datasets) == 2 else POOLED
-    return Checks(table, headline, levels.by, notes=levels.notes)
+    document = list(steps.checked(levels.save(to, step)))
+    return Checks(step.tables["assumptions"], notes=levels.notes, document=document)

@@ -15,8 +15,9 @@ def write_report(stored: Stored, stage: Path, format: str = "html") -> None:
     write_document(sections.report_blocks(stored), sections.title(stored), stage, format)
 
 
-def render(folder: Path, to: Destination, format: str) -> None:
+def render(folder: Path, to: Destination, format: str) -> Path:
     stored = load_results(folder)
     to.check([report_name(format)])
     with to.staging() as stage:
         write_report(stored, stage, format)
+    return to.folder / report_name(format)

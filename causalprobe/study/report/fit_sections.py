@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text
+from causalprobe.reporting.blocks import Block, Heading, Picture, Table, Text, opening, with_ends
 from causalprobe.reporting.phrases import listed
 from causalprobe.settings import POOLED
 from causalprobe.study.report import fit_figures, fit_tables, tables
@@ -81,6 +81,21 @@ def _variants(stored: Stored) -> Iterator[Block]:
     if len(items := _table(stored, "predictions")):
         caption = "Held-out items' gaps, and what each variant predicts for them."
         yield Picture("predictions", caption, partial(fit_figures.predictions, items), raster=True)
+
+
+def in_brief(parameters: pd.DataFrame, dataset: str, variant: str) -> Iterator[Block]:
+    """What `fit` shows by itself."""
+    rows = fit_tables.headline_rows(parameters, dataset).query("parameter != 'alpha_arm'")
+    known = rows[rows["identified"].astype(bool)].itertuples()
+    sizes = {row.parameter: with_ends(row.mean, row.ci_low, row.ci_high) for row in known}
+    sentences = (
+        f"The distracting noun's weight in the error, α, is {sizes.get('alpha', 'not measured')}.",
+        f"The subspace's share of that weight, γ, is {sizes.get('gamma', 'not measured')}.",
+    )
+    yield from opening([sentences])
+    yield Picture("alpha-gamma", "α and γ by dataset.", partial(fit_figures.forest, parameters))
+    yield fit_tables.parameters(rows, f"A6 ({variant}) for {tables.scope(dataset)}")
+    yield fit_tables.by_dataset(parameters, shown_radii=1)
 
 
 def sizes(stored: Stored) -> Iterator[Block]:

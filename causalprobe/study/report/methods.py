@@ -7,7 +7,7 @@ import pandas as pd
 
 from causalprobe.prompts.agreement import LEMMAS
 from causalprobe.reporting.blocks import Block, Table, Text
-from causalprobe.reporting.phrases import counted, listed
+from causalprobe.reporting.phrases import counted, listed, model_named, software
 from causalprobe.study.report import fit_sections
 from causalprobe.study.stored import Stored
 from causalprobe.study.wording.plain import about
@@ -24,7 +24,6 @@ METRIC_MEANINGS = {
 
 def _sampling(manifest: dict[str, Any]) -> str:
     model, probe, settings = manifest["model"], manifest["probe"], manifest["settings"]
-    revision = f" (revision {model['revision'][:8]})" if model["revision"] else ""
     origin = ""
     if treebank := probe["training"].get("treebank"):
         uuas = probe["scores"].get("uuas")
@@ -52,8 +51,8 @@ def _sampling(manifest: dict[str, Any]) -> str:
         else f" Radii were scaled by the median ‖s − d‖², {manifest['radius_scale']:.3g}."
     )
     return (
-        f"We intervened on the distractor's vector after block {settings['layer']} of {model['name']}"
-        f"{revision}, in {model['precision']}, within the rank-{probe['rank']} subspace of a probe"
+        f"We intervened on the distractor's vector after block {settings['layer']} of "
+        f"{model_named(model)}, within the rank-{probe['rank']} subspace of a probe"
         f"{origin}.{placebo}{assignment} Sentences came from {words}; "
         f"{manifest['dropped']:,} that could not be served were dropped. "
         f"Each random arm had {settings['radii']} radii and "
@@ -63,7 +62,7 @@ def _sampling(manifest: dict[str, Any]) -> str:
 
 
 def _tests(stored: Stored) -> str:
-    samples, (low, high) = stored.samples, stored.steps["compare"]["margins"]["ratio"]
+    samples, (low, high) = stored.samples, stored.margins
     factors = samples.get("factors", {name: samples[f"{name}s"] for name in LEMMAS})
     crossed = [f"{name} ({levels} levels)" for name, levels in factors.items() if levels > 1]
     both = " A direction needed one sign in probability and in log-odds."
@@ -90,8 +89,8 @@ def paragraph(stored: Stored) -> str:
         "within items and datasets weighted equally.",
         _tests(stored) if "compare" in stored.steps else "",
         fit_sections.method(stored) if "fit" in stored.steps else "",
-        "The design follows Ang, Gong and Newman (2020); the software was causalprobe "
-        f"{stored.versions['causalprobe']}.",
+        "The design follows Ang, Gong and Newman (2020).",
+        software(manifest.get("versions", {}) | stored.versions),
     )
     return " ".join(filter(None, sentences))
 

@@ -6,7 +6,17 @@ from functools import partial
 
 import pandas as pd
 
-from causalprobe.reporting.blocks import Block, Heading, Picture, Text, page, section, warnings
+from causalprobe.reporting.blocks import (
+    Block,
+    Heading,
+    Picture,
+    Text,
+    page,
+    paragraph,
+    section,
+    warnings,
+)
+from causalprobe.reporting.family import scope
 from causalprobe.reporting.phrases import listed, short_name
 from causalprobe.settings import POOLED
 from causalprobe.study.analysis.curves import AXES
@@ -16,7 +26,7 @@ from causalprobe.study.report import figures, fit_sections, tables
 from causalprobe.study.report.methods import METRIC_MEANINGS, methods
 from causalprobe.study.stored import TABLES, Stored
 from causalprobe.study.wording import plain
-from causalprobe.study.wording.summary import primary_gaps, rivals, summary
+from causalprobe.study.wording.summary import primary_gaps, rivals, summary, what_would_settle
 
 RULES = {
     "gap": "The arm's gap less its control's. The ratio of the two gaps estimates the ratio of the "
@@ -46,10 +56,6 @@ def _prose(stored: Stored, text: str) -> Text:
     return Text(plain.about(stored.feature, text))
 
 
-def _margins(stored: Stored) -> tuple[float, float]:
-    return tuple(stored.steps["compare"]["margins"]["ratio"])
-
-
 def _rivals_figure(stored: Stored) -> Iterator[Block]:
     gaps, rows = primary_gaps(stored), rivals(stored)
     control = gaps[gaps["intervention"] == MATCH_SUBJECT].assign(intervention=BASELINE)
@@ -61,7 +67,7 @@ def _rivals_figure(stored: Stored) -> Iterator[Block]:
         partial(
             figures.ratios,
             rows,
-            _margins(stored),
+            stored.margins,
             stored.samples["metric"],
             "probe's pull ÷ rival's",
         ),
@@ -69,12 +75,12 @@ def _rivals_figure(stored: Stored) -> Iterator[Block]:
 
 
 def _arms_figure(stored: Stored) -> Iterator[Block]:
-    if "compare" in stored.steps and (rows := primary_gaps(stored))["ratio"].notna().any():
+    if (rows := primary_gaps(stored))["ratio"].notna().any():
         yield Picture(
             "alpha-ratios",
             "How hard the distracting noun pulls after each targeted move, against a random move of "
             "the same length. Right of 1, it pulls harder.",
-            partial(figures.ratios, rows, _margins(stored), stored.samples["metric"]),
+            partial(figures.ratios, rows, stored.margins, stored.samples["metric"]),
         )
 
 
@@ -89,17 +95,13 @@ def _not_computed(stored: Stored) -> Iterator[Block]:
 
 
 def _terms(stored: Stored) -> Iterator[Block]:
-    example = stored.samples.get("example")
-    if example:
-        yield Text(f"One of the sentences is “{example}”.".replace(".”.", ".”"))
     yield _prose(
         stored,
-        "Each sentence has a subject, a word that agrees with it (the verb), and a noun of the other "
-        "number (the distractor), which pulls the verb toward the wrong number. α is the size of that "
-        "pull, through the distractor's vector at one layer, and γ is the share of it that lies inside "
-        "the subspace. A structural probe finds a subspace in which distances mirror the parse tree. "
-        "The study moves the distractor there, and asks whether the model uses the subspace (Q1) and "
-        "whether it holds number as well (Q2).",
+        "The distracting noun is the distractor, and the word that agrees with the subject is the verb. "
+        "α is the size of the distractor's pull, through its vector at one layer, and γ is the share "
+        "of it that lies inside the subspace. A structural probe finds a subspace in which distances "
+        "mirror the parse tree. Q1 asks whether the model uses the subspace, and Q2 whether it holds "
+        "number as well.",
     )
     yield _prose(
         stored,
@@ -152,18 +154,17 @@ def _spread(rows: pd.DataFrame) -> Iterator[Block]:
 
 def _ratios(stored: Stored) -> Iterator[Block]:
     gaps = stored.of_headline("comparisons").query("rule == 'gap'")
-    if (primary := primary_gaps(stored))["ratio"].isna().all():
+    if primary_gaps(stored)["ratio"].isna().all():
         return
     if len(rivals(stored)):  # whose figure leads the report in this one's place
         yield from _arms_figure(stored)
-    yield tables.alpha_ratios(primary, stored)
     single = gaps.dropna(subset=["radius", "ratio"])
     if len(single := single[single["intervention"].duplicated(keep=False)]):
         yield Picture(
             "alpha-ratios-by-radius",
             "The α ratios at each radius. The paper's spheres grow with the radius; its cones run from "
             "the verb toward their noun, or away from it where the radius is negative.",
-            partial(figures.ratios_by_radius, single, _margins(stored)),
+            partial(figures.ratios_by_radius, single, stored.margins),
         )
     if "spread" in stored.tables:
         yield from _spread(stored.tables["spread"])
@@ -186,7 +187,7 @@ def _answers(stored: Stored) -> Iterator[Block]:
         yield tables.sizes(stored.of_headline("sizes"))
     for row in stored.tables["answers"].itertuples():
         yield Heading(f"{row.part[:2].upper()}. {row.question} {row.answer.capitalize()}.", 3)
-        yield Text(row.sentence)
+        yield from paragraph([row.sentence, *what_would_settle(stored, row.part)])
         if violated and (names := violated.get((row.dataset, row.part))):
             why = stored.overall_checks().set_index("assumption")["reason"]
             rejected = listed(f"{name} ({why[name]})" for name in names)
@@ -195,7 +196,6 @@ def _answers(stored: Stored) -> Iterator[Block]:
             yield from _ratios(stored)
         if row.part == "q1-special":
             yield from _rivals(stored)
-    yield from tables.coverage(stored.tables["answers"])
 
 
 def _comparisons(stored: Stored) -> Iterator[Block]:
@@ -341,6 +341,14 @@ def _first_warnings(stored: Stored) -> list[str]:
     return notes
 
 
+def main_blocks(stored: Stored) -> Iterator[Block]:
+    """The figure and the table that stand beneath the opening."""
+    yield from _rivals_figure(stored) if len(rivals(stored)) else _arms_figure(stored)
+    if len(rows := stored.tables["comparisons"].query("primary")):
+        yield tables.primary(rows, stored)
+    yield from scope(stored.tables["answers"])
+
+
 def report_blocks(stored: Stored) -> list[Block]:
     parts = (
         ("compare", "The answers, with their evidence", _answers(stored)),
@@ -355,7 +363,7 @@ def report_blocks(stored: Stored) -> list[Block]:
     return page(
         summary(stored),
         _first_warnings(stored),
-        _rivals_figure(stored) if len(rivals(stored)) else _arms_figure(stored),
+        main_blocks(stored) if "compare" in stored.steps else (),
         *_not_computed(stored),
         section("The terms used below", _terms(stored)),
         *(section(name, blocks) for step, name, blocks in parts if step in stored.steps),

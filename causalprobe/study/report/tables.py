@@ -5,11 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from causalprobe.reporting.blocks import Table, Text, intervals, number, p_values, verdicts
+from causalprobe.reporting.blocks import Table, intervals, number, p_values, verdicts
 from causalprobe.settings import POOLED
 from causalprobe.study.analysis.hypotheses import DISTANCES
 from causalprobe.study.analysis.rules import GAP
 from causalprobe.study.stored import Stored
+from causalprobe.study.wording.plain import MOVES
+from causalprobe.study.wording.summary import to_clear
 
 Violated = Mapping[tuple[str, str], list[str]]
 RESTS_ON = "Rests on violated"
@@ -71,23 +73,41 @@ def scales(metric: str) -> dict[str, str]:
     return {"ratio": first, "logit_ratio": "in log-odds"}
 
 
+def _to_decide(row: pd.Series, margins: tuple[float, float], tests: int) -> float:
+    """The multiple of the data that gives a direction, or else equivalence."""
+    if not row["reason"].startswith("the gap"):  # it was withheld, and more data would not help
+        return np.nan
+    is_small = margins[0] < row["ratio"] < margins[1]
+    return np.fmin(to_clear(row, [1], tests), to_clear(row, margins) if is_small else np.nan)
+
+
 def alpha_ratios(rows: pd.DataFrame, stored: Stored) -> Table:
     """The gap rule's primary rows, small enough for a paper."""
-    metric, columns = stored.samples["metric"], {"Arm": rows["intervention"]}
-    for name, title in scales(metric).items():
-        if rows[name].notna().any():
+    columns = {"Arm": [f"{x} ({MOVES[x]})" if x in MOVES else x for x in rows["intervention"]]}
+    for name, title in scales(stored.samples["metric"]).items():
+        if name in rows and rows[name].notna().any():
             columns[title.capitalize()] = intervals(rows, name, f"{name}_low", f"{name}_high")
-    columns["Verdict"] = rows["verdict"].replace("inconclusive", "none")
-    if stored.outdated:
-        rule = "They hold the templates fixed, and may be wrong"
-    elif stored.samples["second_scale"]:
-        rule = "A verdict needs the same result in probability and in log-odds, after Holm's correction"
-    else:
-        rule = "Verdicts are on this one scale, after Holm's correction"
+    columns["Adjusted p"] = p_values(rows["p_adjusted"])
+    needed = (_to_decide(row, stored.margins, len(rows)) for _, row in rows.iterrows())
     caption = (
-        f"Each arm's gap over that of a random move of the same length, with 95% intervals. {rule}"
+        "Each move's pull (α) over that of a random move of the same length, with 95% intervals"
     )
-    return with_datasets(caption, rows, columns, name="alpha-ratios")
+    if stored.samples.get("second_scale"):
+        caption += ". A verdict needs both scales to agree"
+    return with_datasets(caption, rows, columns | verdicts(rows, needed), name="alpha-ratios")
+
+
+def primary(rows: pd.DataFrame, stored: Stored) -> Table:
+    """Of the primary comparisons, the gap rule's; the paper's rules only where it has no ratio."""
+    gaps = rows[rows["rule"] == GAP.name]
+    if gaps["ratio"].notna().any():
+        return alpha_ratios(gaps, stored)
+    columns = {"Arm": rows["intervention"], "Rule": rows["rule"]}
+    columns |= {
+        "Difference [95%]": intervals(rows, "estimate"),
+        "Adjusted p": p_values(rows["p_adjusted"]),
+    }
+    return with_datasets("Primary comparisons", rows, columns | verdicts(rows), name="comparisons")
 
 
 def rivals(rows: pd.DataFrame, folded: bool = False) -> Table:
@@ -95,6 +115,7 @@ def rivals(rows: pd.DataFrame, folded: bool = False) -> Table:
     for name, title in (("ratio", "Ratio [95%]"), ("logit_ratio", "In log-odds")):
         if rows[name].notna().any():
             columns[title] = intervals(rows, name, f"{name}_low", f"{name}_high")
+    columns["Adjusted p"] = p_values(rows["p_adjusted"])
     caption = "match-subject's gap over each rival's" + ", by dataset" * folded
     return with_datasets(
         caption, rows, columns | verdicts(rows), folded, "" if folded else "rivals"
@@ -110,17 +131,6 @@ def assumptions(rows: pd.DataFrame) -> Table:
     }
     caption = f"The assumptions, for {scope(rows['dataset'].iloc[0])}"
     return with_datasets(caption, rows, columns, name="assumptions")
-
-
-def in_brief(rows: pd.DataFrame) -> Table:
-    """Of the primary comparisons, those that fit a terminal: the paper's rules only without a gap."""
-    if len(gaps := rows[rows["rule"] == GAP.name]):
-        sizes = {"α ratio [95%]": intervals(gaps, "ratio", "ratio_low", "ratio_high")}
-        rows, caption = gaps, "Each move's pull (α) over a random move's"
-    else:
-        sizes = {"Rule": rows["rule"], "Difference [95%]": intervals(rows, "estimate")}
-        caption = "Primary comparisons"
-    return with_datasets(caption, rows, {"Arm": rows["intervention"]} | sizes | verdicts(rows))
 
 
 def checks(rows: pd.DataFrame, caption: str) -> Table:
@@ -158,15 +168,6 @@ def comparisons(rows: pd.DataFrame, caption: str, violated: Violated | None = No
     return with_datasets(
         caption, rows, columns | _rests_on(rows, "rule", violated), folded=not primary
     )
-
-
-def coverage(rows: pd.DataFrame) -> list[Text]:
-    """What the rows generalise over; nothing for stored results that did not record it."""
-    if "covers" not in rows or not len(rows := rows[rows["covers"] != ""]):
-        return []
-    covers, fixed = rows["covers"].iloc[0], rows["held_fixed"].iloc[0]
-    aside = f" They hold fixed, and so say nothing of another: {fixed}." if fixed else ""
-    return [Text(f"Tests and intervals generalise over these factors (levels): {covers}.{aside}")]
 
 
 def sizes(rows: pd.DataFrame) -> Table:

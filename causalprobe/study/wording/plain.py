@@ -3,7 +3,7 @@
 import re
 
 from causalprobe.inference.reasons import Reason, Untestable, say
-from causalprobe.reporting.phrases import counted
+from causalprobe.reporting.phrases import brief, counted
 from causalprobe.study import arms
 from causalprobe.study.analysis.verdicts import Answer, Reasons
 from causalprobe.study.wording.answers import Found
@@ -35,10 +35,10 @@ ASSUMED = {
     "A7": "a random move leaves the number as intact as a targeted one",
 }
 LEVELS = {
-    "subject": ("subject noun",),
-    "distractor": ("distracting noun",),
-    "template": ("template",),
-    "probe": ("probe",),
+    "subject": "subject noun",
+    "distractor": "distracting noun",
+    "template": "template",
+    "probe": "probe",
 }
 ON_SCALE = "it depends on whether errors are measured as probabilities or as log-odds"
 _MIXED = "the rows mix settings that need not agree"
@@ -61,11 +61,12 @@ def about(feature: str, prose: str) -> str:
 
 
 def move(arm: str) -> str:
-    return MOVES.get(arm, f"by “{arm}”")
+    return MOVES.get(arm, f"by “{brief(arm)}”")
 
 
-def levels(factor: str, count: int) -> str:
-    return counted(count, *LEVELS.get(factor, (f"level of {factor}", f"levels of {factor}")))
+def is_noise(why: str) -> bool:
+    """Whether more data could remove what `why_undecided` gave as the reason."""
+    return not any(x in why for x in _OBSTACLES.values() if x != ON_SCALE)
 
 
 def _obstacle(why: Reason) -> str:
@@ -82,8 +83,10 @@ def why_undecided(evidence: Reasons) -> str:
     if Found.PART in causes:
         unsettled = (part.facts for part in evidence if part.facts["answer"] == Answer.UNDECIDED)
         return why_undecided(next(unsettled)["evidence"])
-    facts = causes.get(Found.DOMINATED)
-    differ = f"the {levels(facts['factor'], facts['levels'])} differ widely" if facts else ""
+    differ = ""
+    if facts := causes.get(Found.DOMINATED):
+        noun = LEVELS.get(facts["factor"], f"{facts['factor']} level")
+        differ = f"the {counted(facts['levels'], noun)} differ widely"
     for cause in (Found.UNTESTABLE, Found.WITHHELD):
         if cause in causes and causes[cause]["why"].cause is not Compared.ONE_SCALE:
             return ", and ".join(filter(None, [_obstacle(causes[cause]["why"]), differ]))

@@ -1,31 +1,26 @@
-"""What the study found, in at most five plain sentences, from whatever has been computed."""
+"""What the study found, in plain sentences, from whatever has been computed."""
 
-import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
+import numpy as np
 import pandas as pd
 
-from causalprobe.reporting.blocks import rounded
-from causalprobe.reporting.phrases import counted, listed, short_name
+from causalprobe.inference.deciding import times_the_data
+from causalprobe.reporting.blocks import with_ends
+from causalprobe.reporting.phrases import brief, counted, what_would_decide
 from causalprobe.study.analysis.contrasts import SHARE_MARGIN
 from causalprobe.study.analysis.rules import GAP
 from causalprobe.study.analysis.verdicts import DIRECTIONS, Answer, Change, Support
-from causalprobe.study.arms import MATCH_PCA, MATCH_SUBJECT
+from causalprobe.study.arms import MATCH_OTHER, MATCH_PCA, MATCH_SUBJECT
 from causalprobe.study.stored import Stored
 from causalprobe.study.wording import plain
 
-MAX_DOUBTS = 4
 OUTDATED = (
-    "These results are from an earlier release, which counted neither templates nor probes and "
-    "looked at one scale, so they may be wrong: “causalprobe analyze” redoes them."
+    "These results are from an earlier release, and may be wrong.",
+    "It counted neither templates nor probes, and looked at one scale.",
+    "“causalprobe analyze” redoes them.",
 )
-MAX_EXAMPLE = 120  # characters
-
-
-def _answer(stored: Stored, part: str) -> tuple[Answer, str]:
-    row = stored.tables["answers"].set_index("part").loc[part]
-    return Answer(row["answer"]), row.get("why_undecided", "the evidence does not decide it")
+MAX_EXAMPLE = 25  # words
 
 
 def primary_gaps(stored: Stored) -> pd.DataFrame:
@@ -33,227 +28,228 @@ def primary_gaps(stored: Stored) -> pd.DataFrame:
     return rows[rows["primary"].astype(bool) & (rows["rule"] == GAP.name)]
 
 
-def leading_arm(stored: Stored) -> pd.Series | None:
+def rivals(stored: Stored) -> pd.DataFrame:
+    """Those that have a ratio. Results from before the rivals have no such table."""
+    if "rivals" not in stored.tables:
+        return pd.DataFrame(columns=["rival", "ratio", "ratio_low", "ratio_high"])
+    return stored.of_headline("rivals").dropna(subset="ratio")
+
+
+def _leading_arm(stored: Stored) -> pd.Series | None:
     """The largest change that has a direction; failing that, the largest."""
     if (rows := primary_gaps(stored).dropna(subset="ratio")).empty:
         return None
     directed = rows[rows["verdict"].isin(DIRECTIONS)]
     rows = directed if len(directed) else rows
-    return rows.loc[rows["ratio"].clip(lower=1e-9).map(math.log).abs().idxmax()]
+    return rows.loc[rows["ratio"].clip(lower=1e-9).map(np.log).abs().idxmax()]
 
 
-def _tally(verdicts: pd.Series) -> str:
-    words = {Change.HIGHER: "strengthen", Change.LOWER: "weaken"}
-    counts = {word: int((verdicts == change).sum()) for change, word in words.items()}
-    return listed(f"{n} {word}{'s' * (n == 1)}" for word, n in counts.items() if n)
+def _sizes(stored: Stored) -> pd.DataFrame:
+    """The plain estimates that have an interval, by quantity. The first format's are the fit's."""
+    ends, rows = ["estimate", "ci_low", "ci_high"], pd.DataFrame(columns=range(3))
+    if "sizes" in stored.tables:
+        rows = stored.of_headline("sizes").set_index("quantity")[ends]
+    elif "parameters" in stored.tables:
+        rows = stored.of_headline("parameters").set_index("parameter")
+        rows = rows[["plain", "plain_low", "plain_high"]]
+    return rows.set_axis(ends, axis=1).dropna()
 
 
-def _what_was_found(stored: Stored) -> str:
-    answer, why = _answer(stored, "q1-changes")
-    probe = "a placebo probe's" if stored.manifest.get("placebo") else "the"
-    model = (
-        f"{short_name(stored.manifest['model']['name'])}'s"
-        if "model" in stored.manifest
-        else "the model's"
-    )
-    moving = f"moving a distracting noun within {probe} subspace"
-    pull = f"how hard it pulls {model} prediction toward the wrong {stored.feature}"
-    if answer == Answer.UNDECIDED:
-        return f"It is not settled whether {moving} changes {pull}, because {why}."
-    effect = "changes" if answer == Answer.YES else "makes little or no difference to"
-    return f"{moving.capitalize()} {effect} {pull}{_against_other_subspaces(stored)}."
+def to_clear(row: pd.Series, bounds: Iterable[float], tests: int = 1) -> float:
+    """The multiple of the data at which a ratio clears `bounds`, on the same side on both scales."""
+    names = [name for name in ("ratio", "logit_ratio") if pd.notna(row.get(name))]
+    if any(len({row[name] > bound for name in names}) > 1 for bound in bounds):
+        return np.inf
+    ends = ((row[x], row[f"{x}_low"], row[f"{x}_high"]) for x in names)
+    return pd.Series([times_the_data(*own, bounds, tests) for own in ends], dtype=float).max()
 
 
-def rivals(stored: Stored) -> pd.DataFrame:
-    """Those that have a ratio. Results from before the rivals have no such table."""
-    if "rivals" not in stored.tables:
-        return pd.DataFrame(columns=["rival"])
-    return stored.of_headline("rivals").dropna(subset="ratio")
+def _data_needed(stored: Stored, part: str) -> float:
+    """NaN, where no stored interval tells."""
+    low, high = stored.margins
+    if part == "q1-changes":  # yes needs one move beyond the margins, and no needs all within
+        rows = primary_gaps(stored)
+        needed = pd.Series([to_clear(x, (low, high), len(rows)) for _, x in rows.iterrows()])
+        is_beyond = ((rows["ratio"] < low) | (rows["ratio"] > high)).to_numpy()
+        return needed[is_beyond].min() if is_beyond.any() else needed.max()
+    if part == "q2-used" and "gamma" in (sizes := _sizes(stored)).index:
+        value, lowest, highest = sizes.loc["gamma"]
+        return times_the_data(value, lowest, highest, (-SHARE_MARGIN, SHARE_MARGIN))
+    rival = {"q1-specific": MATCH_OTHER, "q1-special": MATCH_PCA}.get(part)
+    rows = rivals(stored)[rivals(stored)["rival"] == rival]
+    if part == "q1-special":  # a yes would also need the random subspace, which has no table
+        rows = rows[rows["ratio"] < high]
+    return to_clear(rows.iloc[0], [high]) if len(rows) else np.nan
 
 
-def _against_other_subspaces(stored: Stored) -> str:
+def _answer(stored: Stored, part: str) -> Answer:
+    answers = stored.tables["answers"].set_index("part")["answer"]
+    return Answer(answers.get(part, Answer.UNDECIDED))
+
+
+def what_would_settle(stored: Stored, part: str) -> Iterator[str]:
+    row = stored.tables["answers"].set_index("part").loc[part]
+    if (why := row.get("why_undecided")) and plain.is_noise(why):
+        yield from what_would_decide([_data_needed(stored, part)], str(row["covers"]))
+
+
+def undecided(stored: Stored, part: str) -> Iterator[str]:
+    if why := stored.tables["answers"].set_index("part").loc[part].get("why_undecided"):
+        yield f"That is because {why}."
+        yield from what_would_settle(stored, part)
+
+
+def _headline(stored: Stored) -> Iterator[str]:
+    subspace = f"{'a placebo' if stored.manifest.get('placebo') else 'the'} probe's subspace"
+    responds = f"to where a noun lies in {subspace}"
+    yield {
+        Answer.YES: f"The model responds {responds}.",
+        Answer.NO: f"The model responds little or not at all {responds}.",
+        Answer.UNDECIDED: f"It is not settled whether the model responds {responds}.",
+    }[_answer(stored, "q1-changes")]
+    if _is_rivalled(stored):
+        yield {
+            Answer.YES: "It responds less in the other subspaces that were tried.",
+            Answer.NO: "But that subspace is not special.",
+            Answer.UNDECIDED: "It may respond as much in another subspace.",
+        }[_answer(stored, "q1-special")]
+    if stored.manifest.get("placebo"):
+        yield "A placebo learned meaningless trees, so this is no evidence about syntax."
+
+
+def _is_rivalled(stored: Stored) -> bool:
     """Only the move onto the subject is also made in other subspaces."""
-    answer, why = _answer(stored, "q1-special")
     verdict = primary_gaps(stored).set_index("intervention")["verdict"].get(MATCH_SUBJECT)
-    if _answer(stored, "q1-changes")[0] != Answer.YES or verdict not in DIRECTIONS:
-        return ""
-    pca = rivals(stored).set_index("rival").get("ratio_high", {}).get(MATCH_PCA, math.nan)
-    if answer == Answer.NO and pca < stored.steps["compare"]["margins"]["ratio"][1]:
-        return (
-            ", but that subspace is not special: moved toward the subject in the top principal "
-            "components, the noun pulls about as hard or harder"
-        )
-    also = "" if math.isnan(pca) else " and pulls less in the top principal components"
-    return {
-        Answer.YES: f", and a move onto the subject does less in a random subspace{also}",
-        Answer.NO: ", but a move onto the subject does about as much in a random subspace",
-        Answer.UNDECIDED: f", though a move onto the subject may do as much in another subspace ({why})",
-    }[answer]
+    return _answer(stored, "q1-changes") == Answer.YES and verdict in DIRECTIONS
+
+
+def _design(stored: Stored) -> Iterator[str]:
+    yield "These samples are simulated." * ("simulation" in stored.manifest)
+    yield "A probe is a linear map that reads a word's vector, and its subspace is the part it reads."
+    yield f"In each sentence, one word must agree with the subject in {stored.feature}."
+    yield "A distracting noun pulls the model toward that word's wrong form."
+    if 0 < len((example := stored.samples.get("example") or "").split()) <= MAX_EXAMPLE:
+        yield f"One sentence is “{example}”.".replace(".”.", ".”")
+    yield "The study moves the distracting noun's vector within the subspace, and measures its pull."
+
+
+def _tally(verdicts: pd.Series) -> Iterator[str]:
+    for change, word in ((Change.HIGHER, "strengthen"), (Change.LOWER, "weaken")):
+        if count := (verdicts == change).sum():
+            yield f"{count} {word}{'s' * int(count == 1)}"
 
 
 def _how_large(stored: Stored) -> Iterator[str]:
-    if (lead := leading_arm(stored)) is None:
-        rows = stored.tables["comparisons"]
-        rows = rows[rows["primary"].astype(bool) & rows["verdict"].isin(DIRECTIONS)]
-        if len(rows := rows.drop_duplicates(["intervention", "verdict"])):
-            tally = _tally(rows["verdict"])
-            yield f"The paper's own rules give no size, but by them {tally} the pull, of the targeted moves."
+    if (lead := _leading_arm(stored)) is None:
+        rows = stored.tables["comparisons"].query("primary")
+        if tally := " and ".join(
+            _tally(rows.drop_duplicates(["intervention", "verdict"])["verdict"])
+        ):
+            yield f"By the paper's own rules, which give no size, {tally} the pull of the moves tried."
         return
-    rows, tally = primary_gaps(stored), ""
-    if len(rows) > 1 and lead["verdict"] in DIRECTIONS:
-        tally = f"; of {len(rows)} targeted moves {_tally(rows['verdict'])} the pull, this one most"
-    elif len(rows) > 1:
-        tally = f"; of {len(rows)} targeted moves none clearly changes the pull"
-    ratio, low, high = rounded(lead["ratio"], lead["ratio_low"], lead["ratio_high"])
-    scale = ""
+    hard = " times as hard as after a random move of the same length"
+    size = with_ends(*lead[["ratio", "ratio_low", "ratio_high"]], after=hard)
+    yield f"Moved {plain.move(lead['intervention'])}, the noun pulls {size}."
     if stored.samples["metric"] == "logit":
-        scale = ", in log-odds"
-    elif lead["verdict"] == Change.INCONCLUSIVE and pd.notna(other := lead["logit_ratio"]):
-        scale = f"; {other:.2f} times in log-odds"
-    yield (
-        f"Moved {plain.move(lead['intervention'])}, the noun pulls {ratio} times as hard as after a "
-        f"random move of the same length (95% interval {low} to {high}{scale}){tally}."
-    )
+        yield "That is in log-odds."
+    elif lead["verdict"] == Change.INCONCLUSIVE and pd.notna(other := lead.get("logit_ratio")):
+        yield f"In log-odds it is {other:.2f} times."
+    if len(rows := primary_gaps(stored)) > 1:
+        tally = " and ".join(_tally(rows["verdict"])) or "none clearly changes"
+        yield f"Of the {len(rows)} moves that were tried, {tally} the pull."
 
 
-def _size(stored: Stored, name: str) -> Any:
-    """The plain estimate, where it has an interval."""
-    if "sizes" in stored.tables:
-        rows = stored.of_headline("sizes").query("quantity == @name")
-    elif "parameters" in stored.tables:
-        rows = stored.of_headline("parameters").query("parameter == @name")
-        rows = rows.assign(
-            estimate=rows["plain"], ci_low=rows["plain_low"], ci_high=rows["plain_high"]
-        )
+def _against_rivals(stored: Stored) -> Iterator[str]:
+    if not _is_rivalled(stored):
+        return
+    answer = _answer(stored, "q1-special")
+    pca = rivals(stored).set_index("rival")["ratio_high"].get(MATCH_PCA, np.nan)
+    components = "the top principal components, the directions in which vectors vary most"
+    if answer == Answer.NO and pca < stored.margins[1]:
+        yield f"But the noun pulls about as hard or harder when moved toward the subject in {components}."
+    elif answer == Answer.NO:
+        yield "But a move onto the subject does about as much in a random subspace."
+    elif answer == Answer.YES:
+        yield "A move onto the subject does less in a random subspace."
+        yield f"The noun also pulls less when moved in {components}." * pd.notna(pca)
     else:
-        return None
-    return next(rows.dropna(subset=["estimate", "ci_low"]).itertuples(), None)
-
-
-def _percent(row: Any) -> tuple[str, str, str]:
-    return rounded(100 * row.estimate, 100 * row.ci_low, 100 * row.ci_high)
-
-
-def _use(stored: Stored) -> str:
-    answer, why = _answer(stored, "q2-used")
-    held = f"the {stored.feature} held in the subspace"
-    return {
-        Answer.YES: f"the model uses {held}",
-        Answer.NO: f"the model makes little or no use of {held}",
-        Answer.UNDECIDED: f"whether the model uses {held} is not settled, because {why}",
-    }[answer]
+        yield "It is not settled whether a move onto the subject does less in other subspaces."
+        yield from undecided(stored, "q1-special")
 
 
 def _share(stored: Stored) -> Iterator[str]:
-    clauses, bar = [], ""
-    if alpha := _size(stored, "alpha"):
-        size = "{} percentage points of error (95% interval {} to {})".format(*_percent(alpha))
-        if gamma := _size(stored, "gamma"):
-            size += ", and the subspace carries {}% of that ({}% to {}%)".format(*_percent(gamma))
-            bar = f"with the bar at {SHARE_MARGIN:.0%}, "
-        clauses.append(f"the distracting noun's vector adds {size}")
+    if "alpha" in (sizes := 100 * _sizes(stored)).index:
+        size = with_ends(*sizes.loc["alpha"], after=" percentage points of error")
+        yield f"Left where it is, the noun's vector adds {size}."
+        if "gamma" in sizes.index:
+            yield f"The subspace carries {with_ends(*sizes.loc['gamma'], unit='%', after=' of that')}."
     if "compare" in stored.steps:
-        clauses.append(bar + _use(stored))
-    if sentence := "; ".join(clauses):
-        yield f"{sentence[0].upper()}{sentence[1:]}."
+        held = f"the {stored.feature} held in the subspace"
+        bar = f", which would take a share above {SHARE_MARGIN:.0%}" * ("gamma" in sizes.index)
+        yield {
+            Answer.YES: f"The model uses {held}{bar.replace('would take', 'takes')}.",
+            Answer.NO: f"The model makes little or no use of {held}{bar}.",
+            Answer.UNDECIDED: f"It is not settled whether the model uses {held}{bar}.",
+        }[_answer(stored, "q2-used")]
+        yield from undecided(stored, "q2-used")
 
 
-def _assumptions(stored: Stored) -> str:
-    verdicts = stored.overall_checks()["verdict"]
+def checked(verdicts: pd.Series) -> Iterator[str]:
     held, rejected = ((verdicts == x).sum() for x in (Support.SUPPORTED, Support.VIOLATED))
-    return (
-        f"Of the study's {len(verdicts)} assumptions, the data support {held} and reject {rejected}; "
-        f"{len(verdicts) - held - rejected} are left open."
-    )
-
-
-def findings(stored: Stored) -> list[str]:
-    """At most three sentences."""
-    if "compare" in stored.steps and stored.samples.get("mixed"):  # an average's size would mislead
-        return [_what_was_found(stored)]
-    if "compare" in stored.steps:
-        return [_what_was_found(stored), *_how_large(stored), *_share(stored)]
-    checked = [_assumptions(stored)] if "check" in stored.steps else []
-    return [*_share(stored), *checked] or ["These samples measure none of the study's effects."]
-
-
-def _scope(stored: Stored) -> str:
-    samples = stored.samples
-    varied = {name: count for name, count in samples["factors"].items() if count > 1}
-    counts = stored.steps.get("compare", {}).get("covers", varied)
-    over = [plain.levels(*pair) for pair in counts.items()]
-    over = over or [counted(sum(samples["datasets"].values()), "item")]
-    example = samples.get("example") or ""
-    such = f", in sentences such as “{example}”" if 0 < len(example) <= MAX_EXAMPLE else ""
-    fixed = [plain.LEVELS[name][0] for name in plain.LEVELS if name not in counts]
-    others = " or ".join([", ".join([*fixed, "layer"]), "model"])
-    source = "simulated results" if "simulation" in stored.manifest else "results"
-    return (
-        f"The {source} generalise over {listed(over)}{such}, but say nothing of another {others}."
-    )
-
-
-def _of_spread(stored: Stored) -> Iterator[str]:
-    lead = leading_arm(stored)
-    if lead is None or lead["verdict"] not in DIRECTIONS or "spread" not in stored.tables:
-        return
-    rows = stored.tables["spread"]
-    rows = rows[rows["intervention"] == lead["intervention"]]
-    for factor in ("template", "probe"):
-        own = rows[rows["factor"] == factor]
-        if (own["verdict_without"] != lead["verdict"]).any():
-            yield f"that change rests on a single {plain.LEVELS[factor][0]}"
-        elif against := int((own["effect"] * lead["estimate"] < 0).sum()):
-            yield f"{against} of the {plain.levels(factor, len(own))} go{'es' * (against == 1)} the other way"
-
-
-def _rejected(stored: Stored) -> Iterator[str]:
-    violated = stored.violated() or {}
-    parts = ("q1-changes", "q2-used")
-    names = list(
-        dict.fromkeys(x for part in parts for x in violated.get((stored.headline, part), ()))
-    )
-    if names:
-        ours = plain.ASSUMED.get(names[0])
-        claim = f"that {plain.about(stored.feature, ours)}" if ours else f"“{names[0]}”"
-        more = f", and {counted(len(names) - 1, 'other')}" if len(names) > 1 else ""
-        yield f"the data reject the study's assumption {claim}{more}"
-
-
-def _untested(stored: Stored) -> Iterator[str]:
-    if "check" not in stored.steps:
-        yield "they rest on assumptions that “causalprobe check” has yet to test"
-        return
-    verdicts = stored.overall_checks()["verdict"]
-    if count := int(verdicts.isin([Support.UNTESTABLE, Support.INCONCLUSIVE]).sum()):
-        yield f"the data leave {count} of the study's {len(verdicts)} assumptions open"
+    yield f"Of the study's {len(verdicts)} assumptions, the data support {held} and reject {rejected}."
+    if left := len(verdicts) - held - rejected:
+        yield f"They leave {left} open."
 
 
 def _doubts(stored: Stored) -> Iterator[str]:
-    """The gravest first."""
-    if stored.manifest.get("placebo"):
-        yield "the probe is a placebo, so they are no evidence about syntax"
-    if count := len(stored.samples["notes"]):
-        yield f"there {'is a warning' if count == 1 else f'are {count} warnings'} below"
-    if "compare" not in stored.steps:
-        return
-    if len(rivals(stored)) and _answer(stored, "q1-specific")[0] != Answer.YES:
-        yield "a move onto the subject is not shown to pull harder than one toward another noun"
-    yield from _rejected(stored)
-    yield from _untested(stored)
+    if "check" not in stored.steps:
+        yield "These results rest on assumptions that “causalprobe check” has yet to test."
+    else:
+        yield from checked(stored.overall_checks()["verdict"])
+        violated = stored.violated() or {}
+        names = [
+            x for y in ("q1-changes", "q2-used") for x in violated.get((stored.headline, y), ())
+        ]
+        if names:
+            ours = plain.ASSUMED.get(names[0])
+            claim = f"that {plain.about(stored.feature, ours)}" if ours else f"“{brief(names[0])}”"
+            yield f"Some answers rest on the rejected assumption {claim}."
+    if len(rivals(stored)) and _answer(stored, "q1-specific") != Answer.YES:
+        yield "A move onto the subject is not shown to pull harder than one toward another noun."
     yield from _of_spread(stored)
     if not stored.samples.get("second_scale"):
-        yield "errors were seen on one scale only"
+        yield "Errors were seen on one scale only."
+    yield "Nothing here speaks for another layer or model."
 
 
-def summary(stored: Stored) -> list[str]:
-    doubts = list(_doubts(stored))[:MAX_DOUBTS] or ["other sentences may behave otherwise"]
-    last = f"What could overturn them: {'; '.join(doubts)}."
+def _of_spread(stored: Stored) -> Iterator[str]:
+    lead = _leading_arm(stored)
+    if lead is None or lead["verdict"] not in DIRECTIONS or "spread" not in stored.tables:
+        return
+    rows = stored.tables["spread"]
+    for factor in ("template", "probe"):
+        own = rows[(rows["intervention"] == lead["intervention"]) & (rows["factor"] == factor)]
+        if (own["verdict_without"] != lead["verdict"]).any():
+            yield f"The largest change rests on a single {factor}."
+        elif against := (own["effect"] * lead["estimate"] < 0).sum():
+            yield f"The largest change is reversed in {against} of the {counted(len(own), factor)}."
+
+
+def summary(stored: Stored) -> Iterator[Iterable[str]]:
+    """Its paragraphs."""
     if stored.outdated:
-        return [OUTDATED, *findings(stored), last]
-    if (
-        "compare" in stored.steps
-        and stored.tables["comparisons"].query("primary")["p_value"].isna().all()
-    ):
-        return findings(stored)  # nothing was tested, so nothing generalises
-    return [*findings(stored), _scope(stored), last]
+        yield OUTDATED
+    if "compare" not in stored.steps:
+        checks = checked(stored.overall_checks()["verdict"]) if "check" in stored.steps else ()
+        yield [*_share(stored), *checks] or ["These samples measure none of the study's effects."]
+        return
+    yield _headline(stored)
+    yield _design(stored)
+    is_mixed = stored.samples.get("mixed")  # an average's size would mislead
+    found = [] if is_mixed else [*_how_large(stored), *_against_rivals(stored)]
+    if _answer(stored, "q1-changes") == Answer.UNDECIDED:
+        found += ["Whether any move changes the pull much is not settled."]
+    yield [*found, *undecided(stored, "q1-changes")]
+    if not is_mixed:
+        yield _share(stored)
+    yield _doubts(stored)

@@ -16,7 +16,8 @@ from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination, discard, keep_earlier, optional_destination
 from causalprobe.files.results import write_csv
 from causalprobe.files.writing import sha256
-from causalprobe.reporting.blocks import Block, Picture, Table, Text, number, warnings
+from causalprobe.reporting.blocks import Picture, Table, number, opening
+from causalprobe.reporting.phrases import counted, percent
 from causalprobe.reporting.render import save_picture
 from causalprobe.reporting.result import Result
 from causalprobe.settings import DEFAULT_MODEL, one_of
@@ -52,22 +53,25 @@ class ProbeScores(Result):
     # placebo, and where the control had too few sentences to learn from.
     selectivity: float = math.nan
 
-    def _blocks(self) -> list[Block]:
-        cells = self.scores.map(lambda cell: cell if isinstance(cell, str) else number(cell))
-        blocks: list[Block] = [Table(f"Scores on {self.sentences:,} sentences", cells)]
-        if not math.isnan(self.selectivity):
-            (measure,) = (name for score, name in SCORE_NAMES.items() if score in self.scores)
-            blocks.append(
-                Text(
-                    f"Selectivity: {number(self.selectivity)}. That is the probe's {measure} less "
-                    "that of its control on the meaningless trees which the control was taught."
-                )
-            )
-        if self.skipped:
-            blocks.append(
-                Text(f"{self.skipped:,} sentences were too long or had a word with no token.")
-            )
-        return [*blocks, *warnings(self.notes)]
+
+def _answer(
+    scores: pd.DataFrame, main: str, test: WordVectors, selectivity: float
+) -> Iterator[list[str]]:
+    own, of_layer_0, of_chain = (percent(x) for x in scores[main][:3])
+    what = "the parse trees' edges" if main == "uuas" else "the parse trees' roots"
+    yield [f"The probe finds {own} of {what} in {counted(len(test.trees), 'sentence')}."]
+    yield [
+        f"That share is its {SCORE_NAMES[main]}.",
+        f"A probe on layer 0, which sees no context, finds {of_layer_0}.",
+        f"A chain of the words from left to right finds {of_chain}.",
+    ]
+    if not math.isnan(selectivity):
+        yield [
+            f"Its selectivity is {number(selectivity)}.",
+            "That is its score, less a control probe's on the meaningless trees that the control learned.",
+        ]
+    if test.skipped:
+        yield [f"{test.skipped:,} sentences were too long or had a word with no token."]
 
 
 def _retrained(
@@ -209,14 +213,19 @@ def evaluate_probe(
         "control probe, on its own meaningless trees": of_control,
     }
     scores = pd.DataFrame({"predictor": name} | row for name, row in rows.items())
+    picture = _picture(kind, predicted, test.trees)
     if to is not None:
-        _save(to, kind, scores, _picture(kind, predicted, test.trees))
+        _save(to, kind, scores, picture)
     main, learned_from = MAIN_SCORE[kind], len(training.trees) if training else len(test.trees) // 2
     comparable = learned_from >= FEW_SENTENCES and not probe.placebo
+    selectivity = own[main] - of_control[main] if comparable else math.nan
+    cells = scores.map(lambda cell: cell if isinstance(cell, str) else number(cell))
+    table = Table(f"Scores on {len(test.trees):,} sentences", cells, name="probe-scores")
     return ProbeScores(
         scores,
         len(test.trees),
         test.skipped,
-        selectivity=own[main] - of_control[main] if comparable else math.nan,
+        selectivity,
+        document=[*opening(_answer(scores, main, test, selectivity)), picture, table],
         notes=list(_warnings(probe, Path(treebank), own[main], of_chain[main], learned_from)),
     )

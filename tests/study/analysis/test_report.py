@@ -1,12 +1,11 @@
-import os
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import pdflatex, simulated
 from inputs import ROOT
+from reading import assert_answer_first, assert_fits_a_paper, plain_opening
 
 import causalprobe as cp
 from causalprobe.reporting.blocks import Picture, Text, section, unfolded
@@ -15,7 +14,7 @@ from causalprobe.study.report import figures
 from causalprobe.study.report.sections import report_blocks
 from causalprobe.study.stored import load_results
 
-DATASET = "<script>alert(1)</script> $x^$ 100% _a|b"
+DATASET = "<script>alert(1)</script> $x^$ 100% _a|b & c"
 ARM = "=cmd() \\input{x} *$\\bad$*"
 
 
@@ -28,56 +27,6 @@ def analysis(tmp_path_factory):
     return cp.analyze(table, tmp_path_factory.mktemp("report"), draws=20)
 
 
-@pytest.fixture(scope="module")
-def visit():
-    """Opens a report at a width, and fails on anything that it logs or fetches."""
-    chromium = next(
-        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-    )
-    if chromium is None:
-        assert not os.environ.get("CI"), "CI installs Chromium"
-        pytest.skip("Chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    problems = []
-
-    def opened(report, width):
-        page = browser.new_page(viewport={"width": width, "height": 720})
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "request",
-            lambda r: r.url.startswith(("data:", report.as_uri())) or problems.append(r.url),
-        )
-        page.goto(report.as_uri())
-        return page
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking"]
-        )
-        yield opened
-        browser.close()
-    assert not problems
-
-
-def unfold(page):
-    page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
-
-
-def assert_answer_first(page, width):
-    assert 1 <= page.locator("main > p.lead").count() <= 5
-    assert page.locator("main > :first-child").get_attribute("class") == "lead"
-    assert page.locator("img:visible").count() == 1 and page.locator("table:visible").count() == 0
-    assert len(page.inner_text("body").split()) <= 1200
-    unfold(page)
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.locator("script").count() == 0
-    rows = page.locator("tr:has(.mark:text-is('inconclusive'))").all_inner_texts()
-    assert all(len(row.partition("inconclusive")[2].split()) >= 4 for row in rows)
-    return rows
-
-
 @pytest.mark.parametrize("width", [1280, 390])
 @pytest.mark.heavy
 def test_the_study_opens_offline_with_its_answer(analysis, visit, width):
@@ -88,18 +37,6 @@ def test_the_study_opens_offline_with_its_answer(analysis, visit, width):
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) >= 13 and min(widths) > 300
     assert DATASET in page.inner_text("body") and "β_s" not in page.inner_text("body")
-
-
-def test_any_table_gets_the_same_look(visit, tmp_path):
-    table = pd.DataFrame(
-        {"head": np.arange(240) % 12, "x": np.random.default_rng(0).normal(size=240)}
-    )
-    cp.paired_test(
-        table.assign(x=table["x"] + 3 * (table["head"] == 7)), tmp_path, outcome="x", by="head"
-    )
-    page = visit(tmp_path / "tests.html", 390)
-    assert "head 7" in page.inner_text("main > :first-child")
-    assert len(assert_answer_first(page, 390)) == 11
 
 
 @pytest.fixture(scope="module")
@@ -123,20 +60,15 @@ def test_latex_keeps_text_as_text(paper):
 def test_a_paper_can_input_each_table_and_the_methods(paper):
     names = sorted(path.stem for path in (paper / "tables").iterdir())
     assert names == ["alpha-ratios", "assumptions", "datasets", "parameters", "sizes"]
-    body = "".join(rf"\input{{tables/{name}}}\ref{{tab:{name}}}" for name in names)
-    (paper / "paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}\input{{methods}}{body}\end{{document}}"
-    )
-    pdflatex(paper / "paper.tex")
-    log = pdflatex(paper / "paper.tex")
-    assert "undefined" not in log and not re.search(r"Overfull \\hbox \(\d\d", log)
+    assert r"\label{tab:sizes}" in (paper / "tables" / "sizes.tex").read_text()
+    assert_fits_a_paper(paper)
     assert int(re.search(r"\((\d+) pages", pdflatex(paper / "report.tex"))[1]) < 25
 
 
 def test_markdown_keeps_text_as_text(tmp_path):
     blocks = [section("More", [Text(f"{DATASET} β_s")])]
     markdown = write_document(blocks, "Title", tmp_path, "markdown").read_text()
-    assert "<script>" not in markdown and r"\$x^\$ 100% \_a\|b β<sub>s</sub>" in markdown
+    assert "<script>" not in markdown and r"\$x^\$ 100% \_a\|b &amp; c β<sub>s</sub>" in markdown
 
 
 @pytest.mark.parametrize(
@@ -160,8 +92,10 @@ def test_a_run_of_several_radii_shows_each():
 @pytest.mark.heavy
 def test_results_print_in_a_terminal_and_a_notebook(analysis, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    assert "Report: " in repr(analysis) and len(repr(analysis).splitlines()) <= 24
+    assert "Report: " in repr(analysis) and len(repr(analysis).splitlines()) <= 60
     assert 'class="lead"' in analysis._repr_html_() and "<html" not in analysis._repr_html_()
+    for result in (analysis, analysis.fit):
+        assert plain_opening(result._blocks()) and result.plot().axes and "95" in result.to_latex()
 
 
 @pytest.mark.parametrize("change", [{"prob": 0.5}, {"prob": float("nan")}])

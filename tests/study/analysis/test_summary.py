@@ -6,21 +6,22 @@ import pandas as pd
 import pytest
 from helpers import RELEASED, primary, simulated
 from inputs import REPORTS
+from reading import plain_opening
 
 import causalprobe as cp
-from causalprobe.reporting.blocks import Table, Text, unfolded
+from causalprobe.reporting.blocks import Table, Text, opening, unfolded
 from causalprobe.study.report import sweep
 from causalprobe.study.report.sections import report_blocks
 from causalprobe.study.stored import load_results
-from causalprobe.study.wording.summary import summary
+from causalprobe.study.wording.summary import summary, what_would_settle
 
 SYMBOL = re.compile(r"[α-ωΔ§_]|\b[AQH]\d")
 
 
 def said(folder):
-    sentences = summary(load_results(folder))
-    assert len(sentences) <= 5 and not SYMBOL.search(" ".join(sentences))
-    return " ".join(sentences)
+    text = " ".join(plain_opening(opening(summary(load_results(folder)))))
+    assert not SYMBOL.search(text)
+    return text
 
 
 def prose(folder):
@@ -33,10 +34,10 @@ def prose(folder):
     [
         (
             {"match-subject": 2.0},
-            ["subspace changes how hard", "onto the subject", "1 strengthens"],
+            ["The model responds to", "onto the subject", "1 strengthens"],
         ),
-        ({"verb-spherical": 0.4}, ["subspace changes how hard", "near the verb", "1 weakens"]),
-        ({}, ["little or no difference", "none clearly changes"]),
+        ({"verb-spherical": 0.4}, ["The model responds to", "near the verb", "1 weakens"]),
+        ({}, ["little or not at all", "none clearly changes"]),
     ],
 )
 def test_it_follows_the_truth(ratios, phrases, tmp_path):
@@ -52,9 +53,7 @@ def test_it_follows_the_truth(ratios, phrases, tmp_path):
         assert [float(x) for x in ends] == pytest.approx(
             [row["ratio_low"], row["ratio_high"]], abs=0.01
         )
-    assert ("another subspace (the table has no match-pca arm)" in text) == (
-        "match-subject" in ratios
-    )
+    assert ("because the table has no match-pca arm" in text) == ("match-subject" in ratios)
     assert "has yet to test" in text
     assert prose(tmp_path).count("Not computed") == 1
     assert not re.search("BERT|pilot", prose(tmp_path))
@@ -65,7 +64,7 @@ def test_an_open_answer_has_its_reason(tmp_path):
     cp.compare(RELEASED / "samples-v1.parquet", tmp_path)
     text = said(tmp_path)
     assert text.startswith("It is not settled") and "the 12 templates differ widely" in text
-    assert "another probe" in text and "[MASK]" in text
+    assert "[MASK]" in text and "times the data" not in text  # with no pull, more would not help
 
 
 def test_an_average_over_layers_gets_no_size(tmp_path):
@@ -81,7 +80,7 @@ def test_log_odds_are_called_log_odds(tmp_path):
     cp.compare(cp.Samples(simulated(items=20), "logit"), tmp_path)
     blocks = unfolded(report_blocks(load_results(tmp_path)))
     (table,) = (x for x in blocks if isinstance(x, Table) and x.name == "alpha-ratios")
-    assert list(table.cells) == ["Arm", "In log-odds", "Verdict"] and "in log-odds" in said(
+    assert list(table.cells)[:3] == ["Arm", "In log-odds", "Adjusted p"] and "in log-odds" in said(
         tmp_path
     )
 
@@ -91,7 +90,7 @@ def test_a_sweep_speaks_of_the_move_that_does_something():
     table = pd.DataFrame(
         rows, columns=["layer", "quantity", "intervention", "estimate", "ci_low", "ci_high"]
     )
-    assert "Moved by “b”, it pulls harder at layer 7" in " ".join(sweep.summary(table, ()))
+    assert next(sweep._answer(table))[0].startswith("Moved by “b”, a distracting noun pulls harder")
 
 
 @pytest.mark.parametrize(
@@ -100,6 +99,23 @@ def test_a_sweep_speaks_of_the_move_that_does_something():
 @pytest.mark.heavy
 def test_every_published_run_still_makes_a_report(record):
     assert said(record.parent) and prose(record.parent)
+
+
+@pytest.mark.parametrize(
+    ("gamma", "forecast"),
+    [
+        ((0.12, 0.085, 0.2), "about 4 times the data would decide it. That means 240 templates"),
+        ((0.101, 0.085, 0.2), "even 10 times the data would probably not"),
+    ],
+)
+def test_an_open_answer_says_what_would_decide_it(gamma, forecast):
+    stored = load_results(RELEASED / "run-v2")
+    sizes, answers = stored.tables["sizes"], stored.tables["answers"]
+    sizes.loc[sizes["quantity"] == "gamma", ["estimate", "ci_low", "ci_high"]] = gamma
+    answers[["why_undecided", "covers"]] = "the interval allows both answers", "template (60)"
+    assert forecast in " ".join(what_would_settle(stored, "q2-used"))
+    answers["why_undecided"] = "the rows mix settings that need not agree"
+    assert not list(what_would_settle(stored, "q2-used"))
 
 
 def test_checks_alone_are_enough(tmp_path):
@@ -115,7 +131,7 @@ def test_the_prose_names_the_feature(tmp_path):
     samples = cp.Samples(simulated(), feature="gender:masculine,feminine")
     cp.compare(samples, tmp_path)
     cp.check(samples, tmp_path)
-    assert "wrong gender" in said(tmp_path)
+    assert "with the subject in gender" in said(tmp_path)
     assert not re.findall(r".{20}\bnumbers?\b(?! of| \(§)", prose(tmp_path))
 
 
