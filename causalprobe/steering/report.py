@@ -58,13 +58,13 @@ def _answer(rows: pd.DataFrame, record: Record) -> Iterator[Iterable[str]]:
     yield [
         "Each test adds the vector, times a dose, to one of the model's activations.",
         "The effect is the rise of the logit difference, log p(answer) − log p(wrong).",
-        f"The random vectors, or references, {kind}.",
+        f"The random vectors are its references. They {kind}.",
     ]
     x = {name: number(value) for name, value in row.items() if isinstance(value, float)}
     yield [
         f"At that site and dose, the references give {x['random_low']} to {x['random_high']}.",
         f"There, {row['reversed']:.0%} of items go the other way.",
-        f"The damage, or change in the other tokens' probabilities, is {x['damage']} nats.",
+        f"The damage to the other tokens' probabilities is {x['damage']} nats.",
         f"Random directions of the same norm do {x['isotropic_damage']}.",
     ]
     if not record["pairs"]:
