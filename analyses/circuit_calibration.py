@@ -58,7 +58,7 @@ def random_circuits(rng):
     cp.circuit(out=folder, task="ioi", model="gpt2", items=40, random=59, seed=1)
     m, templates = stored(folder)
     specific = []
-    for _ in range(DRAWS):
+    for _ in range(5 * DRAWS):
         claimed, *rivals = RIVALS + rng.choice(59, 20, replace=False)
         arms = [0, 1, claimed, *range(3, RIVALS), *rivals]
         swap, mean = (own[-1] for own in rows(*drawn(m[:, arms], templates, 20, rng)))

@@ -38,7 +38,9 @@ def verdict(judge: Judge, excess: np.ndarray, row: dict[str, Any]) -> tuple[str,
         return _SIGNS[0], judge.clusters.mean(excess, ROUNDING).problem or Reason(Why.UNCLEAR)
     if among_draws(_SIGNS[sign], row["p_random"]) == LIKE_RANDOM:
         return LIKE_RANDOM, Reason(Why.LIKE_RANDOM)
-    return _SIGNS[sign], Reason(Why.STANDS_OUT if row["p_isotropic"] <= LEVEL else Why.ONLY_LONGER)
+    if not row["p_isotropic"] <= LEVEL:  # any consistent pairs give a vector longer than its flips
+        return LIKE_RANDOM, Reason(Why.ONLY_LONGER)
+    return _SIGNS[sign], Reason(Why.STANDS_OUT)
 
 
 def steering(
@@ -46,7 +48,7 @@ def steering(
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """steering.csv, levels.csv and warnings, from (items, cells, directions, effect or damage).
 
-    The `draws` directions after the vector decide the verdict. The last `draws` are isotropic.
+    The `draws` directions after the vector are its references. The last `draws` are isotropic.
     """
     samples = np.where(np.isfinite(samples), samples, np.nan)
     by_scope = [np.tensordot(x.clusters.crossing.weights, samples[x.rows], 1) for x in scopes]

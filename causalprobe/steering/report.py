@@ -71,10 +71,8 @@ def _answer(rows: pd.DataFrame, record: Record) -> Iterator[Iterable[str]]:
         yield [
             "Random directions are a weak rival. An unrelated one that the model uses may win too."
         ]
-    elif weak := (clear["p_isotropic"] > LEVEL).sum():
-        yield [
-            f"In {weak} of the clear tests, those directions do as much, so it may win by length."
-        ]
+    elif weak := ((rows["p_random"] <= LEVEL) & (rows["p_isotropic"] > LEVEL)).sum():
+        yield [f"In {counted(weak, 'test')} it beats its flips, but not directions of its norm."]
     if len(unsettled := rows[blocks.is_open(rows)]):
         count = f"The verdict is open in {counted(len(unsettled), 'test')}."
         yield [count, *why_open(unsettled, list(unsettled["needs"]))]

@@ -53,12 +53,13 @@ def test_the_items_are_tested_against_the_references_mean_and_not_against_0():
 
 
 @pytest.mark.parametrize(
-    ("width", "p", "reason"), [(1, 0.05, "and stands out"), (3, 0.1, "of its norm")]
+    ("width", "p", "verdict", "reason"),
+    [(1, 0.05, "higher", "and stands out"), (3, 0.1, "like-random", "of its norm")],
 )
-def test_flipped_vectors_decide_and_isotropic_ones_stand_beside_them(width, p, reason):
+def test_a_contrast_must_beat_its_flips_and_isotropic_directions_too(width, p, verdict, reason):
     isotropic = [*SPREAD[:-1], width]
     row = only(around(2), rivals=SPREAD / 10, isotropic=isotropic)
-    assert (row.verdict, row.p_random, row.p_isotropic) == ("higher", 0.05, p)
+    assert (row.verdict, row.p_random, row.p_isotropic) == (verdict, 0.05, p)
     assert reason in row.reason
     assert (row.random_low, row.random_high) == pytest.approx((-0.095, 0.095))
     assert (row.isotropic_low, row.isotropic_high) == pytest.approx(
