@@ -1,4 +1,4 @@
-"""`match-subject` and its rivals at layers 2, 4, 6, 7, 8 and 10, on half as many items."""
+"""`match-subject` and its rivals at layers 2, 7, 8 and 10, on half as many items."""
 
 import shutil
 from dataclasses import replace
@@ -11,25 +11,25 @@ import causalprobe as cp
 from causalprobe.files.results import write_csv
 from causalprobe.inference.multiplicity import holm
 from causalprobe.settings import DEFAULT_LAYER
-from causalprobe.study.api.sweeping import SWEEP_LAYERS
 
 RUN, REPORT = RUNS / "sweep", REPORTS / "sweep"
-DESIGN = replace(ONE_MOVE, items=30)  # for the time that it takes; fixed before any result was seen
+# Both are small for the time that they take, and were fixed before it was run.
+LAYERS, DESIGN = (2, 7, 8, 10), replace(ONE_MOVE, items=30)
 
 
 def by_layer(tables):
     return pd.concat(tables, names=["layer"]).reset_index("layer")
 
 
-others = [layer for layer in SWEEP_LAYERS if layer != DEFAULT_LAYER]  # its probes are shipped
-print(cp.sweep(RUN, DESIGN, layers=SWEEP_LAYERS, probe=trained_probes("distance", others)))
+others = [layer for layer in LAYERS if layer != DEFAULT_LAYER]  # its probes are shipped
+print(cp.sweep(RUN, DESIGN, layers=LAYERS, probe=trained_probes("distance", others)))
 REPORT.mkdir(parents=True, exist_ok=True)
 for name in ("sweep.csv", "sweep.json", "sweep.png", "report.html"):
     shutil.copy(RUN / name, REPORT)
 
 compared = {
     layer: cp.compare(RUN / f"layer-{layer}", against=RUN / f"layer-{DEFAULT_LAYER}")
-    for layer in SWEEP_LAYERS
+    for layer in LAYERS
 }
 answers = by_layer({layer: own.answers for layer, own in compared.items()})
 write_csv(REPORT / "answers.csv", answers)

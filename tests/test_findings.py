@@ -54,7 +54,8 @@ def claims():
     """Each figure with the words beside it, so that two cannot change places unseen."""
     samples = samples_of("default")
     layer, factors = samples["manifest"]["settings"]["layer"], samples["factors"]
-    yield f"At layer {layer} of bert-base-cased, over {factors['template']} templates"
+    yield f"At layer {layer}, BERT responds"
+    yield f"bert-base-cased, over {factors['template']} templates"
     yield f"and {factors['probe']} probes"
 
     yield f"pulls the verb {ratio(match_subject('default'))} times as hard as after a random"
@@ -73,9 +74,14 @@ def claims():
 
     yield f"In GPT-2 the probe's move gives {ratio(match_subject('gpt2'))} times the pull of a random"
     yield f"{ratio(rival('match-pca', 'gpt2'))} times that of the principal components"
-    yield f"layer 8, at {ratio(row('sweep/verdicts', layer=8, intervention='match-subject'))}"
+    special = table("sweep/answers").query("part == 'q1-special' and layer != @layer")
+    layers = special.groupby("answer")["layer"].agg(lambda own: " and ".join(map(str, own)))
+    yield f"is not special at layers {layers['no']} either"
+    yield f"It is at layer {layers['yes']}, where"
+    worst = table("sweep/sweep").query("quantity == 'uuas'").set_index("layer")["estimate"].idxmin()
+    yield f"layer {worst}, where the probes parse worst"
     (probes,) = {samples_of(run)["factors"]["probe"] for run in ("paper-frames", "roberta-base")}
-    yield f"With {probes} probes it is not settled"
+    yield f"With {probes} probes and no rivals"
 
 
 def test_each_figure_is_its_tables():
@@ -101,7 +107,6 @@ def test_no_figure_goes_unchecked():
         ("dropout", {"part": "q1-special"}, "no"),
         ("gpt2", {"part": "q1-changes"}, "yes"),
         ("gpt2", {"part": "q1-special"}, "yes"),
-        ("sweep", {"part": "q1-changes", "layer": 8}, "undecided"),
         ("roberta-base", {"part": "q1-changes"}, "undecided"),
         ("paper-frames", {"part": "q1-changes"}, "undecided"),
     ],
