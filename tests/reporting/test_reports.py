@@ -111,6 +111,12 @@ def test_a_result_has_a_plain_opening_a_figure_and_a_table(made, tool):
     assert result.to_latex().startswith(r"\begin{table}") and r"\midrule" in result.to_latex()
 
 
+def test_levels_with_different_datasets_each_show_their_own():
+    table = simulated(items=8, datasets=2)
+    printed = cp.check(table.assign(part=table["dataset"]), by="part").summary()
+    assert all(f"The assumptions, for {name}" in printed for name in table["dataset"].unique())
+
+
 def test_a_notebook_shows_the_answer_the_figure_and_the_table(made):
     _, result = made(paired)
     assert all(tag in result._repr_html_() for tag in ('class="lead"', "<img", "<table"))

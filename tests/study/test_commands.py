@@ -30,7 +30,7 @@ def test_run_trains_a_probe_and_leaves_every_file(tiny_folder, invoke, tmp_path)
         "hidden",
     )
     printed = invoke("run", "--out", tmp_path / "run", *flags)
-    assert "What could overturn them" in printed and "report.html" in printed
+    assert "Nothing here speaks for another layer" in printed and "report.html" in printed
     names = {path.name for path in (tmp_path / "run").iterdir()}
     assert names >= {
         "comparisons.csv",

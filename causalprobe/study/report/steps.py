@@ -9,6 +9,7 @@ import pandas as pd
 from causalprobe.reporting.blocks import Block, Heading, Picture, opening
 from causalprobe.reporting.family import scope
 from causalprobe.reporting.phrases import counted
+from causalprobe.settings import POOLED
 from causalprobe.study.analysis.verdicts import Answer, Support
 from causalprobe.study.report import figures, sections, tables
 from causalprobe.study.samples.source import level_name
@@ -24,7 +25,9 @@ def _levels(stored: Stored) -> Iterator[tuple[str, Stored]]:
     names = {x: _names(table, by) for x, table in stored.tables.items()}
     for level in next(iter(names.values())).unique():
         own = {x: table[names[x] == level] for x, table in stored.tables.items()}
-        yield level, replace(stored, tables=own)
+        first = next(iter(own.values()))  # a level need not have the others' datasets
+        datasets = dict.fromkeys(first["dataset"][first["dataset"] != POOLED])
+        yield level, replace(stored, tables=own, samples=stored.samples | {"datasets": datasets})
 
 
 def _names(table: pd.DataFrame, by: list[str]) -> pd.Series:
