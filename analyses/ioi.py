@@ -44,6 +44,8 @@ def alike():
     rng = np.random.default_rng(0)
     for number, template in enumerate(np.repeat(ALIKE, 6).tolist()):
         text = template.format("{0}", "{1}", place=rng.choice(PLACES), thing=rng.choice(THINGS))
+        if text.startswith(("After ", "While", "When")):  # which cannot end a sentence
+            text = text.replace(". ", ", ")
         pair = ioi_pair(text, rng.choice(NAMES, 5, replace=False).tolist(), number % 2 == 0)
         yield pair.columns | {
             "text": pair.text,

@@ -77,7 +77,7 @@ class Engine:
         self._body = Body(network, anatomy, self.device, causal, self._dtype in HALVES)
         self._running = threading.Lock() if self.runs_alone else nullcontext()
         self._checking = threading.Lock()
-        self._neurons: dict[int, int] = {}  # by block, as they are asked for
+        self._widths: dict[Site, int] = {}  # as they are asked for
         self._rung: Rung | None = Hooks(self._body) if only_hooks else None
         self._checked = self.max_tokens if only_hooks else 0  # the length up to which `_rung` holds
 
@@ -123,10 +123,12 @@ class Engine:
             return 1
         if site.kind != "neuron":
             return int(self.config.num_attention_heads)
-        if site.block not in self._neurons:
-            (x,) = self.run(Passes([[0]], reads=[Activations(site.whole, 0, 0)]))
-            self._neurons[site.block] = len(x)
-        return self._neurons[site.block]
+        return self.width(site.whole)
+
+    def width(self, site: Site) -> int:
+        if site not in self._widths:
+            self._widths[site] = len(self.run(Passes([[0]], reads=[Activations(site, 0, 0)]))[0])
+        return self._widths[site]
 
     def _unreachable(self, site: Site) -> InputError:
         return InputError(f"{self.name} has no known module that holds {KINDS[site.kind]}, {site}.")

@@ -23,11 +23,11 @@ from causalprobe.patching.settings import (
 )
 from causalprobe.prompts.items import ItemSource
 from causalprobe.settings import LEARNED, MAX_PROBES, in_range, one_of
-from causalprobe.subspaces.files import Given, read_subspace
+from causalprobe.subspaces.files import Given, Matrix, open_matrix, read_subspace
 from causalprobe.subspaces.probes.cautions import caution, placebo_caution
 from causalprobe.subspaces.probes.probe import Probe, load_probe
 
-Space: TypeAlias = str | os.PathLike[str] | Probe | np.ndarray | Tensor
+Space: TypeAlias = Matrix | Probe
 METHODS = (WHOLE, *LEARNED, STRUCTURAL)
 MAX_NEURONS = 10_000
 MAX_WINDOW = 1000
@@ -117,10 +117,8 @@ def _of_probe(probe: Probe, name: str) -> Given:
 def _given(space: Space, place: int) -> Given:
     if isinstance(space, Probe):
         return _of_probe(space, "placebo" if space.placebo else "probe")
-    if isinstance(space, Tensor):
-        space = space.detach().cpu().double().numpy()
-    if isinstance(space, np.ndarray):
-        return Given(f"array-{place}", space)
+    if isinstance(space, Tensor | np.ndarray):
+        return open_matrix(space, f"array-{place}")
     if not (path := Path(space)).exists():
         raise InputError(f"The subspace {space} is neither a file nor one of {', '.join(METHODS)}.")
     return _of_probe(load_probe(path), path.stem) if is_probe(path) else read_subspace(path)

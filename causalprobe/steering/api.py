@@ -25,10 +25,11 @@ from causalprobe.runs.sampling import even_batch, sample_items
 from causalprobe.runs.workers import open_workers
 from causalprobe.settings import ANSWER, DEFAULT_MODEL, in_range
 from causalprobe.steering.analysis import steering
-from causalprobe.steering.arms import Vector, of_contrast, of_vector, open_vector
+from causalprobe.steering.arms import of_contrast, of_vector
 from causalprobe.steering.items import activations, overlap, read_contrast
 from causalprobe.steering.report import FILES
 from causalprobe.steering.sampling import SteerJob, steered_positions
+from causalprobe.subspaces.files import Matrix, open_matrix
 
 MAX_SAMPLES = 20_000_000  # which analysis holds in memory
 
@@ -53,7 +54,7 @@ def steer(
     table: ItemTable,
     out: str | Path | None = None,
     *,
-    vector: Vector | None = None,
+    vector: Matrix | None = None,
     contrast: str | os.PathLike[str] | pd.DataFrame | None = None,
     sites: str | Sequence[str] = (),
     doses: str | float | Sequence[float] = (-2, -1, 1, 2),
@@ -89,15 +90,14 @@ def steer(
         raise InputError("Give either a --vector or a --contrast.")
     if not (places := [Site.parse(name) for name in site_list(sites)]):
         raise InputError("Give --sites, where the vector is added, as in L7.resid.")
-    amounts, given = _doses(doses), None if vector is None else open_vector(vector)
+    amounts, given = _doses(doses), None if vector is None else open_matrix(vector, "The vector")
     pairs = [] if contrast is None else read_contrast(contrast)
     source = ItemSource.open(
         table, items=items, columns=columns, chat=chat, seed=seed, has_donors=False
     )
     to = FILES.destination(out or "runs/steer", (table, vector, contrast), overwrite, format)
-    with open_workers(
-        model, revision, device, precision, batch_tokens, start_token, start, scheduler
-    ) as workers:
+    loading = revision, device, precision, batch_tokens, start_token, start
+    with open_workers(model, *loading, scheduler) as workers:
         tested = source.choose(workers.model, column_names(regions or ANSWER))
         blank = [n for n, x in enumerate(tested.chosen) if not steered_positions(x, tested.regions)]
         tested = tested.without(dict.fromkeys(blank, "no such region comes before the answer"))
@@ -128,7 +128,7 @@ def steer(
     measured = samples[["effect", "damage"]].to_numpy(float).reshape(count, len(cells), -1, 2)
     rows, levels, warnings = steering(measured, cells, draws, groups)
     vectors = pd.DataFrame({str(site): pd.Series(own[0]) for site, own in arms.items()})
-    files = FILES.publish(
-        to, format, rows, run_record(manifest, warnings) | settings, levels, vectors
+    record = run_record(manifest, warnings) | settings
+    return Steering(
+        rows, levels, vectors, **FILES.publish(to, format, rows, record, levels, vectors)
     )
-    return Steering(rows, levels, vectors, **files)

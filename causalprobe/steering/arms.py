@@ -1,28 +1,15 @@
 """The vector and its references. A site's are the rows of one array, with the vector first."""
 
-import os
-from typing import TypeAlias
-
 import numpy as np
 from torch import Tensor
 
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.passes import Activations, Passes
 from causalprobe.engine.sites import Site
 from causalprobe.errors import InputError
 from causalprobe.hashing import generator
-from causalprobe.subspaces.files import Given, read_subspace
+from causalprobe.subspaces.files import Given
 
-Vector: TypeAlias = str | os.PathLike[str] | np.ndarray | Tensor
 NUMBERED = 62  # pairs whose flips are drawn as one number, so that no two draws are the same
-
-
-def open_vector(vector: Vector) -> Given:
-    if isinstance(vector, Tensor):
-        vector = vector.detach().cpu().double().numpy()
-    if isinstance(vector, np.ndarray):
-        return Given("The vector", vector)
-    return read_subspace(os.fspath(vector))
 
 
 def isotropic(vector: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -44,9 +31,8 @@ def of_vector(given: Given, model: LanguageModel, site: Site, count: int, seed: 
     if given.fingerprint and (cause := model.identity.mismatch(given.fingerprint)):
         raise InputError(f"{given.name} is of another model than {model.name} ({cause}).")
     vector = (given.read if given.write is None else given.write).squeeze().astype(float)
-    (x,) = model.engine.run(Passes([[0]], reads=[Activations(site, 0, 0)]))
-    if vector.shape != x.shape:
-        raise InputError(f"{given.name} has shape {vector.shape}, but {site} has width {len(x)}.")
+    if vector.shape != (width := model.engine.width(site),):
+        raise InputError(f"{given.name} has shape {vector.shape}, but {site} has width {width}.")
     return np.vstack([vector, isotropic(vector, count, seed)])
 
 

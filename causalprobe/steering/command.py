@@ -1,7 +1,7 @@
 """`causalprobe steer`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
@@ -26,18 +26,7 @@ def steer(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Add a vector at several doses, and test it against random ones."""
-    result = cp.steer(
-        file,
-        out,
-        vector=vector,
-        contrast=contrast,
-        sites=sites or (),
-        doses=doses,
-        regions=",".join(regions or ()),
-        random=random,
-        **prompts.keywords(),
-        **vars(sampling),
-        format=format,
-        overwrite=overwrite,
-    )
-    print(result)
+    own: dict[str, Any] = {"vector": vector, "contrast": contrast, "doses": doses, "random": random}
+    own |= {"sites": sites or (), "regions": ",".join(regions or ())}
+    shared = prompts.keywords() | vars(sampling)
+    print(cp.steer(file, out, **own, **shared, format=format, overwrite=overwrite))

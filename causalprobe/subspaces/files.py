@@ -1,9 +1,11 @@
 """A subspace in a file: a vector or matrix of the user's, or one that `patch` learned."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import safetensors
@@ -17,6 +19,8 @@ from causalprobe.files.writing import atomic
 from causalprobe.subspaces.subspace import Subspace
 
 SUBSPACE_VERSION = 1
+
+Matrix: TypeAlias = str | os.PathLike[str] | np.ndarray | torch.Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,3 +130,10 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[st
         scratch.write_bytes(
             safetensors.torch.save(own, {"format_version": str(SUBSPACE_VERSION), **metadata})
         )
+
+
+def open_matrix(matrix: Matrix, name: str) -> Given:
+    """From a file, or from an array, which then gets `name`."""
+    if isinstance(matrix, torch.Tensor):
+        matrix = matrix.detach().cpu().double().numpy()
+    return Given(name, matrix) if isinstance(matrix, np.ndarray) else read_subspace(Path(matrix))
