@@ -139,6 +139,9 @@ def latex(blocks: Sequence[Block], title: str) -> Iterator[str]:
 
 
 def _ragged(row: str) -> str:
+    row = re.sub(
+        r"(\{\[\}\S*,) ", r"\1\\penalty500\\ ", row
+    )  # to break before an interval, not in it
     cells = row.removesuffix(r" \\").split(" & ")
     return " & ".join(rf"\raggedright {cell}" for cell in cells) + r" \tabularnewline"
 

@@ -133,7 +133,7 @@ class Power(Result):
         answer = [f"A study of the pilot's size reaches 80% power for {enough} of {moves}."]
         if enough < len(pilot):
             answer.append(
-                f"Some size that was tried reaches it for {needed['intervention'].nunique()}."
+                f"The sizes that were tried reach it for {needed['intervention'].nunique()} of {moves}."
             )
         meaning = (
             f"Power is the chance of finding a move that makes the distracting noun pull {ratio:g} times "
