@@ -57,12 +57,14 @@ def _cells(rows: pd.DataFrame, every: pd.DataFrame) -> pd.DataFrame:
 
 
 def _largest(pooled: pd.DataFrame, margin: float) -> Table:
-    """Those with a sign, if any has one."""
-    signed = pooled[pooled["sign"] != ""]
-    rows, kind = (signed, "effects with a sign") if len(signed) else (pooled, "effects")
-    caption = f"The {SHOWN} largest of {len(rows):,} {kind}" if len(rows) > SHOWN else f"The {kind}"
-    rows = largest_first(rows).head(SHOWN)
-    cells = _cells(rows, pooled).assign(**verdicts(rows, data_needed(rows, margin)))
+    """Whether or not they have a sign, since a large effect that is left open matters too."""
+    caption = (
+        f"The {SHOWN} largest of {len(pooled):,} effects" if len(pooled) > SHOWN else "The effects"
+    )
+    rows = largest_first(pooled).head(SHOWN)
+    cells = _cells(rows, pooled).assign(
+        Sign=rows["sign"], **verdicts(rows, data_needed(rows, margin))
+    )
     return Table(caption, cells, name="effects")
 
 
