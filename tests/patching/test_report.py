@@ -32,3 +32,17 @@ def test_effects_that_lost_a_row_or_are_newer_are_refused(stored):
     record.write_text(json.dumps(json.loads(record.read_bytes()) | {"format_version": 99}))
     with pytest.raises(cp.InputError, match="newer causalprobe"):
         cp.report(stored)
+
+
+@pytest.mark.parametrize(
+    ("folder", "said"),
+    [
+        ("effects-v2", "L2.mlp"),
+        ("claims-v1", "The circuit is necessary"),
+        ("steering-v1", "like-random"),
+    ],
+)
+def test_each_newer_format_of_results_renders(folder, said, tmp_path):
+    assert said in cp.report(RELEASED / folder, tmp_path, format="markdown").read_text(
+        encoding="utf-8"
+    )
