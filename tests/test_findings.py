@@ -13,7 +13,7 @@ REPORTS = ROOT / "reports"
 
 def findings():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    section = readme.split("\n## Findings\n")[1].split("\n## ")[0]
+    section = readme.split("\n## Findings\n")[1].split("\n## Limits")[0]
     return " ".join(re.sub(r"^\d+\. ", "", section, flags=re.MULTILINE).split())
 
 
@@ -83,6 +83,13 @@ def claims():
     (probes,) = {samples_of(run)["factors"]["probe"] for run in ("paper-frames", "roberta-base")}
     yield f"With {probes} probes and no rivals"
 
+    swap, mean = (
+        row("ioi/circuit/claims", claim="sufficient", ablation=x) for x in ("swap", "mean")
+    )
+    yield f"keeps {interval(swap)} under swap ablation and {interval(mean)} under mean"
+    steered = row("steer/sentiment-gpt2/steering", site="L7.resid", dose=1)
+    yield f"logit difference by {interval(steered, 'effect')}"
+
 
 def test_each_figure_is_its_tables():
     text = findings()
@@ -113,6 +120,12 @@ def test_no_figure_goes_unchecked():
 )
 def test_the_answers_are_those_that_the_readme_puts_in_words(run, values, answer):
     assert row(f"{run}/answers", **values)["answer"] == answer
+
+
+def test_the_other_tools_verdicts_are_those_that_the_readme_puts_in_words():
+    both = table("ioi/circuit/claims").query("ablation == 'both'").set_index("claim")["verdict"]
+    assert both[["sufficient", "necessary", "specific"]].tolist() == ["undecided", "yes", "yes"]
+    assert row("steer/sentiment-gpt2/steering", site="L7.resid", dose=1)["verdict"] == "higher"
 
 
 def test_the_rivals_that_the_readme_says_win_do():

@@ -66,9 +66,11 @@ def _shares(c: Contrasts, sign: int) -> dict[str, float]:
     }
 
 
-def _verdict(c: Contrasts, judge: Judge, subspace: str, margin: float) -> Verdict:
+def _verdict(c: Contrasts, judge: Judge, margin: float | None) -> Verdict:
+    """Of the whole vector against `margin`, or without one, of the subspace."""
+
     def judged(by: Judge) -> Verdict:
-        if subspace == WHOLE:
+        if margin is not None:
             return whole_verdict(c, by, by.interval(c.whole), margin)
         return subspace_verdict(c, by, by.sign(c.whole))
 
@@ -81,7 +83,7 @@ def _verdict(c: Contrasts, judge: Judge, subspace: str, margin: float) -> Verdic
 
 
 def _of_whole(c: Contrasts, judge: Judge, margin: float, has_sign: bool) -> dict[str, Any]:
-    verdict, reasons = _verdict(c, judge, WHOLE, margin)
+    verdict, reasons = _verdict(c, judge, margin)
     if has_sign and verdict == Use.INCONCLUSIVE:
         reasons.insert(0, Reason(Why.PRESENT))
     shares = dict.fromkeys(("share", "share_low", "share_high"), 1.0) if has_sign else {}
@@ -90,7 +92,7 @@ def _of_whole(c: Contrasts, judge: Judge, margin: float, has_sign: bool) -> dict
 
 def _of_subspace(c: Contrasts, judge: Judge, subspace: str, whole: Use) -> dict[str, Any]:
     sign = judge.sign(c.whole)
-    verdict, reasons = _verdict(c, judge, subspace, SHARE_MARGIN)
+    verdict, reasons = _verdict(c, judge, None)
     shares = _shares(c, sign) if sign else {}
     if shares.get("share_low", math.nan) > 1 + SHARE_MARGIN:
         reasons.append(Reason(Why.OVERSHOOTS))

@@ -38,7 +38,7 @@ def verdict(judge: Judge, excess: np.ndarray, row: dict[str, Any]) -> tuple[str,
         return _SIGNS[0], judge.clusters.mean(excess, ROUNDING).problem or Reason(Why.UNCLEAR)
     if among_draws(_SIGNS[sign], row["p_random"]) == LIKE_RANDOM:
         return LIKE_RANDOM, Reason(Why.LIKE_RANDOM)
-    if not row["p_isotropic"] <= LEVEL:  # any consistent pairs give a vector longer than its flips
+    if among_draws(_SIGNS[sign], row["p_isotropic"]) == LIKE_RANDOM:  # it outgrows its flips
         return LIKE_RANDOM, Reason(Why.ONLY_LONGER)
     return _SIGNS[sign], Reason(Why.STANDS_OUT)
 

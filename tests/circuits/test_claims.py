@@ -86,6 +86,12 @@ def test_specific_needs_a_smaller_error_than_the_random_circuits_mean(side, low,
     assert [row["ci_low"], row["ci_high"]] == pytest.approx([low - 0.5, high - 0.5], abs=1e-3)
 
 
+def test_specific_counts_every_rival_and_an_overshoot_as_an_error():
+    row = claims(kept=1.25, random=[1.125] + [0.0] * 19)["specific"]
+    assert [row["estimate"], row["p_adjusted"]] == pytest.approx([0.25 - 19.125 / 20, 2 / 21])
+    assert claims(kept=0.875)["specific"]["estimate"] == pytest.approx(0.125 - 1)
+
+
 def test_specific_allows_for_an_error_of_either_sign():
     rivals = [1 - around(0.5, 0.2)] * 19  # whose noise the circuit shares
     assert claims(kept=1 - around(0.01, 0.2), random=rivals)["specific"]["verdict"] == "undecided"

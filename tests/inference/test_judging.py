@@ -73,3 +73,14 @@ def test_few_templates_are_held_fixed_unless_named_or_nearly_the_item_itself(
 @pytest.mark.parametrize(("count", "tested"), [(8, 0), (10, 2)])
 def test_a_rare_word_is_not_tested_on_its_own(count, tested):
     assert len(scopes(items(count, noun=2), ["noun"])[0].levels) == tested
+
+
+def test_a_level_that_cannot_be_tested_blocks_the_sign():
+    y = np.concatenate([around(9), [9.0], np.full(ITEMS - 1, np.nan)])
+    by = judge("template")
+    assert (by.sign(y), by.p_adjusted(y), by.p_value(y)) == (0, 1, 1)
+
+
+def test_a_constant_is_its_own_interval_and_has_no_p_value():
+    by, y = judge("template"), np.full(2 * ITEMS, 3.0)
+    assert by.interval(y) == (3, 3) and np.isnan([by.p_adjusted(y), by.p_value(y)]).all()

@@ -15,7 +15,11 @@ from causalprobe.prompts.factors import PAIR
 ONE_ITEM = np.where(np.arange(ITEMS) == 0, 5.0, np.nan)
 
 
-def judged(*sites, total=20.0, added=1, **columns):
+def judged(*sites, **options):
+    return analysed(*sites, **options).table
+
+
+def analysed(*sites, total=20.0, added=1, direction="noising", **columns):
     """Each site gives the effects of `whole` and of any subspaces. The margin is 1.
 
     After its complement, a subspace has `added` times its effect alone.
@@ -23,7 +27,8 @@ def judged(*sites, total=20.0, added=1, **columns):
     names = np.arange(ITEMS).astype(str)
     items = pd.DataFrame({"dataset": "one", "template": names, PAIR: names, **columns})
     cells, passes = [], []
-    for layer, site in enumerate(sites):
+    for number, site in enumerate(sites):
+        layer = number if direction == "noising" else 0
         for subspace, effect in site.items():
             cells.append({"layer": layer, "region": "noun", "index": None, "subspace": subspace})
             passes.append(
@@ -34,14 +39,14 @@ def judged(*sites, total=20.0, added=1, **columns):
         name: np.array([[np.resize(own.get(name, np.nan), ITEMS) for own in passes]], float)
         for name in MEASURED
     }
-    settings = {"regions": [x for x in columns if x not in ("probe", "template")]}
+    settings = {"regions": [x for x in columns if x not in ("probe", "template", "dataset")]}
     patches = Patches(
         {"patch": settings},
         items,
-        pd.DataFrame(cells).assign(component="residual", direction="noising"),
+        pd.DataFrame(cells).assign(component="residual", direction=direction),
         measured,
     )
-    return effects(patches, 0.05).table
+    return effects(patches, 0.05)
 
 
 @pytest.mark.parametrize(
@@ -152,3 +157,27 @@ def test_a_subspaces_effect_is_that_alone_and_its_share_the_mean_of_both_orders(
     row = judged({"whole": around(4), "mine": around(1, noise=1)}, added=3).iloc[1]
     measured = row[["effect", "share_alone", "share_added", "share"]]
     assert measured.tolist() == pytest.approx([1, 0.25, 0.75, 0.5])
+
+
+def test_a_subspaces_sign_and_p_value_are_of_its_effect_alone_and_allow_for_all_rows():
+    row = judged({"whole": around(4), "mine": around(t_for(0.04), 1, noise=1)}, added=-9).iloc[1]
+    assert row["sign"] == "" and row["p_adjusted"] >= 0.08 and row["band_high"] > 4
+
+
+def test_the_two_directions_are_judged_apart_and_their_difference_has_only_a_sign():
+    table = judged(
+        {"whole": around(0.5)}, {"whole": around(3, noise=1)}, direction=["noising", "denoising"]
+    )
+    assert table["effect"].tolist() == pytest.approx([0.5, 3, 2.5])
+    assert table["verdict"].tolist() == ["unused", "used", ""] and set(table["sign"]) == {"higher"}
+
+
+@pytest.mark.parametrize("datasets", [["all"], ["a", "b"]])
+def test_each_templates_effect_is_given_once(datasets):
+    template, dataset = np.arange(ITEMS) % 2, np.repeat(datasets, ITEMS // len(datasets))
+    columns = {"template": template.astype(str), "dataset": dataset}
+    found = analysed({"whole": around(1.0), "mine": template + 2.0}, added=3, **columns)
+    levels = found.levels.query("subspace == 'mine'")
+    assert levels["dataset"].tolist() == np.repeat(datasets, 2).tolist()
+    assert levels["effect"].tolist() == [2, 3] * len(datasets)
+    assert Why.ONLY_ON_AVERAGE not in causes(found.table["reason"][0])
