@@ -117,13 +117,15 @@ def test_the_commands_run_at_a_small_size(page, tiny_folder, invoke, tmp_path, m
     monkeypatch.chdir(tmp_path)
     smaller = {
         "patch": ["--items", 2],
-        "circuit": ["--items", 8],
+        "circuit": ["--items", 12, "--clusters", "text"],
         "steer": ["--items", 2, "--random", 19, "--doses", 1],
         "probe": ["--model", tiny_folder],
         "sample": ["--model", tiny_folder, "--items", 2, "--radii", 1],
     }
     for line in filter(is_run, commands(page)):
-        _, name, *flags = shlex.split(line.replace("layer 4", "layer 2"), comments=True)
+        _, name, *flags = shlex.split(
+            line.replace("--layer 4", "--layer 2 --rank 8"), comments=True
+        )
         if name == "report":
             (tmp_path / "runs").mkdir(exist_ok=True)
             (tmp_path / flags[0]).symlink_to(ROOT / "reports" / "ioi" / "direct")
