@@ -24,9 +24,9 @@ from inputs import REPORTS, ROOT
 
 import causalprobe as cp
 from causalprobe.files.results import write_csv
+from causalprobe.study.analysis.bayes import fitting
 from causalprobe.study.analysis.bayes.damage import curve_table
 from causalprobe.study.analysis.bayes.equation import CURVE, VARIANTS
-from causalprobe.study.analysis.bayes.fitting import fit_variants
 from causalprobe.study.analysis.bayes.held_out import compare_variants
 from causalprobe.study.analysis.bayes.observations import observe
 from causalprobe.study.analysis.bayes.parameters import parameter_table
@@ -38,7 +38,7 @@ from causalprobe.study.simulation.simulator import Simulator
 
 SIMULATIONS = 100
 SIMULATED_FITS = 20
-REAL_STUDIES = range(1000, 1120)  # the likelihood was chosen on seeds below 100
+REAL_STUDIES = range(1000, 1100)  # the likelihood was chosen on seeds below 50
 DRAWS = 300  # for each chain, in a study of coverage
 DEFAULT = ROOT / "data" / "samples.parquet"
 ROW = ["dataset", "parameter", "intervention", "radius"]
@@ -57,7 +57,9 @@ def _level(table):
 
 def _fit(means, variant, draws, seed):
     evidence = scopes(means, "prob")
-    return fit_variants(evidence, [VARIANTS[variant]], cp.Priors(), draws=draws, seed=seed)[0]
+    return fitting.fit_variants(evidence, [VARIANTS[variant]], cp.Priors(), draws=draws, seed=seed)[
+        0
+    ]
 
 
 def _rate(rows, column):
@@ -86,7 +88,7 @@ def _real_row(rows):
     )
 
 
-def real_coverage(study):
+def real_coverage(likelihood):
     """A parameter's truth is its plain estimate in the whole population. `any` stands for every one."""
     whole, relaxed = fit_population.population(), VARIANTS["relaxed"]
     evidence = scopes(whole, "prob")
@@ -104,7 +106,7 @@ def real_coverage(study):
             rows = pd.concat([rows, rows[rows["radius"] != "any"].assign(radius="any")])
             wanted = (rows["radius"] == "any") | rows["dataset"].isin(["all", "any"])
             table = rows[wanted].groupby(ROW)[list(rows)].apply(_real_row).reset_index()
-            yield table.assign(population=study, items=len(whole.items))
+            yield table.assign(likelihood=likelihood, population=len(whole.items))
 
 
 def coverage_trial(truth, layout, seed):
@@ -210,7 +212,7 @@ def cost(study):
 
 # Each table, the columns that name a part of it, and the studies that it can be made for.
 JOBS = {
-    "real-coverage": (real_coverage, ["population"], ["bert-base-cased"]),
+    "real-coverage": (real_coverage, ["likelihood"], ["shipped"]),
     "coverage": (coverage, ["study"], list(STUDIES)),
     "links": (links, ["link"], list(LINKS)),
     "convergence": (convergence, ["pymc", "study"], ["default", "16 radii", "ten seeds"]),

@@ -138,12 +138,13 @@ def criticism(stored: Stored) -> Iterator[Block]:
         f"(effective sample size; at least 400) is {fit['min_ess_bulk']:,.0f}, and there were "
         f"{fit['divergences']} divergences (failed steps of the sampler; none is wanted)."
     )
-    yield Text(
-        "A predictive check asks whether a variant, with parameters from its prior or its posterior, "
-        "would produce the observed means. The literal variant is the paper's, with ε = 0 and c = 1. "
-        "The gaps along baseline (the random moves) are held out: the fit never saw them."
-    )
     if len(checks):
+        yield Text(
+            "A predictive check asks whether a variant, with parameters from its prior or its "
+            "posterior, would produce the observed means. The literal variant is the paper's, with "
+            "ε = 0 and c = 1. The gaps along baseline (the random moves) are held out: the fit never "
+            "saw them."
+        )
         yield fit_tables.misses(checks)
         main = stored.of_headline("predictive")
         draw = partial(fit_figures.predictive, main[main["stage"] == "posterior"])

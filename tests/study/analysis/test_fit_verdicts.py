@@ -62,7 +62,7 @@ def fitted(monkeypatch, *, where="one", variant="relaxed", sampled=True, radii=(
     def draws_of(stage, dataset, key):
         mean = of(dataset, "means", {}).get(key.parameter, 0)
         width = of(dataset, "widths", {}).get(key.parameter, 0.1)
-        draws = NOISE[:1] if stage == "prior" else mean + width * NOISE[:1]
+        draws = NOISE[:1] / 2 if stage == "prior" else mean + width * NOISE[:1] / 2
         return np.exp(draws) if key.parameter == "alpha_ratio" else draws
 
     def diagnostics(draws):
@@ -74,9 +74,9 @@ def fitted(monkeypatch, *, where="one", variant="relaxed", sampled=True, radii=(
     keys = [*map(Key, EVERY), Key("alpha_ratio", "arm")]
     keys += [Key("Delta_paper", radius=radius) for radius in radii]
     observed = SimpleNamespace(
-        contrasts=dict.fromkeys(keys, SimpleNamespace(used=[1, 0])),
+        contrasts=dict.fromkeys(keys, SimpleNamespace(used=[1, case.get("two") != "unused"])),
         lacking={key: NO_ARM for key in keys if {*key} & {*case.get("lacks", ())}},
-        datasets=["one", "unused"],
+        datasets=["one", "two"],
         arms=["arm"],
         deltas={radius: radius for radius in radii},
     )
@@ -105,11 +105,11 @@ def causes(rows):
         ({"widths": {"gamma": 0.71}}, {"gamma"}, Fitted.MOSTLY_PRIOR),
         ({"widths": {"alpha_ratio": 0.71}}, {"alpha_ratio", "alpha_arm"}, Fitted.MOSTLY_PRIOR),
         ({"widths": {"gamma": 0.7}}, set(), None),
-        ({"widths": {"ceiling": 0.5e-12, "gamma": 0.52e-12}}, {"ceiling"}, Fitted.FIXED),
+        ({"widths": {"ceiling": 1e-12, "gamma": 1.04e-12}}, {"ceiling"}, Fitted.FIXED),
         ({"lacks": ["alpha"], "widths": {"alpha": 1}}, {"alpha", "alpha_arm"}, Lacks.ARM),
         ({"lacks": ["alpha_ratio"]}, {"alpha_ratio", "alpha_arm"}, Lacks.ARM),
         ({"lacks": ["Delta_paper"]}, CURVES, Lacks.ARM),
-        ({"where": "unused"}, EVERY, Fitted.DATASET_LACKS_ROWS),
+        ({"where": "two", "two": "unused"}, EVERY, Fitted.DATASET_LACKS_ROWS),
         ({"means": {"Delta": 1, "Delta_paper": 1.5, "gamma": 1.5}}, set(), None),
         ({"means": {"Delta": 1.001}}, {"Delta"}, Fitted.PASSES_ONE),
         ({"means": {"Delta": 1.001}, "variant": "literal"}, set(), None),
@@ -148,6 +148,16 @@ def test_a_pooled_value_fails_with_a_dataset_that_contradicts_a6_but_not_a_vague
     assert all(x[0].facts == {"datasets": ["one"]} for x in pooled["reason"] if x)
 
 
+def test_a_pooled_curve_needs_every_dataset_but_a_pooled_level_does_not(monkeypatch):
+    pooled = fitted(monkeypatch, two="unused").loc["all"]
+    assert causes(pooled) == dict.fromkeys(CURVES, Fitted.PART_CONTRADICTS)
+
+
+def test_a_pooled_value_keeps_a_reason_of_its_own(monkeypatch):
+    pooled = fitted(monkeypatch, where="all", two="unused", problem=UNTESTABLE.problem).loc["all"]
+    assert causes(pooled) == dict.fromkeys(EVERY, UNTESTABLE.problem.cause)
+
+
 def test_without_a_posterior_there_are_only_the_plain_estimates(monkeypatch):
     table = fitted(monkeypatch, sampled=False)
     assert not table["identified"].any() and table["mean"].isna().all()
@@ -155,8 +165,13 @@ def test_without_a_posterior_there_are_only_the_plain_estimates(monkeypatch):
     assert table.loc[("one", "Delta"), columns].tolist() == [*USUAL[:3], 1]
 
 
-@pytest.mark.parametrize(("variant", "nearer"), [("relaxed", False), ("literal", True)])
-def test_with_a_free_ceiling_delta_needs_the_farthest_radius_too(monkeypatch, variant, nearer):
-    rows = fitted(monkeypatch, variant=variant, radii=(1.0, 2.0), lacks=[2.0]).loc["one"]
-    assert rows.loc["Delta", "identified"].tolist() == [nearer, False]
-    assert rows.loc["Delta_paper", "identified"].tolist() == [True, False]
+@pytest.mark.parametrize(
+    ("variant", "lacks", "expected"),
+    [("relaxed", 3.0, [0, 0, 0]), ("relaxed", 2.0, [1, 0, 1]), ("literal", 3.0, [1, 1, 0])],
+)
+def test_with_a_free_ceiling_delta_needs_the_farthest_radius_too(
+    monkeypatch, variant, lacks, expected
+):
+    rows = fitted(monkeypatch, variant=variant, radii=(1.0, 2.0, 3.0), lacks=[lacks]).loc["one"]
+    assert rows.loc["Delta", "identified"].tolist() == expected
+    assert rows.loc["Delta_paper", "identified"].tolist() == [x != lacks for x in (1, 2, 3)]

@@ -142,6 +142,12 @@ def _doubt(row: dict[str, Any], variant: Variant) -> Reason | None:
     return Reason(Fitted.MOSTLY_PRIOR) if row["sd"] > MOSTLY_PRIOR * row["prior_sd"] else None
 
 
+def _spoils_the_pool(key: Key, reason: Reason) -> bool:
+    """A pooled curve also needs the same datasets at every radius."""
+    breaks_curve = key.radius is not None and is_cause(reason, Fitted.DATASET_LACKS_ROWS)
+    return breaks_curve or reason.cause in CONTRADICTIONS
+
+
 def _spread(name: str, draws: np.ndarray) -> float:
     return float(np.std(np.log(draws) if name == "alpha_ratio" else draws))
 
@@ -180,11 +186,11 @@ def parameter_table(
                 row |= dict.fromkeys(("mean", "ci_low", "ci_high"), np.nan)
             reason = reason or _doubt(row, variant)
         if key.parameter == "alpha_arm":
-            reason = reason or rows[e.dataset, parts[-1]]["reason"]
+            reason = reason or rows[e.dataset, key._replace(parameter="alpha_ratio")]["reason"]
         rows[e.dataset, key] = row | {"reason": reason}
     for key, _ in _entries(observed, variant):
         reasons = {name: rows[name, key]["reason"] for name in evidence}
-        against = [name for name, why in reasons.items() if why and why.cause in CONTRADICTIONS]
+        against = [name for name, why in reasons.items() if why and _spoils_the_pool(key, why)]
         if against and not reasons[POOLED]:
             rows[POOLED, key]["reason"] = Reason(Fitted.PART_CONTRADICTS, datasets=against)
     table = pd.DataFrame(list(rows.values()), columns=COLUMNS).astype({"radius": float})
