@@ -90,7 +90,7 @@ def sample_posterior(
     sampler = nutpie.sample(
         compiled.with_data(data=packed(data)),
         draws=draws * thin,
-        tune=min(TUNE, max(draws, 300)),
+        tune=min(TUNE, max(draws, 300)) * thin,  # a very large study needs the longer warm-up
         chains=CHAINS,
         seed=seed,
         target_accept=TARGET_ACCEPT,
