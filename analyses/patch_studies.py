@@ -1,4 +1,4 @@
-"""The maps and subspace tests of docs/patch-findings.md. Give names to run only some.
+"""The maps and subspace tests of docs/findings/agreement.md. Give names to run only some.
 
 Those with `probes` need role_probes.py first. `--render` only draws the published figures and
 reports again, from their tables.

@@ -153,3 +153,24 @@ def test_every_public_name_is_documented_and_each_function_has_an_example():
         assert public.__name__ == name and f"`{name}" in reference
         if inspect.isfunction(public):
             assert re.search(rf"\n    .*\b{name}\(", inspect.getdoc(public)), name
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in (*PAGES, ROOT / "CHANGELOG.md"):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                file,
+                anchor,
+            )
+
+
+def test_the_manual_is_short_and_says_token():
+    assert sum(len(page.read_text().split()) for page in (ROOT / "docs").glob("*.md")) < 10_000
+    for page in PAGES:
+        assert "piece" not in re.sub("`[^`]*`", "", page.read_text()), page

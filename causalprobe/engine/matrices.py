@@ -1,4 +1,4 @@
-"""Matrix products, which are nine tenths of the work on a CPU (docs/speed.md)."""
+"""Matrix products, which are nine tenths of the work on a CPU (docs/methods/speed.md)."""
 
 import os
 from typing import Any

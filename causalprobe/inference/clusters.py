@@ -3,7 +3,7 @@
     V = J₀ + Σ_f max(J_f − J₀, 0)
 
 where J_f is the jackknife variance over factor f's levels and J₀ that over the cells in which all
-factors agree (docs/statistics.md).
+factors agree (docs/methods/statistics.md).
 """
 
 import math

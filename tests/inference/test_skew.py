@@ -1,4 +1,4 @@
-"""The allowance for skew that few clusters understate, as docs/statistics.md gives it."""
+"""The allowance for skew that few clusters understate, as docs/methods/statistics.md gives it."""
 
 import pytest
 from by_hand import UNTESTABLE, Between

@@ -29,7 +29,7 @@ from causalprobe.subspaces.probes.vectors import word_vectors
 BATCH = 20  # sentences; this and the learning rate are Hewitt and Manning's
 LEARNING_RATE = 1e-3
 # Longer training adds little UUAS but shrinks B's least singular values, so that random moves,
-# and with them the controls, go much further in hidden space (docs/probe-training.md).
+# and with them the controls, go much further in hidden space (docs/methods/probes.md).
 STEPS = 2500
 MAX_EPOCHS = 40
 # The starting matrix and the rate suit vectors of this size, that of bert-base-cased's at layer 7.

@@ -1,4 +1,4 @@
-"""The five parts of Q1 and Q2, as "The answers" in docs/statistics.md gives them."""
+"""The five parts of Q1 and Q2, as "The answers" in docs/methods/statistics.md gives them."""
 
 from dataclasses import replace
 

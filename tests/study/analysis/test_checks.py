@@ -1,4 +1,4 @@
-"""What the paper's assumptions allow, and when a check applies, as docs/assumptions.md says."""
+"""What the paper's assumptions allow, and when a check applies, as docs/methods/assumptions.md says."""
 
 from math import inf, nan
 

@@ -1,4 +1,4 @@
-"""`converged` and `identified`, as docs/fit.md gives them, on draws set by hand."""
+"""`converged` and `identified`, as docs/methods/fit.md gives them, on draws set by hand."""
 
 from math import nan
 from types import SimpleNamespace

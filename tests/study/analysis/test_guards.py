@@ -1,4 +1,4 @@
-"""The "Tables that would mislead" of docs/statistics.md: the warnings, and what is withheld."""
+"""The "Tables that would mislead" of docs/methods/statistics.md: the warnings, and what is withheld."""
 
 import numpy as np
 import pytest

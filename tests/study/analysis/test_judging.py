@@ -1,4 +1,4 @@
-"""How checks become an assumption's verdict, as docs/assumptions.md says."""
+"""How checks become an assumption's verdict, as docs/methods/assumptions.md says."""
 
 from math import inf, nan
 

@@ -1,4 +1,4 @@
-"""A1–A7. The margins follow a rule fixed beforehand; docs/assumptions.md lists them."""
+"""A1–A7. The margins follow a rule fixed beforehand; docs/methods/assumptions.md lists them."""
 
 import numpy as np
 
