@@ -62,9 +62,7 @@ def _largest(pooled: pd.DataFrame, margin: float) -> Table:
         f"The {SHOWN} largest of {len(pooled):,} effects" if len(pooled) > SHOWN else "The effects"
     )
     rows = largest_first(pooled).head(SHOWN)
-    cells = _cells(rows, pooled).assign(
-        Sign=rows["sign"], **verdicts(rows, data_needed(rows, margin))
-    )
+    cells = _cells(rows, pooled).assign(**verdicts(rows, data_needed(rows, margin)))
     return Table(caption, cells, name="effects")
 
 
