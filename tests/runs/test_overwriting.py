@@ -116,7 +116,7 @@ def test_a_sweep_checks_every_layers_folder_first(model, tmp_path):
     assert file.read_text() == MINE and not (tmp_path / "layer-1").exists()
     cp.sweep(tmp_path, SMALL, overwrite=True, **options)
     again = cp.sweep(tmp_path, SMALL, layers=np.array([1, 2]), clusters="subject", **options)
-    assert "differences in subject noun." in again.report.read_text()
+    assert "generalise over subject (6)." in again.report.read_text()
 
 
 def test_training_replaces_a_probe_and_nothing_else(tiny_folder, treebank, invoke, tmp_path):

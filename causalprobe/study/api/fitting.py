@@ -9,7 +9,7 @@ from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.files.destination import optional_destination
 from causalprobe.inference.reasons import say
-from causalprobe.reporting.blocks import Block, Text, front
+from causalprobe.reporting.blocks import Block, Text, front, warnings
 from causalprobe.reporting.result import Result
 from causalprobe.settings import in_range, one_of
 from causalprobe.study.analysis.bayes import equation
@@ -54,7 +54,10 @@ class Fit(Result):
     def _blocks(self) -> list[Block]:
         fitted = self.parameters, self._dataset, self.diagnostics["variant"]
         preferred = [Text(preference(self.models, self.sensitivity))] if len(self.models) else []
-        return [*front(fit_sections.in_brief(*fitted), self.notes), *preferred]
+        found = fit_sections.in_brief(*fitted)
+        if self.posterior is not None and not self.converged:  # said before any number
+            return [*warnings(self.notes), *front(found, []), *preferred]
+        return [*front(found, self.notes), *preferred]
 
 
 @dataclass(frozen=True)
