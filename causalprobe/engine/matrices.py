@@ -43,12 +43,8 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def float32_logits(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """In half precision a logit of 100 would be rounded by as much as the effects under study."""
-    if weight.dtype == torch.float32 and USE_ONEDNN and x.is_cpu:
-        # oneDNN's long sums round twice as much. A few tokens' logits cost little in float64, and
-        # of all the tokens' it gets only what the rows do not share.
-        if len(weight) <= WIDENED_ROWS:
-            offset = None if bias is None else bias.double()
-            return functional.linear(x.double(), weight.double(), offset).float()
+    if weight.dtype == torch.float32 and USE_ONEDNN and x.is_cpu and len(weight) > WIDENED_ROWS:
+        # oneDNN's long sums round twice as much, so it gets only what the rows do not share.
         shared = x.detach().flatten(0, -2).float().mean(0)
         return _in_float32(x - shared, weight, functional.linear(shared, weight, bias))
     if weight.dtype == torch.float32 or len(weight) <= WIDENED_ROWS:
