@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -94,7 +95,8 @@ def test_results_print_in_a_terminal_and_a_notebook(analysis, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     assert "Report: " in repr(analysis) and len(repr(analysis).splitlines()) <= 60
     assert 'class="lead"' in analysis._repr_html_() and "<html" not in analysis._repr_html_()
-    for result in (analysis, analysis.fit):
+    converged = replace(analysis.fit, diagnostics=analysis.fit.diagnostics | {"converged": True})
+    for result in (analysis, converged):  # a fit that did not converge opens with its warning
         assert plain_opening(result._blocks()) and result.plot().axes and "95" in result.to_latex()
 
 
