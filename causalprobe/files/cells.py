@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -13,13 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from causalprobe.errors import InputError
+from causalprobe.files.numbers import decimal_mark, parse_number
 
 TEXT_CHUNK = 20_000  # rows at a time
 BINARY_CHUNK = 250_000
 _TRUE = {"true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai"}
 _FALSE = {"false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux"}
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."])
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$|^[+-]?inf$"
+_BLANK = pa.array(["", "NA"])
 _INVISIBLE = dict.fromkeys([0xFEFF, 0x200B, 0x2060, 127, *range(9), *range(14, 28)])
 # What a spreadsheet would run as a formula, and so what we write behind an apostrophe.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -54,6 +55,10 @@ def clean(cell: Any) -> str:
     return " ".join(as_label(cell).translate(_INVISIBLE).split())
 
 
+def _as_figure(cell: Any) -> str:
+    return as_text(cell).lower().strip(" \t\xa0\u202f\x1a\0'").replace("−", "-")
+
+
 def as_array(values: Any) -> pa.Array:
     try:
         array = pa.array(values, from_pandas=True)
@@ -81,14 +86,6 @@ def near_duplicates(names: Iterable[str], column: str) -> list[str]:
     ]
 
 
-def _grouped(separator: str, decimal: str) -> str:
-    return rf"^[+-]?[1-9]\d{{0,2}}(\{separator}\d{{3}})+(\{decimal}\d*)?$"
-
-
-def _any(mask: pa.Array) -> bool:
-    return bool(pc.any(mask).as_py())
-
-
 @dataclass
 class Origin:
     """What holds for a whole file."""
@@ -101,6 +98,9 @@ class Origin:
     ours: bool = False  # we wrote it, and so put an apostrophe before each formula
     doubt: str | None = None  # where and why its texts cannot be known to the last character
 
+    def fault(self, number: int, problem: str) -> InputError:
+        return InputError(f"{self.name}, {self.unit} {number:,}: {problem}.")
+
 
 @dataclass
 class Rows:
@@ -109,7 +109,6 @@ class Rows:
     source: Origin
     columns: dict[str, pa.Array]
     lines: Sequence[int]
-    _tidied: dict[str, pa.Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -135,9 +134,10 @@ class Rows:
         return bool(pa.types.is_nested(getattr(kind, "storage_type", kind)))
 
     def _coded(
-        self, column: str, read: Callable[[Any], str], required: bool
+        self, column: str, read: Callable[[Any], str], required: bool = False
     ) -> tuple[np.ndarray, list[str]]:
-        encoded = self.columns[column]
+        """Codes into the texts that `read` makes, once, of each distinct cell."""
+        encoded = self.columns.get(column, pa.nulls(len(self)))  # an absent column is empty
         if not pa.types.is_dictionary(encoded.type):
             try:
                 encoded = pc.dictionary_encode(encoded)
@@ -175,14 +175,15 @@ class Rows:
 
     def numbers(self, columns: Sequence[str], *, finite: bool = True) -> dict[str, np.ndarray]:
         """float64 with NaN where missing. Read together, since a file has one decimal mark."""
+        for name in filter(self.is_nested, columns):
+            raise self.fault(0, name, "the cell is an array or a record, and not one number")
         textual = [name for name in columns if not self._is_numeric(name)]
         for name in textual:
-            if self.source.decimal is None:
-                self._find_decimal(name)
+            self.source.decimal = self.source.decimal or decimal_mark(
+                self._coded(name, _as_figure)[1]
+            )
         parsed = {}
         for name in columns:
-            if self.is_nested(name):
-                raise self.fault(0, name, "the cell is an array or a record, and not one number")
             cells = self._parse(name) if name in textual else self.columns[name]
             parsed[name] = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
             self.refuse(np.isinf(parsed[name]) & finite, name, "is not finite")
@@ -193,60 +194,35 @@ class Rows:
         tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null)
         return any(test(kind) for test in tests)
 
-    def _tidy(self, column: str) -> pa.Array:
-        if column not in self._tidied:
-            cells = self.columns[column]
-            if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
-                cells = pa.array([as_text(cell) for cell in cells.to_pylist()])
-            cells = pc.utf8_lower(cells.fill_null(""))
-            cells = pc.replace_substring(pc.utf8_trim(cells, " \t\xa0\u202f\x1a\0'"), "−", "-")
-            self._tidied[column] = cells
-        return self._tidied[column]
-
-    def _find_decimal(self, column: str) -> None:
-        cells = self._tidy(column)
-        for mark, other in (".,", ",."):
-            has_mark = pc.match_substring_regex(cells, rf"\{mark}\d")
-            grouping = pc.match_substring_regex(cells, _grouped(mark, other))
-            if _any(pc.and_not(has_mark, grouping)):
-                self.source.decimal = mark
-                return
+    def _matches(self, column: str, pattern: str) -> np.ndarray:
+        codes, texts = self._coded(column, _as_figure)
+        return np.array([bool(re.fullmatch(pattern, text)) for text in texts])[codes]
 
     def _may_group_by_points(self, column: str) -> bool:
         """Whether 1.200 may be 1200: beside semicolons, a decimal comma, or a bare 950."""
         if self.source.delimiter in (None, ";"):
             return self.source.delimiter == ";"
-        commas = (pc.match_substring_regex(self._tidy(x), r"^-?\d+,\d+$") for x in self.columns)
-        bare = pc.match_substring_regex(self._tidy(column), r"^\d{3}$")
-        return any(map(_any, commas)) or (self.source.delimiter != "," and _any(bare))
+        has_commas = any(self._matches(name, r"-?\d+,\d+").any() for name in self.columns)
+        return has_commas or (
+            self.source.delimiter != "," and self._matches(column, r"\d{3}").any()
+        )
 
     def _parse(self, column: str) -> pa.Array:
-        if self.source.decimal == "." and pa.types.is_string(self.columns[column].type):
-            try:
-                return self.columns[column].cast(pa.float64())
-            except pa.ArrowInvalid:
-                pass  # something needs tidying, or naming
-        cells = self._tidy(column)
-        decimal = self.source.decimal
-        if decimal is None:
-            marks = "[.,]" if self._may_group_by_points(column) else ","
-            unsure = pc.match_substring_regex(cells, rf"^[+-]?\d+{marks}\d{{3}}$")
+        if self.source.decimal is None:
+            has_points = self._matches(column, r".*\.\d.*").any()
+            marks = "[.,]" if has_points and self._may_group_by_points(column) else ","
             problem = "could have a decimal mark or a thousands separator; save numbers as 1234.5"
-            self.refuse(unsure.to_numpy(zero_copy_only=False), column, problem)
-            if _any(pc.match_substring_regex(cells, r"\.\d")):
-                self.source.decimal = "."  # so that later rows cannot settle it otherwise
-        decimal, separator = (",", ".") if decimal == "," else (".", ",")
-        cells = pc.replace_substring_regex(cells, r"(\d)[ \x{a0}\x{202f}'’](\d{3})", r"\1\2")
-        grouped = pc.match_substring_regex(cells, _grouped(separator, decimal))
-        cells = pc.if_else(grouped, pc.replace_substring(cells, separator, ""), cells)
-        cells = pc.if_else(pc.is_in(cells, _MISSING), None, cells)
-        stray = pc.match_substring(cells, separator)
-        problem = f"does not use {decimal!r} as its decimal mark, as the file does elsewhere"
-        self.refuse(stray.fill_null(False).to_numpy(zero_copy_only=False), column, problem)
-        cells = pc.replace_substring(cells, decimal, ".")
-        for word, value in (("true", "1"), ("false", "0"), ("yes", "1"), ("no", "0")):
-            cells = pc.if_else(pc.equal(cells, word), value, cells)
-        cells = pc.replace_substring_regex(cells, r"^([^e]*\d)[ \x{a0}]?%$", r"\1e-2")
-        bad = pc.invert(pc.match_substring_regex(cells, _NUMBER)).fill_null(False)
-        self.refuse(bad.to_numpy(zero_copy_only=False), column, "is not a number")
-        return cells
+            self.refuse(self._matches(column, rf"[+-]?\d+{marks}\d{{3}}"), column, problem)
+            self.source.decimal = "." if has_points else None  # later rows must not differ
+        cells = self.columns[column]
+        if self.source.decimal == "." and pa.types.is_string(cells.type):
+            with suppress(pa.ArrowInvalid):  # Arrow is far faster, where nothing needs tidying
+                return pc.if_else(pc.is_in(cells, _BLANK), None, cells).cast(pa.float64())
+        codes, texts = self._coded(column, _as_figure)
+        values = np.full(len(texts), np.nan)
+        for code, text in enumerate(texts):
+            try:
+                values[code] = parse_number(text, self.source.decimal or ".")
+            except ValueError as error:
+                self.refuse(codes == code, column, str(error))
+        return pa.array(values[codes])

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from causalprobe.errors import InputError, first_line
 from causalprobe.files.cells import BINARY_CHUNK, Origin, Rows, as_array
 from causalprobe.files.header import Wanted
-from causalprobe.files.text import File, open_file
+from causalprobe.files.text import File, check_size, open_file
 from causalprobe.progress import note
 
 PARQUET, FEATHER = b"PAR1", b"ARROW1"
@@ -27,43 +27,33 @@ def frame_rows(frame: pd.DataFrame, wanted: Wanted) -> Iterator[Rows]:
         yield Rows(source, columns, range(start + 1, start + len(part) + 1))
 
 
-def feather_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
-    source, start = Origin(file.name), 1
-    try:
-        with pa.OSFile(str(file.path)) as stream, pa.ipc.open_file(stream) as feather:
-            positions = wanted.positions(source, feather.schema.names)
+def _batches(path: Path, kind: str) -> Iterator[pa.RecordBatch]:
+    if kind == "Parquet":
+        with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as parquet:
+            yield from parquet.iter_batches(BINARY_CHUNK)
+    else:
+        with pa.OSFile(str(path)) as stream, pa.ipc.open_file(stream) as feather:
             for batch in map(feather.get_batch, range(feather.num_record_batches)):
                 batch.validate(full=True)  # the format has no checksums
-                columns = {name: batch.column(at) for name, at in positions.items()}
-                if len(batch):
-                    yield Rows(source, columns, range(start, start + len(batch)))
-                start += len(batch)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{file.name} is a damaged Feather file ({first_line(error)}).") from error
+                yield batch
 
 
-def parquet_rows(file: File, wanted: Wanted, partition: dict[str, str | None]) -> Iterator[Rows]:
+def arrow_rows(file: File, wanted: Wanted, partition: dict[str, str | None]) -> Iterator[Rows]:
     """`partition` has the columns that the folders above the file give a value."""
     source, start = Origin(file.name), 1
+    kind = "Feather" if file.starts_with(FEATHER) else "Parquet"
     try:
-        with pq.ParquetFile(
-            file.path, page_checksum_verification=True, pre_buffer=False
-        ) as parquet:
-            stored = parquet.schema_arrow.names
-            header = list(dict.fromkeys([*stored, *partition])) if partition else stored
-            spelled = {name: header[at] for name, at in wanted.positions(source, header).items()}
-            to_read = [own for own in spelled.values() if own in stored]
-            for batch in parquet.iter_batches(BINARY_CHUNK, columns=to_read):
-                columns = {
-                    name: batch.column(own)
-                    if own in stored
-                    else pa.repeat(pa.scalar(partition[own], pa.string()), len(batch))
-                    for name, own in spelled.items()
-                }
-                yield Rows(source, columns, range(start, start + len(batch)))
-                start += len(batch)
+        for batch in filter(len, _batches(file.path, kind)):
+            for name, value in partition.items():
+                if name not in batch.schema.names:
+                    cells = pa.repeat(pa.scalar(value, pa.string()), len(batch))
+                    batch = batch.append_column(name, cells)
+            positions = wanted.positions(source, batch.schema.names)
+            columns = {name: batch.column(at) for name, at in positions.items()}
+            yield Rows(source, columns, range(start, start + len(batch)))
+            start += len(batch)
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{file.name} is a damaged Parquet file ({first_line(error)}).") from error
+        raise InputError(f"{file.name} is a damaged {kind} file ({first_line(error)}).") from error
 
 
 def _partition(relative: Path) -> dict[str, str | None]:
@@ -86,13 +76,12 @@ def folder_rows(folder: Path, wanted: Wanted, max_bytes: int) -> Iterator[Rows]:
             (parts if is_part else others).append(file)
     if not parts:
         raise InputError(f"{folder} is a folder with no Parquet files; name the file to read.")
-    if sum(part.path.stat().st_size for part in parts) > max_bytes:
-        raise InputError(f"{folder} is larger than the limit of {max_bytes / 2**30:g} GiB.")
+    check_size(folder, sum(part.path.stat().st_size for part in parts), max_bytes)
     if others:
         note(f"Left out, as not Parquet: {others[0].name} ({len(others):,} in all).")
     names = None
     for part in parts:
-        for rows in parquet_rows(part, wanted, _partition(part.path.relative_to(folder))):
+        for rows in arrow_rows(part, wanted, _partition(part.path.relative_to(folder))):
             names = names or set(rows.columns)
             if odd := names ^ set(rows.columns):
                 raise InputError(

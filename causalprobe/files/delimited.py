@@ -18,6 +18,10 @@ _TAB_CELL = rf'(?:{_QUOTED.pattern}|[^"\t]*)'
 _QUOTED_TAB_ROW = re.compile(rf"{_TAB_CELL}(?:\t{_TAB_CELL})*")
 _NEEDLESSLY_QUOTED = re.compile(r'(^|\t)"(?! )[^"\t\r\n,]+(?<! )"(\t|$)')
 _LINE_END = re.compile(r"\r\n?|\n")
+_SWALLOWED = (
+    "a quotation mark is either text, or opens a cell that takes in the next rows; "
+    "save the table as JSON Lines, or as CSV with every cell quoted"
+)
 
 
 def read_lines(file: File, start: int = 0) -> Iterator[str]:
@@ -96,20 +100,13 @@ def _has_bare_quotes(source: Origin, lines: Iterator[str], width: int, start: in
     if row:
         return True
     if joined and lines_are_rows and width > 1:
-        raise _swallowed(source, joined)
+        raise source.fault(joined, _SWALLOWED)
     if needless:
         source.doubt = (
             f"line {needless:,}: the quotation marks may enclose a text or belong to it; "
             "save the table as CSV or JSON Lines"
         )
     return False
-
-
-def _swallowed(source: Origin, line: int) -> InputError:
-    return InputError(
-        f"{source.name}, line {line:,}: a quotation mark is either text, or opens a cell that takes "
-        "in the next rows; save the table as JSON Lines, or as CSV with every cell quoted."
-    )
 
 
 def _joins_rows(row: list[str], delimiter: str, width: int) -> bool:
@@ -156,13 +153,13 @@ def _parsed(
         for row in reader:
             spans_lines = start + reader.line_num > number + 1
             if spans_lines and not source.ours and _joins_rows(row, delimiter, width):
-                raise _swallowed(source, number)
+                raise source.fault(number, _SWALLOWED)
             yield number, row
             number = start + reader.line_num
     except csv.Error as error:
-        raise InputError(
-            f"{source.name}, line {number:,}: a quotation mark is not closed at the end of its cell "
-            f'({first_line(error)}); inside a quoted cell, write each " twice.'
+        problem = f"a quotation mark is not closed at the end of its cell ({first_line(error)})"
+        raise source.fault(
+            number, f'{problem}; inside a quoted cell, write each " twice'
         ) from error
 
 

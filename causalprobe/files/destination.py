@@ -17,7 +17,7 @@ from pathlib import Path
 
 from causalprobe.errors import InputError
 from causalprobe.files.released import is_recognised
-from causalprobe.files.writing import exclusive, sha256, write_json
+from causalprobe.files.writing import exclusive, sha256, write_json, write_text
 from causalprobe.progress import note
 
 LEDGER = ".causalprobe.json"
@@ -44,9 +44,8 @@ def _ledger(folder: Path) -> dict[str, str]:
 
 
 def _files(folder: Path) -> list[str]:
-    return sorted(
-        path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()
-    )
+    paths = filter(Path.is_file, folder.rglob("*"))
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
 
 
 def _move_in(folder: Path) -> None:
@@ -69,10 +68,9 @@ def settle(folder: Path) -> None:
 
 
 def discard(stage: Path, name: str) -> None:
-    """Have the file `name` removed when the staged files move in."""
-    marker = stage / f"{name}{_GONE}"
-    marker.parent.mkdir(parents=True, exist_ok=True)
-    marker.touch()
+    """Have the file `name` removed when the staged files move in, unless it is among them."""
+    if not (stage / name).exists():
+        write_text(stage / f"{name}{_GONE}", "")
 
 
 @dataclass(frozen=True)
@@ -103,12 +101,11 @@ class Destination:
             if path.is_dir():
                 raise InputError(f"{path} is a folder, where a file must go; give another --out.")
             if not (self.overwrite or self.is_ours(name)):
-                changed = name in _ledger(self.folder)
-                origin = (
-                    "has changed since causalprobe wrote it" if changed else "is not causalprobe's"
-                )
+                fault = "is not causalprobe's"
+                if name in _ledger(self.folder):
+                    fault = "has changed since causalprobe wrote it"
                 raise InputError(
-                    f"{path} {origin}, and would be lost; give another --out, or --overwrite."
+                    f"{path} {fault}, and would be lost; give another --out, or --overwrite."
                 )
 
     @contextmanager

@@ -5,17 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeAlias
 
-from causalprobe.errors import InputError
 from causalprobe.files.cells import TEXT_CHUNK, Origin, Rows, as_array, clean
 from causalprobe.files.header import HEADER_WITHIN, Wanted
 
 Numbered: TypeAlias = tuple[int, Sequence[Any]]  # a row's place in the file, and its cells
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
-
-
-def _fault(source: Origin, number: int, problem: str) -> InputError:
-    return InputError(f"{source.name}, {source.unit} {number:,}: {problem}.")
 
 
 def _filled(row: Sequence[Any]) -> list[str]:
@@ -35,14 +30,12 @@ def _data(source: Origin, header: Sequence[Any], body: Iterable[Numbered]) -> It
                 continue
             if set(filled) >= set(names) and len(names) > 1:
                 problem = "this is a second header, with other columns; give each table a file"
-                raise _fault(source, number, problem)
+                raise source.fault(number, problem)
             if len(row) < named or _filled(row[width:]):
                 remedy = f"put a cell that holds {source.delimiter!r} in quotation marks"
                 if len(row) < named:
                     remedy = "give the row a cell for each, even if that is empty"
-                raise _fault(
-                    source, number, f"{len(row)} cells under {width} column names; {remedy}"
-                )
+                raise source.fault(number, f"{len(row)} cells under {width} column names; {remedy}")
             row = [*row, *[""] * width][:width]
         yield number, row
 
@@ -51,8 +44,8 @@ def _check_title(source: Origin, above: Sequence[Numbered], header: Sequence[Any
     for number, row in above:
         filled = _filled(row)
         if len(filled) >= len(_filled(header)) and any(map(_NUMBER.fullmatch, filled)):
-            raise _fault(
-                source, number, "this may be data, but is above the header; move or delete it"
+            raise source.fault(
+                number, "this may be data, but is above the header; move or delete it"
             )
 
 
@@ -69,7 +62,7 @@ def _check_one_header(source: Origin, header: Sequence[Any], rows: Sequence[Numb
                 "this may be data, or a second row of the header, as pandas writes one; give the "
                 "table one header, and write NA for a missing number"
             )
-            raise _fault(source, rows[0][0], problem)
+            raise source.fault(rows[0][0], problem)
 
 
 def _check_last(source: Origin, rows: Sequence[Numbered]) -> None:
@@ -77,7 +70,7 @@ def _check_last(source: Origin, rows: Sequence[Numbered]) -> None:
     at, word = next((at, cell) for at, cell in enumerate(last) if clean(cell))
     if _SUMMARY.fullmatch(str(word)) and sum(row[at] == word for _, row in rows) == 1 < len(rows):
         problem = f"{word!r} may be data, or sum up the rows above; delete the row, or move it up"
-        raise _fault(source, number, problem)
+        raise source.fault(number, problem)
 
 
 def grid_rows(

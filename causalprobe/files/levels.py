@@ -62,8 +62,6 @@ class Levels:
 
     def texts(self, rows: Rows, column: str, *, required: bool = False) -> list[str]:
         """Each row's level, by its name. A column that the table lacks is empty."""
-        if column not in rows.columns:
-            return [""] * len(rows)
         return [self.labels[code] for code in self.read(rows, column, required=required)]
 
     def in_order(self) -> tuple[np.ndarray, list[Any]]:

@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -45,10 +45,9 @@ class Columns:
     any_label: bool = False  # whether every other column is one of the user's
 
     def cells(self, rows: Rows, name: str) -> Any:
-        if name in (*self.labels, *self.texts):
-            cells = rows.verbatim(name, required=False)
-            missing = None if name in self.labels else "NA"  # as R saves an empty cell
-            return ["" if cell == missing else cell for cell in cells]
+        if name in self.texts or name not in (*self.numbers, *self.flags):
+            missing = "NA" if name in self.texts else None  # as R saves an empty cell
+            return ["" if cell == missing else cell for cell in rows.verbatim(name, required=False)]
         if name in self.flags:
             return rows.flags(name)
         numbers = rows.numbers([name], finite=False)[name]
@@ -80,8 +79,7 @@ def read_csv(path: Path, columns: Columns) -> pd.DataFrame:
         for rows in delimited_rows(file, Wanted((), EVERY_OTHER), ours=True):
             names = [column_name(name) for name in rows.source.header if name]
             if columns.any_label:
-                own = {column_name(x): x for x in rows.source.header if column_name(x) not in known}
-                columns, known = replace(columns, labels=(*columns.labels, *own)), known | own
+                known = {column_name(name): name for name in rows.source.header} | known
             if odd := [name for name in names if name not in known or names.count(name) > 1]:
                 raise InputError(
                     f"{path} has a column {odd[0][:40]!r} that was added or renamed; {REMEDY}"

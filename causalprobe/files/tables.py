@@ -20,10 +20,9 @@ def is_binary(file: File) -> bool:
 
 
 def _text_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
-    if re.match(r"\s*\[\s*\{", file.start):
+    under_key = rf'(\{{.*?"{wanted.key}"\s*:\s*)?' if wanted.key else ""
+    if re.match(rf"\s*{under_key}\[\s*\{{", file.start, re.DOTALL):
         return records.json_array_rows(file, wanted)
-    if wanted.key and re.match(rf'\s*\{{.*?"{wanted.key}"\s*:\s*\[\s*\{{', file.start, re.DOTALL):
-        return records.json_member_rows(file, wanted)
     head = delimited.read_head(file)
     objects = [bool(re.match(r'\{\s*("|$)', line)) for line in map(clean, head) if line]
     _, delimiter, header = delimited.find_header(head, wanted)
@@ -37,14 +36,11 @@ def _file_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
     for mark, kind in _OUTDATED.items():
         if file.starts_with(mark):
             raise InputError(f"{file.name} is {kind}; save it as CSV.")
-    if file.starts_with(columnar.PARQUET):
-        yield from columnar.parquet_rows(file, wanted, {})
-    elif file.starts_with(columnar.FEATHER):
-        yield from columnar.feather_rows(file, wanted)
-    elif file.starts_with(workbook.ZIP):
-        yield from workbook.workbook_rows(file, wanted)
-    else:
-        yield from _text_rows(file, wanted)
+    if file.starts_with(columnar.PARQUET, columnar.FEATHER):
+        return columnar.arrow_rows(file, wanted, {})
+    if file.starts_with(workbook.ZIP):
+        return workbook.workbook_rows(file, wanted)
+    return _text_rows(file, wanted)
 
 
 def _not_empty(name: str, chunks: Iterator[Rows]) -> Iterator[Rows]:

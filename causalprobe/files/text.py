@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from causalprobe.errors import InputError, first_line
 
 MAX_TEXT_BYTES = 2**30  # for files read whole: treebanks, stimuli, lexicons, minimal pairs
 BLOCK = 2**16
+SAMPLE = 2**26  # bytes at a file's start that decide its encoding
 MAX_LINE = 2**20  # characters
 PADDING = "\ufeff\x1a\0 \t\r\n"  # what editors and joined files leave around a line
 _MIXED = "mixes UTF-8 with another encoding, or is cut short; save it again as UTF-8."
@@ -32,14 +34,18 @@ def as_path(path: object) -> Path:
     return Path(path)
 
 
-def existing_file(path: str | os.PathLike[str], max_bytes: int | None = None) -> Path:
+def check_size(name: object, size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise InputError(f"{name} is larger than the limit of {max_bytes / 2**30:g} GiB.")
+
+
+def existing_file(path: str | os.PathLike[str], max_bytes: int = sys.maxsize) -> Path:
     path = as_path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder, where a file is needed.")
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if max_bytes is not None and path.stat().st_size > max_bytes:
-        raise InputError(f"{path} is larger than the limit of {max_bytes / 2**30:g} GiB.")
+    check_size(path, path.stat().st_size, max_bytes)
     return path
 
 
@@ -57,36 +63,25 @@ class File:
 
     @cached_property
     def encoding(self) -> str:
-        sample = b""  # the start, and the first block that is not ASCII, which may come very late
-        for block in self._blocks():
-            if not sample or (sample.isascii() and not block.isascii()):
-                sample += block
-        read = UnicodeDammit(
-            sample or b"\n", user_encodings=["utf-8", "cp1252"]
-        )  # no bytes have none
+        sample = self._sample() or b" "  # no bytes have no encoding
+        read = UnicodeDammit(sample, user_encodings=["utf-8", "cp1252"])
         encoding, text = read.original_encoding or "", read.unicode_markup or ""
         if not encoding.startswith(("utf-", "cp1252")) or "\0" in text.rstrip("\0"):
             raise InputError(
                 f"{self.name} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark."
             )
         # Windows-1252 would decode the UTF-8 too, as other letters.
-        if encoding == "cp1252" and any(map(_holds_utf8, self._blocks())):
+        if encoding == "cp1252" and not sample.decode("utf-8", "ignore").isascii():
             raise InputError(f"{self.name} {_MIXED}")
         # Python's codecs of these names leave out the byte-order mark.
-        return (
-            "utf-8-sig" if encoding == "utf-8" else encoding.removesuffix("le").removesuffix("be")
-        )
+        return "utf-8-sig" if encoding == "utf-8" else re.sub("[lb]e$", "", encoding)
 
     @contextmanager
     def text(self, newline: str | None = None) -> Iterator[TextIO]:
         """Its text, without byte-order mark. `newline` is as for `open`."""
-        encoding = self.encoding
         try:
-            with (
-                self._unpacked() as file,
-                io.TextIOWrapper(file, encoding, newline=newline) as text,
-            ):
-                yield text
+            with self._unpacked() as file:
+                yield io.TextIOWrapper(file, self.encoding, newline=newline)
         except UnicodeError as error:
             raise InputError(f"{self.name} {_MIXED}") from error
 
@@ -105,33 +100,20 @@ class File:
         ):
             yield file
 
-    def _blocks(self) -> Iterator[bytes]:
-        """The unpacked bytes, cut between characters."""
-        size = 0
+    def _sample(self) -> bytes:
+        """Its first lines, once all of it is known to unpack within the limit."""
         try:
             with self._unpacked() as file:
-                while block := bytearray(file.read(BLOCK)):
-                    while (
-                        not block[-2:].isascii()
-                        and len(block) < 64 * BLOCK
-                        and (more := file.read(4))
-                    ):
-                        block += more
-                    if (size := size + len(block)) > self.max_bytes:
-                        raise InputError(
-                            f"{self.name} unpacks to over {self.max_bytes / 2**30:g} GiB."
-                        )
-                    yield bytes(block)
-        except InputError:
-            raise
+                sample = block = file.read(SAMPLE)
+                size = len(sample)
+                while block and size <= self.max_bytes:
+                    size += len(block := file.read(BLOCK))
         except Exception as error:  # each of xopen's backends has its own
             raise InputError(
                 f"{self.name} is a damaged compressed file ({first_line(error)})."
             ) from error
-
-
-def _holds_utf8(block: bytes) -> bool:
-    return not block.decode("utf-8", "ignore").isascii()
+        check_size(f"{self.name}, unpacked,", size, self.max_bytes)
+        return sample.rpartition(b"\n")[0] if size > SAMPLE else sample
 
 
 @contextmanager
@@ -147,12 +129,8 @@ def open_file(path: str | os.PathLike[str], max_bytes: int = MAX_TEXT_BYTES) -> 
         pipe = nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb")
         with pipe as stream, tempfile.TemporaryDirectory() as folder:
             with Path(folder, "copy").open("wb") as copy:
-                while block := stream.read(BLOCK):
-                    copy.write(block)
-                    if copy.tell() > max_bytes:
-                        raise InputError(
-                            f"{name} is larger than the limit of {max_bytes / 2**30:g} GiB."
-                        )
+                while copy.write(stream.read(BLOCK)):
+                    check_size(name, copy.tell(), max_bytes)
             yield File(Path(copy.name), name, max_bytes)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror or first_line(error)}.") from error

@@ -37,36 +37,30 @@ def _columns(path: str | Path, declared: str) -> list[str]:
     return columns
 
 
-def _parse(comments: list[str], block: list[str], columns: list[str] | None) -> conllu.TokenList:
-    # Tabs alone separate fields: a form may hold spaces, on which the library would split.
-    rows = [
-        "\t".join(re.sub(" +", " ", f.strip()) or "_" for f in row.split("\t")) for row in block
-    ]
-    (sentence,) = conllu.parse("\n".join([*comments, *rows]) + "\n", fields=columns)
-    return sentence
+def _tabbed(row: str) -> str:
+    """Tabs alone separate fields: a form may hold spaces, on which the library would split."""
+    return "\t".join(re.sub(" +", " ", field.strip()) or "_" for field in row.split("\t"))
 
 
 def read_sentences(file: File, convert: Callable[[conllu.TokenList], T]) -> Iterator[T]:
     """`convert` of each sentence of CoNLL-U, or of a file that names its columns as Plus does."""
-    comments: list[str] = []
     block: list[str] = []
-    start, columns = 0, None
+    start, columns = 0, None  # the line of the sentence's first word, once it has one
     with file.text() as text:
-        lines = [*text, ""]
-    for number, line in enumerate(lines, start=1):
-        line = line.strip(PADDING)
+        lines = [line.strip(PADDING) for line in text]
+    for number, line in enumerate([*lines, ""], start=1):
         if declared := _COLUMNS.match(line):
             columns = _columns(file.name, declared[1])
         elif line.startswith("#"):
-            comments.append(line)
-        elif line:
-            start = start if block else number
             block.append(line)
-        elif block:
+        elif line:
+            start = start or number
+            block.append(_tabbed(line))
+        elif start:
             try:
-                yield convert(_parse(comments, block, columns))
+                yield convert(conllu.parse("\n".join(block), fields=columns)[0])
             except (ParseException, ValueError) as error:
                 raise InputError(
                     f"{file.name}, sentence at line {start}, is not CoNLL-U: {first_line(error)}."
                 ) from error
-            comments, block = [], []
+            block, start = [], 0

@@ -122,8 +122,11 @@ def test_the_folders_of_a_partitioned_table_are_columns(tmp_path, capsys):
         (lambda: b"word,x\n1,a,0.5\n2,b,0.5\n", "3 cells under 2"),
         (lambda: b"word\tx\na\t1\tnote\nb\t2\tnote\n", "3 cells under 2"),
         (lambda: b"word y x\na 1 2\nb  2\n", "line 3: 2 cells under 3"),
-        (lambda: b'[{"word": "a", "x": 1}', "faulty at object 2"),
-        (lambda: b'[{"word": "a", "x": 1}][{"word": "b", "x": 1}]', "faulty at object 2"),
+        (lambda: b'[{"word": "a", "x": 1}', "not one whole JSON array.*line 1"),
+        (
+            lambda: b'[{"word": "a", "x": 1}][{"word": "b", "x": 1}]',
+            "not one whole JSON array.*line 1",
+        ),
         (lambda: workbook(one=SHEET, two=SHEET), r"several sheets \(one, two\)"),
         (lambda: workbook(one=[*SHEET, ["a", "b"]]), "sheet one, row 8, column x"),
         (lambda: b"word,x\na\0,12\n", "is not text"),
@@ -132,7 +135,7 @@ def test_the_folders_of_a_partitioned_table_are_columns(tmp_path, capsys):
         (lambda: lzma.compress(CSV)[:-9], "damaged compressed"),
         (lambda: CSV + b"a,1\n" * BLOCK + b"\xe9,1\n", "mixes UTF-8"),
         (lambda: b"word,x\n\xe9,1\n" + b"a,1\n" * BLOCK + "é,1\n".encode(), "mixes UTF-8"),
-        (lambda: CSV + b"a,1\n" * BLOCK + b"\0" * 9 + b"a,1\n", "not a text file"),
+        (lambda: CSV + b"a,1\n" * BLOCK + b"\0" * 9 + b"a,1\n", "is not text"),
     ],
 )
 def test_a_doubtful_file_is_refused(content, message, tmp_path):
@@ -144,7 +147,10 @@ def test_a_doubtful_file_is_refused(content, message, tmp_path):
 def test_what_unpacks_or_streams_past_the_limit_is_refused(tmp_path, monkeypatch):
     (tmp_path / "t").write_bytes(gzip.compress(CSV * 1000))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CSV * 1000)))
-    for source, message in [(tmp_path / "t", "unpacks to over"), ("-", "Standard input is larger")]:
+    for source, message in [
+        (tmp_path / "t", "unpacked, is larger"),
+        ("-", "Standard input is larger"),
+    ]:
         with pytest.raises(InputError, match=message):
             list(read_table(source, ["word"], max_bytes=2000))
 
@@ -166,6 +172,25 @@ def test_short_tables_and_late_or_split_letters_keep_their_encoding(encoding, tm
             (tmp_path / "t").write_bytes((mark + text).encode(encoding))
             with open_text(tmp_path / "t") as file:
                 assert file.read() == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_a_file_past_the_sample_keeps_its_encoding_or_is_refused(encoding, tmp_path, monkeypatch):
+    (tmp_path / "t").write_bytes(("word,x\n" + "é€é,1\n" * 20).encode(encoding))
+    for size in range(40, 52):
+        monkeypatch.setattr("causalprobe.files.text.SAMPLE", size)
+        assert list(read(tmp_path / "t")["word"]) == ["é€é"] * 20
+    for late, message in ((b"\xe9,1\n", "mixes UTF-8"), (b"\0a,1\n", "not a text file")):
+        (tmp_path / "t").write_bytes(CSV + b"a,1\n" * 20 + late)
+        with pytest.raises(InputError, match=message):
+            read(tmp_path / "t")
+
+
+def test_numbers_read_however_they_are_grouped(tmp_path):
+    cells = ["1 234 567,5", "1'234'567", "1.234.567", "12,5 %", "−2", "NA"]
+    (tmp_path / "t").write_text("word;x\n" + "".join(f"a;{x}\n" for x in cells), "utf-8")
+    expected = [1234567.5, 1234567, 1234567, 0.125, -2, np.nan]
+    np.testing.assert_array_equal(read(tmp_path / "t")["x"], expected)
 
 
 def test_names_that_differ_only_in_case_or_spaces_get_a_warning():
