@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,7 @@ from causalprobe.errors import InputError
 from causalprobe.evaluation.command import evaluate
 from causalprobe.paired.command import test
 from causalprobe.patching.command import patch
+from causalprobe.progress import note
 from causalprobe.spelling import SPELL_OUT
 from causalprobe.steering.command import steer
 from causalprobe.study.command.analysis import analyze, check, compare, fit
@@ -52,9 +54,7 @@ app.add_typer(probe_app, name="probe", help="Train and score structural probes."
 
 def _version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"causalprobe {version('causalprobe')}")
+        print(f"causalprobe {metadata.version('causalprobe')}")
         raise typer.Exit
 
 
@@ -80,13 +80,9 @@ def main() -> None:
     except InputError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
-        sys.exit(
-            f"Error: {error.strerror or error}{f' ({error.filename})' if error.filename else ''}."
-        )
+        where = f" ({error.filename})" if error.filename else ""
+        sys.exit(f"Error: {error.strerror or error}{where}.")
     except SystemExit as stop:
         if stop.code == 130:
-            print(
-                "Interrupted. What was written is kept, and the same command resumes.",
-                file=sys.stderr,
-            )
+            note("Interrupted. What was written is kept, and the same command resumes.")
         raise

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
@@ -107,8 +107,5 @@ def cross(strata: np.ndarray, factors: Mapping[str, np.ndarray]) -> Crossing:
     cell_codes = _intersection([factor.codes for factor in varying.values()], len(strata))
     cells = _grouping(weights, strata, cell_codes)
     boost = math.sqrt(_boost(weights, strata, list(varying.values()), cells))
-
-    def boosted(grouping: Grouping) -> Grouping:
-        return Grouping(grouping.codes, boost * grouping.scale, grouping.levels, grouping.df)
-
-    return Crossing(weights, {name: boosted(g) for name, g in varying.items()}, boosted(cells))
+    boosted = {name: replace(x, scale=boost * x.scale) for name, x in varying.items()}
+    return Crossing(weights, boosted, replace(cells, scale=boost * cells.scale))

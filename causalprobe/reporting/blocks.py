@@ -37,16 +37,17 @@ class Table:
     name: str = ""  # a headline table's file and label in the LaTeX export
 
     @property
+    def header(self) -> list[str]:
+        return [str(name) for name in self.cells]
+
+    @property
     def rows(self) -> list[list[str]]:
         return [[str(cell) for cell in row] for row in self.cells.head(MAX_ROWS).to_numpy()]
 
     @property
     def title(self) -> str:
-        if len(self.cells) <= MAX_ROWS:
-            return self.caption
-        return (
-            f"{self.caption} (the first {MAX_ROWS:,} of {len(self.cells):,} rows; the CSV has all)"
-        )
+        cut = f" (the first {MAX_ROWS:,} of {len(self.cells):,} rows; the CSV has all)"
+        return self.caption + cut if len(self.cells) > MAX_ROWS else self.caption
 
     @property
     def is_folded(self) -> bool:
@@ -149,15 +150,11 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:.{min(places, 7)}f}".replace("-", "−")
 
 
-def rounded(value: float, low: float, high: float) -> tuple[str, str, str]:
+def rounded(value: float, low: float, high: float) -> list[str]:
     """An estimate and its ends, to two figures of the interval's width."""
     width = high - low
     places = min(max(1 - math.floor(math.log10(width)), 0), 6) if 0 < width < math.inf else 2
-
-    def shown(x: float) -> str:
-        return f"{x:z.{places}f}".replace("-", "−").replace("inf", "∞")
-
-    return shown(value), shown(low), shown(high)
+    return [f"{x:z.{places}f}".replace("-", "−").replace("inf", "∞") for x in (value, low, high)]
 
 
 def with_ends(value: float, low: float, high: float, *, unit: str = "", after: str = "") -> str:

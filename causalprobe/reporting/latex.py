@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from pylatexenc import latexencode
 
@@ -31,12 +31,8 @@ _UNCOMMON = re.compile(
 )
 
 
-def _command(command: str) -> str:
-    return rf"\cyrillic{{{command}}}" if "\\cyr" in command.lower() else command
-
-
 _COMMANDS = {
-    code: _command(command)
+    code: rf"\cyrillic{{{command}}}" if "\\cyr" in command.lower() else command
     for code, command in latexencode.get_builtin_uni2latex_dict().items()
     if not _UNCOMMON.match(chr(code))
 } | {
@@ -46,19 +42,14 @@ _COMMANDS = {
     ord("`"): r"\textasciigrave",
     ord('"'): r"\textquotedbl",
 }
-_ENCODER = latexencode.UnicodeToLatexEncoder(
-    conversion_rules=[latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, _COMMANDS)],
-    unknown_char_warning=False,
-)
-
-
-def _letters(plain: str) -> str:
-    parts = iter(SUBSCRIPT.split(plain))  # text, then a symbol, its subscript and text in turn
-    encode = _ENCODER.unicode_to_latex
-    return encode(next(parts)) + "".join(
-        rf"\ensuremath{{{encode(symbol)}_{below}}}{encode(after)}"
-        for symbol, below, after in zip(parts, parts, parts, strict=True)
-    )
+_RULES = [
+    latexencode.UnicodeToLatexConversionRule(
+        latexencode.RULE_REGEX, [(SUBSCRIPT, lambda x: rf"\ensuremath{{{_letters(x[1])}_{x[2]}}}")]
+    ),
+    latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, _COMMANDS),
+]
+_ENCODER = latexencode.UnicodeToLatexEncoder(conversion_rules=_RULES, unknown_char_warning=False)
+_letters: Callable[[str], str] = _ENCODER.unicode_to_latex
 
 
 def _word(word: str) -> str:
@@ -132,10 +123,10 @@ def _stand_ins(source: str) -> str:
     return "\n".join([r"\ifdefined\DeclareUnicodeCharacter", *stand_ins, r"\fi"])
 
 
-def latex(blocks: Sequence[Block], title: str) -> Iterator[str]:
+def latex(blocks: Sequence[Block], title: str) -> str:
     body = "\n\n".join(_body(blocks, title))
     cyrillic = _CYRILLIC if "\\cyrillic{" in body else ""
-    return filter(None, (_PREAMBLE, cyrillic, _stand_ins(body), body))
+    return "\n\n".join(filter(None, (_PREAMBLE, cyrillic, _stand_ins(body), body)))
 
 
 def _ragged(row: str) -> str:

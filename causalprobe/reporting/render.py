@@ -26,7 +26,7 @@ FORMATS = {"html": "html", "markdown": "md", "latex": "tex"}
 REPORTS = ("report.html", "report.md", "report.tex", "methods.tex")
 
 
-def picture_bytes(picture: Picture, kind: str) -> bytes:
+def _picture_bytes(picture: Picture, kind: str) -> bytes:
     from causalprobe.reporting.style import export  # matplotlib is slow to import
 
     return export(picture.draw, kind)
@@ -34,7 +34,7 @@ def picture_bytes(picture: Picture, kind: str) -> bytes:
 
 def _data_url(picture: Picture) -> str:
     kind, media = ("png", "png") if picture.raster else ("svg", "svg+xml")
-    return f"data:image/{media};base64,{base64.b64encode(picture_bytes(picture, kind)).decode()}"
+    return f"data:image/{media};base64,{base64.b64encode(_picture_bytes(picture, kind)).decode()}"
 
 
 def _subscripted(plain: str) -> str:
@@ -73,8 +73,8 @@ def text(blocks: Sequence[Block]) -> str:
             table = rich.table.Table(
                 box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False, show_edge=False
             )
-            for name in block.cells:
-                table.add_column(_cell(str(name)), overflow="fold")
+            for name in block.header:
+                table.add_column(_cell(name), overflow="fold")
             for row in block.rows:
                 table.add_row(*map(_cell, row))
             console.print(_cell(f"\n{block.title}"), table, "", sep="\n")
@@ -96,23 +96,26 @@ def _markdown(blocks: Sequence[Block], title: str) -> Iterator[str]:
         if isinstance(block, Heading):
             yield f"{'#' * block.level} {_markdown_text(block.text)}"
         elif isinstance(block, Text):
-            yield ("> **Warning.** " if block.style == "warning" else "") + _markdown_text(
-                block.text
-            )
+            start = "> **Warning.** " if block.style == "warning" else ""
+            yield start + _markdown_text(block.text)
         elif isinstance(block, Picture):
             caption = _markdown_text(block.caption)
             yield f"![{caption}](figures/{block.name}.png)\n\n{caption}"
         else:
-            header = [_markdown_text(name) for name in block.cells]
-            rows = [[_markdown_text(cell) for cell in row] for row in block.rows]
+            header, *rows = ([*map(_markdown_text, row)] for row in (block.header, *block.rows))
             yield f"**{_markdown_text(block.title)}**"
             yield tabulate(rows, header, tablefmt="github", disable_numparse=True)
 
 
 def save_picture(picture: Picture, path: Path) -> None:
-    content = picture_bytes(picture, path.suffix[1:])
     with atomic(path) as scratch:
-        scratch.write_bytes(content)
+        scratch.write_bytes(_picture_bytes(picture, path.suffix[1:]))
+
+
+def save_pictures(blocks: Sequence[Block], folder: Path, kind: str) -> None:
+    for block in unfolded(blocks):
+        if isinstance(block, Picture):
+            save_picture(block, folder / f"{block.name}.{kind}")
 
 
 def report_name(format: str, page: str = "report") -> str:
@@ -123,19 +126,17 @@ def write_document(
     blocks: Sequence[Block], title: str, folder: Path, format: str = "html", page: str = "report"
 ) -> Path:
     """`page`.html alone, or `report.md` or `report.tex` with its other files beside it."""
-    path = folder / report_name(format, page)
     if format == "html":
-        write_text(path, html(blocks, title))
-        return path
-    if format == "latex":
-        for name, content in input_files(blocks):
-            write_text(folder / name, content)
-    for block in unfolded(blocks):
-        if isinstance(block, Picture):
-            save_picture(
-                block, folder / "figures" / f"{block.name}.{'pdf' if format == 'latex' else 'png'}"
-            )
-    write_text(path, "\n\n".join((latex if format == "latex" else _markdown)(blocks, title)) + "\n")
+        content = html(blocks, title)
+    elif format == "markdown":
+        content = "\n\n".join(_markdown(blocks, title)) + "\n"
+        save_pictures(blocks, folder / "figures", "png")
+    else:
+        content = latex(blocks, title) + "\n"
+        save_pictures(blocks, folder / "figures", "pdf")
+        for name, source in input_files(blocks):
+            write_text(folder / name, source)
+    write_text(path := folder / report_name(format, page), content)
     return path
 
 

@@ -14,15 +14,9 @@ from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination, discard
 from causalprobe.files.results import REMEDY, Columns, read_csv, write_csv
 from causalprobe.files.writing import write_json
-from causalprobe.reporting.blocks import Block, Picture, Section, Table, Text, section, unfolded
+from causalprobe.reporting import render
+from causalprobe.reporting.blocks import Block, Section, Table, Text, section
 from causalprobe.reporting.phrases import scope_sentences, short_name, software
-from causalprobe.reporting.render import (
-    FORMATS,
-    our_reports,
-    report_name,
-    save_picture,
-    write_document,
-)
 from causalprobe.reporting.result import Result
 from causalprobe.runs.folder import ITEM_FILES, ModelRecord, read_versioned
 from causalprobe.runs.resume import run_to_resume
@@ -90,7 +84,7 @@ class ResultFiles:
     unrecorded: Record | None = None  # what stands in, where a release stored no record
 
     def _report_files(self, format: str) -> list[str]:
-        return [*(f"{name}.png" for name in self.pictures), report_name(format, self.page)]
+        return [*(f"{name}.png" for name in self.pictures), render.report_name(format, self.page)]
 
     def files(self, format: str) -> list[str]:
         return [f"{self.name}.csv", f"{self.name}.json", *self.others, *self._report_files(format)]
@@ -99,10 +93,9 @@ class ResultFiles:
         self, out: str | Path, inputs: Iterable[object], overwrite: bool, format: str
     ) -> Destination:
         """The run's folder. One that is not free is named here, before any model loads."""
-        one_of("format", format, tuple(FORMATS))
-        to = Destination(
-            Path(out), [x for x in inputs if isinstance(x, str | os.PathLike)], overwrite
-        )
+        one_of("format", format, tuple(render.FORMATS))
+        paths = [x for x in inputs if isinstance(x, str | os.PathLike)]
+        to = Destination(Path(out), paths, overwrite)
         run_to_resume(to)
         to.check([*ITEM_FILES, *self.files(format)])
         return to
@@ -121,11 +114,10 @@ class ResultFiles:
     def _write_report(
         self, blocks: Sequence[Block], record: Record, stage: Path, format: str
     ) -> None:
-        for block in unfolded(blocks):
-            if isinstance(block, Picture):
-                save_picture(block, stage / f"{block.name}.png")
+        render.save_pictures(blocks, stage, "png")
         model = {"model": short_name(record["model"]["name"])} if "model" in record else {}
-        write_document(blocks, self.title.format_map(record | model), stage, format, self.page)
+        title = self.title.format_map(record | model)
+        render.write_document(blocks, title, stage, format, self.page)
 
     def _discard_outdated(self, to: Destination, stage: Path) -> None:
         """What was drawn from other results, under another margin or other clusters."""
@@ -137,10 +129,9 @@ class ResultFiles:
         # A tool with a page of its own may write into another's folder, whose reports must stay.
         records = {path.name for path in to.folder.glob("[!.]*.json")} - set(names)
         is_guest = self.page != "report" and any(map(to.is_ours, records))
-        reports = () if is_guest else our_reports(to)
+        reports = () if is_guest else render.our_reports(to)
         for name in (*filter(to.is_ours, self._report_files("html")), *reports):
-            if not (stage / name).exists():
-                discard(stage, name)
+            discard(stage, name)
 
     def publish(
         self,
@@ -162,11 +153,8 @@ class ResultFiles:
             self._write_report(blocks, record, stage, format)
             add(stage)
             self._discard_outdated(to, stage)
-        return {
-            "report": to.folder / report_name(format, self.page),
-            "document": blocks,
-            "notes": record["warnings"],
-        }
+        report = to.folder / render.report_name(format, self.page)
+        return {"report": report, "document": blocks, "notes": record["warnings"]}
 
     def render(self, folder: Path, to: Destination, format: str) -> Path:
         """From the stored results alone, without the samples or the model."""
@@ -174,4 +162,4 @@ class ResultFiles:
         to.check(self._report_files(format))
         with to.staging() as stage:
             self._write_report(self.document(table, record), record, stage, format)
-        return to.folder / report_name(format, self.page)
+        return to.folder / render.report_name(format, self.page)

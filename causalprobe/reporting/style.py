@@ -41,11 +41,9 @@ _UNDATED = {
 
 def series(names: list[str]) -> dict[str, dict[str, Any]]:
     """A colour and a marker for each name, so that neither alone has to tell them apart."""
-    looks = zip(cycle((BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, "#000000")), cycle("os^DvPX*<"))
-    return {
-        name: {"color": color, "marker": marker}
-        for name, (color, marker) in zip(names, looks, strict=False)
-    }
+    colors = cycle((BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, "#000000"))
+    markers = cycle("os^DvPX*<")
+    return {name: {"color": next(colors), "marker": next(markers)} for name in names}
 
 
 def wrap(label: str, width: int) -> str:
