@@ -1,14 +1,16 @@
 """Notes and progress bars, on standard error so that results can be piped."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from tqdm import tqdm
 
 from causalprobe.spelling import printable
 
 LOG_INTERVAL = 20.0  # seconds between progress lines when there is no terminal
+T = TypeVar("T")
 
 
 def note(message: str) -> None:
@@ -39,3 +41,10 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     options = {} if sys.stderr.isatty() else in_a_log | {"ncols": 0}  # figures alone, with no bar
     with tqdm(desc=label, total=total, leave=False, miniters=1, **options) as bar:
         yield bar.update
+
+
+def tracked(label: str, items: Collection[T]) -> Iterator[T]:
+    with progress(label, len(items)) as advance:
+        for item in items:
+            yield item
+            advance(1)

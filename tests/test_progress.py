@@ -17,3 +17,9 @@ def test_long_work_logs_plain_lines_even_inside_other_work(capsys, monkeypatch):
     log = capsys.readouterr().err
     assert log.splitlines()[-1].startswith("Sampling:") and "3/4" in log
     assert all(line and line.isprintable() for line in log.split("\n")[:-1])
+
+
+def test_a_tracked_loop_gives_each_item_and_counts_it(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "LOG_INTERVAL", 0)
+    assert list(progress.tracked("Letters", "abc")) == ["a", "b", "c"]
+    assert "3/3" in capsys.readouterr().err

@@ -202,10 +202,9 @@ class Rows:
         """Whether 1.200 may be 1200: beside semicolons, a decimal comma, or a bare 950."""
         if self.source.delimiter in (None, ";"):
             return self.source.delimiter == ";"
-        has_commas = any(self._matches(name, r"-?\d+,\d+").any() for name in self.columns)
-        return has_commas or (
-            self.source.delimiter != "," and self._matches(column, r"\d{3}").any()
-        )
+        if self.source.delimiter != "," and self._matches(column, r"\d{3}").any():
+            return True
+        return any(self._matches(name, r"-?\d+,\d+").any() for name in self.columns)
 
     def _parse(self, column: str) -> pa.Array:
         if self.source.decimal is None:
