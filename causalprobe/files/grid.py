@@ -1,6 +1,7 @@
 """The rows under a header, in a text file or on a sheet, where not every row need be data."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeAlias
@@ -22,6 +23,7 @@ def _data(source: Origin, header: Sequence[Any], body: Iterable[Numbered]) -> It
     names, width = _filled(header), len(header)
     named = max((at for at, cell in enumerate(header, 1) if clean(cell)), default=0)
     firsts = {*header, *names, None, ""}
+    recent: deque[Numbered] = deque(maxlen=TEXT_CHUNK)
     for number, row in body:
         # Tidying a row is slow, and its first cell nearly always shows that there is no need.
         if len(row) != width or row[0] in firsts or not str(row[0])[0].isalnum():
@@ -37,7 +39,10 @@ def _data(source: Origin, header: Sequence[Any], body: Iterable[Numbered]) -> It
                     remedy = "give the row a cell for each, even if that is empty"
                 raise source.fault(number, f"{len(row)} cells under {width} column names; {remedy}")
             row = [*row, *[""] * width][:width]
+        recent.append((number, row))
         yield number, row
+    if recent and not source.ours:
+        _check_last(source, recent)
 
 
 def _check_title(source: Origin, above: Sequence[Numbered], header: Sequence[Any]) -> None:
@@ -86,8 +91,6 @@ def grid_rows(
     part = list(islice(data, TEXT_CHUNK))
     if [positions[name] for name in wanted.required] != [0]:  # or a row needs only its first cell
         _check_one_header(source, header, part[:HEADER_WITHIN])
-    if 0 < len(part) < TEXT_CHUNK and not source.ours:
-        _check_last(source, part)
     while True:
         columns = {name: as_array([row[at] for _, row in part]) for name, at in positions.items()}
         yield Rows(source, columns, [number for number, _ in part])

@@ -98,6 +98,7 @@ def test_the_labels_of_samples_follow_the_same_rule():
         ("m,y\nhead,3\nname,\na,1\nb,2\n", "line 2: this may be data, or a second row"),
         (",y\n,3\n0,1\n1,2\n", "line 2: this may be data, or a second row"),
         ("k,y\na,1\nb,2\nTotal,3\n", "line 4: 'Total' may be data"),
+        pytest.param("k,y\n" + "a,1\n" * 20_000 + "Sum,9\n", "'Sum' may be data", id="long"),
         ('{"y": 1, "y": 2}\n', "with each key once"),
         ('{"y": [1, 2]}\n', "the cell is an array"),
     ],
