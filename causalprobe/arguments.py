@@ -48,6 +48,8 @@ def _fits(value: Any, hint: Any) -> bool:
 def _checked(name: str, value: Any, parameter: inspect.Parameter) -> Any:
     """The value as given, and never pydantic's copy, since a run's identity hashes reprs."""
     hint = parameter.annotation
+    if getattr(value, "shape", None) == ():  # JSON cannot hold NumPy's scalars
+        value = value.item()
     # None stands for a default that is empty or false.
     if value is parameter.default or (value is None and parameter.default in ((), False)):
         return value

@@ -71,9 +71,6 @@ class Design:
     arms: str | Sequence[str] | None = None  # the targeted ones to run; by default all
 
     def __post_init__(self) -> None:
-        for name in ("items", "radii", "draws", "seed"):  # JSON cannot hold NumPy's integers
-            if (count := getattr(self, name)) is not None:
-                object.__setattr__(self, name, int(count))
         if self.arms is not None:
             names = self.arms if isinstance(self.arms, str) else ",".join(self.arms)
             object.__setattr__(self, "arms", tuple(filter(None, map(str.strip, names.split(",")))))

@@ -244,7 +244,7 @@ class Located(os.PathLike):
 def test_an_argument_may_be_anything_that_serves_as_its_type(name, good, bad):
     for value in good:
         kept = getattr(Options(**{name: value}), name)
-        assert kept is value or (type(kept), kept) == (int, value)
+        assert kept is value or (type(kept) in (int, float, bool) and kept == value)
     for value in bad:
         with pytest.raises(InputError, match=f"^{name} must be .*, not {type(value).__name__}"):
             Options(**{name: value})

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import RELEASED, simulated
@@ -243,3 +244,11 @@ def test_a_wrong_type_is_named(table):
     ):
         with pytest.raises(cp.InputError, match="must be"):
             call()
+
+
+def test_numpys_integers_give_the_run_that_plain_ones_do(tmp_path):
+    plain, other = (
+        cp.simulate(tmp_path / kind.__name__, layout=cp.Layout(items=kind(2)), seed=kind(3))
+        for kind in (int, np.int64)
+    )
+    assert plain.manifest == other.manifest and plain.samples().equals(other.samples())
