@@ -18,8 +18,8 @@ PARQUET, FEATHER = b"PAR1", b"ARROW1"
 
 def frame_rows(frame: pd.DataFrame, wanted: Wanted) -> Iterator[Rows]:
     source = Origin("The DataFrame")
-    if any(name is not None and name not in frame for name in frame.index.names):
-        frame = frame.reset_index()
+    if levels := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(levels)
     positions = wanted.positions(source, list(frame.columns))
     for start in range(0, len(frame), BINARY_CHUNK):
         part = frame.iloc[start : start + BINARY_CHUNK]

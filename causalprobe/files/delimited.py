@@ -23,6 +23,8 @@ _SWALLOWED = (
     "save the table as JSON Lines, or as CSV with every cell quoted"
 )
 
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # its own is shorter than a line
+
 
 def read_lines(file: File, start: int = 0) -> Iterator[str]:
     """Each with its own ending, which inside quotation marks is a part of the cell."""

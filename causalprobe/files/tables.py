@@ -43,12 +43,16 @@ def _file_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
     return _text_rows(file, wanted)
 
 
-def _not_empty(name: str, chunks: Iterator[Rows]) -> Iterator[Rows]:
-    if not (first := next(chunks, None)):
+def _checked(name: str, chunks: Iterator[Rows]) -> Iterator[Rows]:
+    count = 0
+    try:
+        for rows in filter(len, chunks):
+            count += len(rows)
+            yield rows
+    except UnicodeEncodeError as error:  # JSON can escape one half of an emoji
+        raise InputError(f"{name} has half of a character, in {error.object[:60]!r}.") from error
+    if not count:
         raise InputError(f"{name} has no rows.")
-    yield first
-    del first
-    yield from chunks
 
 
 def read_table(
@@ -67,13 +71,13 @@ def read_table(
     """
     wanted = Wanted(required, optional, spelt, headings, key)
     if isinstance(table, pd.DataFrame):
-        yield from _not_empty("The DataFrame", columnar.frame_rows(table, wanted))
+        yield from _checked("The DataFrame", columnar.frame_rows(table, wanted))
     elif isinstance(table, File):
-        yield from _not_empty(table.name, _file_rows(table, wanted))
+        yield from _checked(table.name, _file_rows(table, wanted))
     elif not isinstance(table, str | os.PathLike):
         raise InputError(f"A table is a path or a pandas DataFrame, not {type(table).__name__}.")
     elif as_path(table).is_dir():
-        yield from _not_empty(str(table), columnar.folder_rows(as_path(table), wanted, max_bytes))
+        yield from _checked(str(table), columnar.folder_rows(as_path(table), wanted, max_bytes))
     else:
         with open_file(table, max_bytes) as file:
-            yield from _not_empty(file.name, _file_rows(file, wanted))
+            yield from _checked(file.name, _file_rows(file, wanted))

@@ -96,6 +96,17 @@ def test_a_column_of_lists_reads_as_text(tmp_path):
     assert rows.texts("word", required=False) == ["[1, 2]", ""]
 
 
+def test_a_cell_may_be_nearly_as_long_as_a_line(tmp_path):
+    table = TABLE.assign(word="w" * 200_000)
+    table.to_csv(tmp_path / "t", index=False)
+    pd.testing.assert_frame_equal(read(tmp_path / "t"), table)
+
+
+def test_an_index_gives_the_columns_that_the_table_lacks():
+    indexed = TABLE.set_index(["word", "x"]).assign(x=NUMBERS)
+    pd.testing.assert_frame_equal(read(indexed), TABLE)
+
+
 def test_a_json_array_may_be_one_long_line(tmp_path):
     table = pd.DataFrame({"word": "w" * 1000, "x": np.arange(5000.0)})
     table.to_json(tmp_path / "t", orient="records")
@@ -127,6 +138,7 @@ def test_the_folders_of_a_partitioned_table_are_columns(tmp_path, capsys):
             lambda: b'[{"word": "a", "x": 1}][{"word": "b", "x": 1}]',
             "not one whole JSON array.*line 1",
         ),
+        (lambda: rb'{"word": "a \ud83d", "x": 1}', "half of a character"),
         (lambda: workbook(one=SHEET, two=SHEET), r"several sheets \(one, two\)"),
         (lambda: workbook(one=[*SHEET, ["a", "b"]]), "sheet one, row 8, column x"),
         (lambda: b"word,x\na\0,12\n", "is not text"),
