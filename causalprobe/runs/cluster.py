@@ -1,103 +1,40 @@
-"""Computing the same shards on dask.distributed. Only the client writes, so no disk is shared."""
+"""Running tasks on dask.distributed. Only the client writes, so no disk is shared."""
 
-import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import islice
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-import torch
-from threadpoolctl import threadpool_limits
-
-from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.loading import batched, read_model
 from causalprobe.errors import InputError, first_line
 from causalprobe.progress import note
-from causalprobe.runs.jobs import AnyJob, batches, finished_shards, tasks
-from causalprobe.runs.resume import Advance, Shards
 
 CONNECT_SECONDS = 10
-LOOK_SECONDS = 2.0  # between looks at the workers, while no shard finishes
+LOOK_SECONDS = 2.0  # between looks at the workers, while no task finishes
 PAUSED_SECONDS = 30.0  # how long a run that memory has stopped is given to recover
-QUEUED = 1000  # tasks submitted ahead, which bounds what the scheduler holds
 
 
-@dataclass(frozen=True)
-class ModelSpec:
-    name: str
-    fingerprint: str
-    device: str
-    precision: str
-    revision: str | None = None
-    batch_tokens: int | None = None
-
-
-_loaded: dict[ModelSpec, LanguageModel] = {}
-_lock = threading.Lock()
-
-
-def _model(spec: ModelSpec) -> LanguageModel:
-    """The worker's model, loaded on its first task."""
-    with _lock:
-        if spec not in _loaded:
-            # Dask runs one task per core, so each keeps to one.
-            threadpool_limits(1)
-            torch.set_num_threads(1)
-            model = read_model(spec.name, spec.device, spec.precision, spec.revision)
-            if cause := model.identity.mismatch(spec.fingerprint):
-                raise InputError(f"A worker's copy of {spec.name} is not this one: {cause}.")
-            _loaded.clear()
-            _loaded[spec] = batched(model, spec.batch_tokens)
-        return _loaded[spec]
-
-
-def _compute(spec: ModelSpec, job: AnyJob, batch_size: int, task: Shards) -> dict[int, bytes]:
-    return finished_shards(task, map(job.sampler(_model(spec)), batches(task, batch_size)))
-
-
-def _keep(job: AnyJob) -> AnyJob:
-    return job
-
-
-@contextmanager
-def connect(scheduler: Any) -> Iterator[Any]:
+def connect(scheduler: Any) -> AbstractContextManager[Any]:
     """A client for an address; a client that is passed in, or None, is left as it is."""
+    if scheduler is None or hasattr(scheduler, "submit"):
+        return nullcontext(scheduler)
     if not isinstance(scheduler, str):
-        if scheduler is not None and not hasattr(scheduler, "submit"):
-            raise InputError(
-                f"scheduler must be an address or a dask Client, not {type(scheduler).__name__}."
-            )
-        yield scheduler
-        return
+        kind = type(scheduler).__name__
+        raise InputError(f"scheduler must be an address or a dask Client, not {kind}.")
     try:
         from distributed import Client
+
+        return Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except ImportError:
-        raise InputError(
-            '--scheduler needs dask: install with `pip install ".[cluster]"`.'
-        ) from None
-    try:
-        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+        raise InputError('--scheduler needs dask: install with `pip install ".[cluster]"`.') from None
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"No dask scheduler answers at {scheduler} ({first_line(error)})."
-        ) from error
-    with client:
-        yield client
+        cause = first_line(error)
+        raise InputError(f"No dask scheduler answers at {scheduler} ({cause}).") from error
 
 
-def _wait_for_shard(client: Any, finished: Any, told: set[str]) -> None:
-    """Wait until `finished` has one ready, saying once what holds it up. Dask would wait forever."""
-
-    def tell(message: str) -> None:
-        if message not in told:
-            told.add(message)
-            note(message)
-
+def _wait(client: Any, finished: Any, tell: Callable[[str], None]) -> None:
+    """Wait until `finished` has one ready, telling what holds it up. Dask would wait forever."""
     looked = worked = time.monotonic()
     while not finished.has_ready():
         time.sleep(0.02)
@@ -123,37 +60,23 @@ def _wait_for_shard(client: Any, finished: Any, told: set[str]) -> None:
             )
 
 
-def compute_shards(
-    client: Any, spec: ModelSpec, job: AnyJob, batch_size: int, shards: Shards, advance: Advance
-) -> Generator[tuple[int, bytes]]:
-    """Shards as they finish. Dask reruns those of a worker that dies."""
+def spread(client: Any, work: Callable[..., Iterable], shared: Any, tasks: Iterable) -> Generator:
+    """What `work(shared, task)` holds, as each task finishes. Dask reruns a dead worker's tasks."""
     from distributed import KilledWorker, as_completed
     from distributed.comm import CommClosedError
 
-    waiting, finished = iter(tasks(shards, batch_size)), as_completed(loop=client.loop)
     running: set[Any] = set()
-    told: set[str] = set()
-
-    def submit(count: int) -> None:
-        for task in islice(waiting, count):
-            future = client.submit(_compute, spec, shared, batch_size, task, pure=False)
-            running.add(future)
-            finished.add(future)
-
+    tell_once = cache(note)
     try:
-        shared = client.submit(
-            _keep, job, pure=False
-        )  # a task, unlike scattered data, can be rerun
-        submit(QUEUED)
+        sent = client.submit(lambda x: x, shared, pure=False)  # scattered data cannot be rerun
+        running.update(client.submit(work, sent, task, pure=False) for task in tasks)
+        finished = as_completed(running, loop=client.loop)
         while running:
-            _wait_for_shard(client, finished, told)
+            _wait(client, finished, tell_once)
             future = next(finished)
-            for index, content in future.result().items():
-                yield index, content
-                advance(pq.read_metadata(pa.BufferReader(content)).num_rows)
+            yield from future.result()
             running.remove(future)
             future.release()
-            submit(1)
     except KilledWorker as error:
         raise InputError(
             "Workers keep dying on one shard, perhaps for want of memory; the same command resumes."

@@ -1,6 +1,7 @@
 """The layout and version of a run's folder."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -17,6 +18,7 @@ RUN_VERSION = 3  # each tool says what its versions hold
 MANIFEST = "manifest.json"
 ITEM_FILES = ("items.csv", "dropped.csv")
 TAG = b"causalprobe.format_version"
+_UNREADABLE = (OSError, ValueError, pa.ArrowException)
 
 Manifest = dict[str, Any]
 
@@ -68,7 +70,13 @@ def check_record(path: Path, record: Any, layout: type[BaseModel]) -> None:
 
 
 def read_shard(path: Path) -> pa.Table:
-    return pq.read_table(path, page_checksum_verification=True)
+    """Every page must match its checksum, which the footer alone cannot tell."""
+    try:
+        return pq.read_table(path, page_checksum_verification=True)
+    except _UNREADABLE as error:
+        raise InputError(
+            f"{path} is damaged; the command that started the run samples it again."
+        ) from error
 
 
 def shard_bytes(table: pa.Table) -> bytes:
@@ -99,58 +107,43 @@ class Run:
         return str(self.path)
 
     def __repr__(self) -> str:
-        if not self._exists():
+        if not (self.path / MANIFEST).exists():
             return f"Run({str(self.path)!r})"
         state = "finished" if self.finished else "unfinished"
         return f"Run({str(self.path)!r}, {self.manifest['rows']:,} samples, {state})"
 
     @property
-    def manifest(self) -> dict[str, Any]:
-        if not self._exists():
+    def manifest(self) -> Manifest:
+        if not (self.path / MANIFEST).exists():
             raise InputError(f"{self.path} holds no run: it has no manifest.json.")
         return read_versioned(self.path / MANIFEST, RUN_VERSION, _EveryRun)
 
     @property
     def finished(self) -> bool:
-        return not self._missing()
+        return sum(whole_shards(self).values()) == self.manifest["rows"]
 
     def samples(self) -> pd.DataFrame:
         """Every row written so far, in memory."""
         tables = shard_tables(self)
         return pa.concat_tables(tables).to_pandas() if tables else pd.DataFrame()
 
-    def _exists(self) -> bool:
-        return (self.path / MANIFEST).exists()
-
     def shard(self, index: int) -> Path:
         return self.path / "samples" / f"part-{index:05d}.parquet"
 
-    def _whole_shards(self) -> dict[int, Path]:
-        manifest, whole = self.manifest, {}
-        rows, size = manifest["rows"], manifest["shard_rows"]
-        for index, start in enumerate(range(0, rows, size)):
-            try:
-                if pq.read_metadata(self.shard(index)).num_rows == min(size, rows - start):
-                    whole[index] = self.shard(index)
-            except (OSError, ValueError, pa.ArrowException):
-                continue  # absent or cut short, so still to be written
-        return whole
 
-    def _missing(self) -> list[int]:
-        manifest, whole = self.manifest, self._whole_shards()
-        return [i for i in range(-(-manifest["rows"] // manifest["shard_rows"])) if i not in whole]
+def whole_shards(run: Run) -> dict[int, int]:
+    """By index, the number of rows of each shard that is neither absent nor cut short."""
+    manifest, whole = run.manifest, {}
+    for index, start in enumerate(range(0, manifest["rows"], manifest["shard_rows"])):
+        rows = min(manifest["shard_rows"], manifest["rows"] - start)
+        with suppress(*_UNREADABLE):
+            if pq.read_metadata(run.shard(index)).num_rows == rows:
+                whole[index] = rows
+    return whole
 
 
 def shard_tables(run: Run) -> list[pa.Table]:
-    tables = []
-    for shard in run._whole_shards().values():
-        try:
-            tables.append(read_shard(shard))
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise InputError(
-                f"{shard} is damaged; the command that started the run samples it again."
-            ) from error
-    return tables
+    return [read_shard(run.shard(index)) for index in whole_shards(run)]
 
 
 def format_version(manifest: Manifest | None) -> int:

@@ -1,96 +1,40 @@
 """Starting a run or resuming it, and writing the shards that its folder lacks."""
 
 import json
+import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-
-import pyarrow as pa
 
 from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination
 from causalprobe.files.writing import atomic, exclusive, write_json
 from causalprobe.progress import note, progress
-from causalprobe.runs.folder import MANIFEST, RUN_VERSION, Manifest, Run, read_shard
+from causalprobe.runs.folder import MANIFEST, RUN_VERSION, Manifest, Run, read_shard, whole_shards
 
 if TYPE_CHECKING:
     from causalprobe.engine.language_model import LanguageModel
 
 Shards = Mapping[int, Sequence]  # each one's items, by its index
-Advance = Callable[[int], None]  # is told of rows as they are done
-Compute = Callable[[Shards, Advance], Generator[tuple[int, bytes], None, None]]
+Computed = Generator[tuple[int, bytes], None, None]  # each shard's index and content
+Compute = Callable[[Shards], Computed]
 
 SHARDS = 1000  # about the most that a run is cut into
 _OF_ITEMS = ("items", "sentences", "labels", "held_out")  # the keys of an identity that they decide
+_HASH = re.compile("[0-9a-f]{16,}")
 
 
-def _is_intact(shard: Path) -> bool:
-    """Whether every page reads and matches its checksum, which its footer alone cannot tell."""
-    try:
-        read_shard(shard)
-    except (OSError, ValueError, pa.ArrowException):
-        return False
-    return True
-
-
+@dataclass(frozen=True)
 class RunWriter:
-    def __init__(
-        self,
-        path: Path,
-        identity: dict[str, Any],
-        model: "LanguageModel | None" = None,
-        released_fault: str | None = None,
-    ) -> None:
-        self.run = Run(path)
-        self.identity = json.loads(json.dumps(identity))
-        self.started = self.run._exists()
-        if self.started:
-            if model is not None:
-                self._refuse_other_model(model)
-            self._refuse_other_settings(released_fault)
-
-    def _refuse_other_model(self, model: "LanguageModel") -> None:
-        if not (stored := self.run.manifest["identity"].get("model")):
-            return
-        if cause := model.identity.mismatch(str(stored)):
-            raise InputError(
-                f"{self.run.path} holds a run of another model than {model.name} ({cause}); give "
-                "another --out, or that model to resume it."
-            )
-        self.identity["model"] = stored  # which may be a fingerprint of the first version
-
-    def _refuse_other_settings(self, released_fault: str | None) -> None:
-        stored = self.run.manifest["identity"]
-        if stored.get("command") != self.identity.get("command"):
-            raise InputError(f"{self.run.path} holds another command's run; give another --out.")
-        for key in self.identity | stored:
-            value = self.identity.get(key)  # a setting at its default may have no key
-            if stored.get(key) != value:
-                if released_fault and key in _OF_ITEMS and "prompts" not in self.run.manifest:
-                    raise InputError(
-                        f"{self.run.path} was begun by an earlier release, which {released_fault}. "
-                        "Its results cannot be trusted, so it is not resumed; give another --out."
-                    )
-                hashed = key in ("probe", "sentences", "verbs", "labels") or key not in stored
-                shown = not hashed and not isinstance(value, list | dict | None)
-                detail = f"{key} is {stored[key]} there and {value} here" if shown else key
-                raise InputError(
-                    f"{self.run.path} holds a run with other settings ({detail}); "
-                    "give another --out, or the same settings to resume it."
-                )
+    run: Run
+    identity: dict[str, Any]
+    started: bool  # by an earlier command
 
     def start(self, description: dict[str, Any], *, rows: int, shard_rows: int) -> None:
         sizes = {"rows": rows, "shard_rows": shard_rows, "identity": self.identity}
         manifest = {"format_version": RUN_VERSION, "prompts": "as written", **description, **sizes}
         write_json(self.run.path / MANIFEST, manifest)
-
-    def missing(self) -> list[int]:
-        """The shards still to write: absent, cut short, or damaged inside."""
-        damaged = [i for i, shard in self.run._whole_shards().items() if not _is_intact(shard)]
-        for index in damaged:
-            note(f"{self.run.shard(index)} is damaged, and will be sampled again.")
-        return sorted([*self.run._missing(), *damaged])
 
     def write_shard(self, index: int, content: bytes) -> None:
         with atomic(self.run.shard(index)) as scratch:
@@ -98,20 +42,55 @@ class RunWriter:
 
     def fill(self, items: Sequence, prepare: Callable[[int], Compute]) -> None:
         """Write the missing shards. `prepare` is told their rows, and is not called if there are none."""
-        manifest = self.run.manifest
-        rows_per_item = manifest["rows"] // len(items)
-        size = manifest["shard_rows"] // rows_per_item
-        shards = {index: items[index * size : (index + 1) * size] for index in self.missing()}
+        rows_per_item = self.run.manifest["rows"] // len(items)
+        size = self.run.manifest["shard_rows"] // rows_per_item
+        shards = dict(enumerate(items[at : at + size] for at in range(0, len(items), size)))
+        for index in whole_shards(self.run):
+            try:
+                read_shard(self.run.shard(index))
+                del shards[index]
+            except InputError:
+                note(f"{self.run.shard(index)} is damaged, and will be sampled again.")
         if not shards:
             note("All samples are already there.")
             return
         rows = rows_per_item * sum(map(len, shards.values()))
         if self.started:
             note(f"Resuming with {rows:,} samples to go.")
-        compute = prepare(rows)
-        with progress("Sampling", rows) as advance, closing(compute(shards, advance)) as computed:
+        with closing(prepare(rows)(shards)) as computed, progress("Sampling", rows) as advance:
             for index, content in computed:
                 self.write_shard(index, content)
+                advance(rows_per_item * len(shards[index]))
+
+
+def _refuse_another(
+    run: Run, identity: dict[str, Any], model: "LanguageModel | None", released_fault: str | None
+) -> None:
+    stored = run.manifest["identity"]
+    if model is not None and stored.get("model"):
+        if cause := model.identity.mismatch(str(stored["model"])):
+            raise InputError(
+                f"{run.path} holds a run of another model than {model.name} ({cause}); give "
+                "another --out, or that model to resume it."
+            )
+        identity["model"] = stored["model"]  # which may be a fingerprint of the first version
+    if stored.get("command") != identity.get("command"):
+        raise InputError(f"{run.path} holds another command's run; give another --out.")
+    for key in identity | stored:
+        there, here = stored.get(key), identity.get(key)  # a setting at its default may have no key
+        if there == here:
+            continue
+        if released_fault and key in _OF_ITEMS and "prompts" not in run.manifest:
+            raise InputError(
+                f"{run.path} was begun by an earlier release, which {released_fault}. "
+                "Its results cannot be trusted, so it is not resumed; give another --out."
+            )
+        is_plain = isinstance(here, int | float | str) and not _HASH.fullmatch(str(here))
+        detail = f"{key} is {there} there and {here} here" if is_plain and key in stored else key
+        raise InputError(
+            f"{run.path} holds a run with other settings ({detail}); "
+            "give another --out, or the same settings to resume it."
+        )
 
 
 def run_to_resume(to: Destination, files: Sequence[str] = ()) -> Manifest | None:
@@ -148,7 +127,10 @@ def resuming(
 
     `released_fault` is what the first release would have got wrong about its items.
     """
+    run, identity = Run(to.folder), json.loads(json.dumps(identity))
     with exclusive(to.folder):
-        if run_to_resume(to, files) is None:
+        if started := run_to_resume(to, files) is not None:
+            _refuse_another(run, identity, model, released_fault)
+        else:
             (to.folder / MANIFEST).unlink(missing_ok=True)  # a file that --overwrite gave up
-        yield RunWriter(to.folder, identity, model, released_fault)
+        yield RunWriter(run, identity, started)

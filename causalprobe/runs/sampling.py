@@ -13,9 +13,8 @@ from causalprobe.files.results import write_csv
 from causalprobe.progress import note
 from causalprobe.prompts.items import Items
 from causalprobe.runs.folder import shard_tables, versions
-from causalprobe.runs.jobs import AnyJob
 from causalprobe.runs.resume import SHARDS, RunWriter, resuming
-from causalprobe.runs.workers import Workers
+from causalprobe.runs.workers import AnyJob, Workers
 
 
 def even_batch(items: int, most: float) -> int:
@@ -61,9 +60,11 @@ def sample_items(
     description: Mapping[str, Any],
     rows_per_item: int,
     batch_size: int,
+    released_fault: str | None = None,
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """Finish the run in `to`, and return its manifest and samples. `job` is called only if needed."""
-    with resuming(to, {**identity, **items.identity()}, workers.model) as writer:
+    identity = {**identity, **items.identity()}
+    with resuming(to, identity, workers.model, released_fault=released_fault) as writer:
         begin(
             writer,
             to,

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
-import pyarrow.parquet as pq
 
 from causalprobe.errors import InputError
-from causalprobe.runs.folder import Run
+from causalprobe.runs.folder import Run, whole_shards
 
 MAX_TABLE_BYTES = 2**36
 OneTable: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -42,13 +41,12 @@ def _opened(name: str, table: OneTable) -> NamedTable:
         if path.is_dir() and not any(path.rglob("*.parquet")):
             raise InputError(f"{path} is not a run's folder: it has no manifest.json.")
         return NamedTable(name, [path])
-    manifest = Run(path).manifest
-    if command := manifest["identity"].get("command"):
+    run = Run(path)
+    if command := run.manifest["identity"].get("command"):
         raise InputError(f"{path} holds a run of {command}; give that command again to analyse it.")
-    if not (shards := list(Run(path)._whole_shards().values())):
+    if not (rows := whole_shards(run)):
         raise InputError(f"The run in {path} is unfinished, with no samples yet; resume it.")
-    rows = sum(pq.read_metadata(shard).num_rows for shard in shards)
-    return NamedTable(name, shards, manifest, rows, path)
+    return NamedTable(name, [*map(run.shard, rows)], run.manifest, sum(rows.values()), path)
 
 
 def _listed(tables: Tables) -> list[OneTable]:
@@ -72,6 +70,8 @@ def named_tables(tables: Tables) -> list[NamedTable]:
     paths = paths_of(tables)
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("The same file is given twice.")
+    if isinstance(tables, Mapping):
+        return [_opened(str(name), table) for name, table in tables.items()]
     short = len({path.absolute().name for path in paths}) == len(paths)
 
     def name(number: int, table: OneTable) -> str:
@@ -79,7 +79,4 @@ def named_tables(tables: Tables) -> list[NamedTable]:
             return str(number)
         return Path(table).absolute().name if short else os.fspath(table)
 
-    names = [name(*numbered) for numbered in enumerate(given, start=1)]
-    if isinstance(tables, Mapping):
-        names = [str(key) for key in tables]
-    return [_opened(*pair) for pair in zip(names, given, strict=True)]
+    return [_opened(name(number, table), table) for number, table in enumerate(given, start=1)]

@@ -1,11 +1,17 @@
 """What computes a run's shards: a model in this process, or its copies on a dask cluster."""
 
-from collections.abc import Generator, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import lru_cache, partial
+from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
+
+import pyarrow as pa
+import torch
+from threadpoolctl import threadpool_limits
 
 from causalprobe.engine.compute import map_threads
 from causalprobe.engine.core import GPU_TOKENS
@@ -13,24 +19,58 @@ from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.loading import as_model, batched, read_model, starting
 from causalprobe.errors import InputError
 from causalprobe.runs import cluster
-from causalprobe.runs.folder import Manifest
-from causalprobe.runs.jobs import AnyJob, batches, finished_shards, tasks
-from causalprobe.runs.resume import Advance, Shards
+from causalprobe.runs.folder import Manifest, shard_bytes
+from causalprobe.runs.resume import Computed, Shards
+
+Sample = Callable[[Sequence], pa.Table]  # a batch of items' rows, in order and equally many for each
+_loading = threading.Lock()  # so that a worker's threads share one copy of the model
 
 
-def _compute_here(
-    model: LanguageModel, job: AnyJob, batch_size: int, shards: Shards, advance: Advance
-) -> Generator[tuple[int, bytes]]:
+class AnyJob(Protocol):
+    def sampler(self, model: LanguageModel) -> Sample: ...
+
+
+def _tasks(shards: Shards, batch_size: int) -> list[Shards]:
+    """The shards that are computed together: as many as one batch holds, or else one.
+
+    They go by index, so that a resumed run has the same batches and rounds alike.
+    """
+    together = max(1, batch_size // max(map(len, shards.values())))
+    return [dict(task) for _, task in groupby(shards.items(), lambda shard: shard[0] // together)]
+
+
+def _compute(sample: Sample, tasks: list[Shards], batch_size: int, threads: int) -> Computed:
     """Threads work ahead on later batches while the caller writes finished shards."""
-    cut = [(task, batches(task, batch_size)) for task in tasks(shards, batch_size)]
-    every = (batch for _, own in cut for batch in own)
-    with closing(map_threads(job.sampler(model), every, model.threads)) as tables:
-        for task, own in cut:
-            parts = []
-            for table in islice(tables, len(own)):
-                parts.append(table)
-                advance(len(table))
-            yield from finished_shards(task, parts).items()
+    items = [list(chain(*task.values())) for task in tasks]
+    batches = [[x[at : at + batch_size] for at in range(0, len(x), batch_size)] for x in items]
+    with closing(map_threads(sample, chain(*batches), threads)) as tables:
+        for task, own_items, own_batches in zip(tasks, items, batches, strict=True):
+            rows = pa.concat_tables(islice(tables, len(own_batches)))
+            per_item = len(rows) // len(own_items)
+            for index, shard in task.items():
+                count = per_item * len(shard)
+                yield index, shard_bytes(rows[:count])
+                rows = rows[count:]
+
+
+@lru_cache(maxsize=1)
+def _workers_model(
+    fingerprint: str, batch_tokens: int | None, name: str, *loading: Any
+) -> LanguageModel:
+    """A dask worker's copy, loaded on its first task. `loading` is for `read_model`."""
+    # Dask runs one task per core, so each keeps to one.
+    threadpool_limits(1)
+    torch.set_num_threads(1)
+    model = read_model(name, *loading)
+    if cause := model.identity.mismatch(fingerprint):
+        raise InputError(f"A worker's copy of {name} is not this one: {cause}.")
+    return batched(model, batch_tokens)
+
+
+def _on_worker(which: tuple, batch_size: int, job: AnyJob, task: Shards) -> list[tuple[int, bytes]]:
+    with _loading:
+        model = _workers_model(*which)
+    return list(_compute(job.sampler(model), [task], batch_size, threads=1))
 
 
 @dataclass(frozen=True)
@@ -46,23 +86,15 @@ class Workers:
         engine = self.model.engine
         return (engine.chosen_tokens or GPU_TOKENS) if has_remote_gpus else engine.batch_tokens
 
-    def compute(
-        self, job: AnyJob, batch_size: int, shards: Shards, advance: Advance
-    ) -> Generator[tuple[int, bytes]]:
-        """Each shard's index and content. Its items are run `batch_size` at a time."""
-        model = self.model
+    def compute(self, job: AnyJob, batch_size: int, shards: Shards) -> Computed:
+        """The shards' items are run `batch_size` at a time."""
+        model, tasks = self.model, _tasks(shards, batch_size)
         if self.client is None:
-            return _compute_here(model, job, batch_size, shards, advance)
+            return _compute(job.sampler(model), tasks, batch_size, model.threads)
         name = str(Path(model.name).resolve()) if Path(model.name).is_dir() else model.name
-        spec = cluster.ModelSpec(
-            name,
-            model.fingerprint,
-            self.device,
-            model.precision,
-            model.revision,
-            model.engine.chosen_tokens,
-        )
-        return cluster.compute_shards(self.client, spec, job, batch_size, shards, advance)
+        loading = name, self.device, model.precision, model.revision
+        which = model.fingerprint, model.engine.chosen_tokens, *loading
+        return cluster.spread(self.client, partial(_on_worker, which, batch_size), job, tasks)
 
     def record(self, longest: int) -> dict[str, Any]:
         """The manifest's account of the model, and of how it ran prompts of up to `longest` tokens."""

@@ -1,6 +1,6 @@
 """Items as a model sees them, and the choice of items for a run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
@@ -122,47 +122,43 @@ def encode(stimulus: Stimulus, plural: bool, model: LanguageModel) -> Item:
     )
 
 
-def _take(
-    stimuli: Iterable[Stimulus], count: int | None, model: LanguageModel
-) -> Iterator[Item | tuple[str, str, str]]:
-    """Up to `count` items of each number, and (dataset, item, reason) for those passed over."""
-    names: tuple[set[str], set[str]] = (set(), set())
-    for tried, stimulus in enumerate(stimuli):
-        if all(len(of_number) == count for of_number in names):
-            return
-        if tried >= MAX_ITEMS * (1 if count is None else 3):
-            raise InputError(f"{stimulus.construction} has over {MAX_ITEMS:,} items; give --items.")
-        for plural in (False, True):
-            if len(names[plural]) == count:
-                continue
-            try:
-                item = encode(stimulus, plural, model)
-                known_by = item.text if model.causal else item.name
-                if known_by in names[plural]:
-                    extent = " as far as the verb" if model.causal else ""
-                    raise Unusable(f"it repeats an earlier item{extent}")
-            except Unusable as reason:
-                name = stimulus.write(plural, not plural, plural).text
-                yield _dataset(stimulus, plural), name, str(reason)
-            else:
-                names[plural].add(known_by)
-                yield item
-
-
 def select_items(
     candidates: list[Iterable[Stimulus]], count: int | None, model: LanguageModel
 ) -> tuple[list[Item], pd.DataFrame]:
-    """The items, with datasets taking turns so that part of a run is balanced, and the dropped."""
-    datasets: dict[str, list[Item]] = {}
+    """Up to `count` items of each dataset, and those passed over.
+
+    Datasets take turns, so that part of a run is balanced.
+    """
+    datasets: dict[str, dict[str, Item]] = {}  # each one's items, by what the model reads
     dropped = []
+
+    def take(stimulus: Stimulus, plural: bool) -> None:
+        item = encode(stimulus, plural, model)
+        known, key = datasets.setdefault(item.dataset, {}), item.text if model.causal else item.name
+        if key in known:
+            extent = " as far as the verb" if model.causal else ""
+            raise Unusable(f"it repeats an earlier item{extent}")
+        known[key] = item
+
     for stimuli in candidates:
-        for taken in _take(stimuli, count, model):
-            if isinstance(taken, Item):
-                datasets.setdefault(taken.dataset, []).append(taken)
-            else:
-                dropped.append(taken)
+        for tried, stimulus in enumerate(stimuli):
+            names = {plural: _dataset(stimulus, plural) for plural in (False, True)}
+            short = [plural for plural in names if len(datasets.get(names[plural], ())) != count]
+            if not short:
+                break
+            if tried >= MAX_ITEMS * (1 if count is None else 3):
+                raise InputError(
+                    f"{stimulus.construction} has over {MAX_ITEMS:,} items; give --items."
+                )
+            for plural in short:
+                try:
+                    take(stimulus, plural)
+                except Unusable as reason:
+                    text = stimulus.write(plural, not plural, plural).text
+                    dropped.append((names[plural], text, str(reason)))
     if not datasets:
         example = f": in {dropped[0][1][:80]!r}, {dropped[0][2]}" if dropped else ""
         raise InputError(f"No item can be used with this model{example}.")
-    items = [item for item in chain(*zip_longest(*datasets.values())) if item is not None]
+    turns = zip_longest(*(own.values() for own in datasets.values()))
+    items = [item for item in chain(*turns) if item is not None]
     return items, pd.DataFrame(dropped, columns=["dataset", "item", "reason"])

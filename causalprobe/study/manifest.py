@@ -1,13 +1,10 @@
 """What the study's manifest must hold, because resuming or reporting reads it."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from causalprobe.files.destination import Destination
 from causalprobe.runs.folder import MANIFEST, Manifest, ModelRecord, check_record
-from causalprobe.runs.resume import run_to_resume
 
 
 class _SettingsV1(BaseModel):
@@ -67,9 +64,3 @@ def check_manifest(folder: Path, manifest: Manifest | None) -> None:
     if manifest and "simulation" not in manifest and "command" not in manifest["identity"]:
         layout = _ManifestV1 if manifest["format_version"] == 1 else _ManifestV2
         check_record(folder / MANIFEST, manifest, layout)
-
-
-def study_to_resume(to: Destination, files: Sequence[str]) -> Manifest | None:
-    manifest = run_to_resume(to, files)
-    check_manifest(to.folder, manifest)
-    return manifest

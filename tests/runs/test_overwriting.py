@@ -79,7 +79,7 @@ def test_a_start_that_was_cut_short_leaves_nothing_in_the_way(
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    for step in ("study.sampling.folder.write_decoders", "runs.resume.RunWriter.start"):
+    for step in ("study.sampling.runner._kept_decoders", "runs.resume.RunWriter.start"):
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(f"causalprobe.{step}", interrupt)
             cp.sample(tmp_path, SMALL, model=model, probe=probe_file)

@@ -1,6 +1,5 @@
 """`simulate` and `power`: trying a design before paying for it. No torch."""
 
-from collections.abc import Generator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,13 +17,8 @@ from causalprobe.reporting.blocks import Block, Picture, Table, opening
 from causalprobe.reporting.phrases import counted
 from causalprobe.reporting.render import save_picture
 from causalprobe.reporting.result import Result
-from causalprobe.runs.folder import (
-    Run,
-    format_version,
-    shard_bytes,
-    versions,
-)
-from causalprobe.runs.resume import Advance, Shards, resuming, run_to_resume
+from causalprobe.runs.folder import Run, format_version, shard_bytes, versions
+from causalprobe.runs.resume import Computed, Shards, resuming, run_to_resume
 from causalprobe.settings import in_range, one_of
 from causalprobe.study.analysis.evidence import headline, scopes
 from causalprobe.study.analysis.power import power_rows
@@ -51,13 +45,10 @@ def _as_in_format_1(truth: Truth) -> Truth:
     return replace(truth, violate=[name for name in truth.violate if name not in ("A3", "A6'")])
 
 
-def _simulated_shards(
-    simulator: Simulator, shards: Shards, advance: Advance
-) -> Generator[tuple[int, bytes]]:
+def _simulated_shards(simulator: Simulator, shards: Shards) -> Computed:
     for index, items in shards.items():
         table = simulator.table(slice(items[0], items[-1] + 1), index)
         yield index, shard_bytes(pa.Table.from_pandas(table, preserve_index=False))
-        advance(len(table))
 
 
 @checks_types
@@ -81,9 +72,7 @@ def simulate(
     parameters = simulator.parameters()
     settings = asdict(asked.effective()) | asdict(layout) | {"seed": seed}
     if callable(asked.Delta):
-        settings["Delta"] = (
-            parameters.loc[parameters["parameter"] == "Delta", "value"].unique().tolist()
-        )
+        settings["Delta"] = parameters.query("parameter == 'Delta'")["value"].unique().tolist()
     if is_first_format:
         usual = asdict(Truth()) | asdict(Layout())
         settings = {k: x for k, x in settings.items() if k not in SINCE_FORMAT_2 or x != usual[k]}
@@ -123,12 +112,14 @@ class Power(Result):
         power = [f"{p:.2f} ± {e:.2f}" for p, e in rows[["power", "mc_error"]].to_numpy()]
         return Table(caption, cells.assign(power=power).rename(columns=str.capitalize), name=name)
 
+    @property
+    def _picture(self) -> Picture:
+        return Picture("power", "Power by size.", partial(power_figure.power, self.table, TARGET))
+
     def _blocks(self) -> list[Block]:
         pilot, needed = self.table[self.table["pilot"]], self.needed
-        moves, ratio = (
-            counted(self.table["intervention"].nunique(), "move"),
-            self.table["ratio"].iloc[0],
-        )
+        moves = counted(self.table["intervention"].nunique(), "move")
+        ratio = self.table["ratio"].iloc[0]
         enough = (pilot["power"] >= TARGET).sum()
         answer = [f"A study of the pilot's size reaches 80% power for {enough} of {moves}."]
         if enough < len(pilot):
@@ -145,8 +136,7 @@ class Power(Result):
         if len(needed):
             caption = "The smallest sizes tried that reach 80% (items are per dataset)"
             tables.append(self._shown(needed, caption, "sizes-needed"))
-        figure = Picture("power", "Power by size.", partial(power_figure.power, self.table, TARGET))
-        return [*opening([answer, [meaning]], self.notes), figure, *tables]
+        return [*opening([answer, [meaning]], self.notes), self._picture, *tables]
 
 
 @checks_types
@@ -194,7 +184,6 @@ def power(
     if to:
         with to.staging() as stage:
             write_csv(stage / "power.csv", result.table)
-            draw = partial(power_figure.power, result.table, TARGET)
-            save_picture(Picture("power", "Power", draw), stage / "power.png")
+            save_picture(result._picture, stage / "power.png")
             keep_earlier(to, stage, ("power.csv", "power.png"))
     return result

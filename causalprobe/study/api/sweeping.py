@@ -10,10 +10,8 @@ import pandas as pd
 
 from causalprobe.arguments import checks_types
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.files.destination import Destination
 from causalprobe.inference.estimates import Estimate
 from causalprobe.inference.reasons import say
-from causalprobe.prompts.agreement.candidates import candidate_stimuli
 from causalprobe.reporting.phrases import coverage
 from causalprobe.reporting.stored import Published, run_record
 from causalprobe.runs.workers import open_workers
@@ -21,22 +19,13 @@ from causalprobe.settings import DEFAULT_MODEL, Design
 from causalprobe.study.analysis import contrasts
 from causalprobe.study.analysis.evidence import Evidence, headline, scopes
 from causalprobe.study.api.opening import open_samples
-from causalprobe.study.api.sampling import (
-    Probes,
-    check_clusters,
-    check_probe_count,
-    open_probes,
-    sample,
-)
 from causalprobe.study.items import check_templates
-from causalprobe.study.manifest import study_to_resume
 from causalprobe.study.report.sweep import COLUMNS, SWEEP
-from causalprobe.study.samples.means import ItemMeans
 from causalprobe.study.samples.schema import FACTORS
 from causalprobe.study.samples.source import Samples
-from causalprobe.study.sampling.folder import RUN_FILES, begun_probes, inputs_of
-from causalprobe.study.sampling.plan import Custom, check_layer
-from causalprobe.subspaces.probes.catalog import find_probes
+from causalprobe.study.sampling.plan import Custom
+from causalprobe.study.sampling.probes import ProbeChoice, Probes
+from causalprobe.study.sampling.runner import Runner, destination
 from causalprobe.subspaces.probes.cautions import caution
 from causalprobe.subspaces.probes.probe import Probe
 
@@ -69,18 +58,18 @@ def _by_layers(warnings: Mapping[int, Sequence[str]]) -> list[str]:
     ]
 
 
-def _rows(layer: int, probes: Sequence[Probe], means: ItemMeans) -> Iterator[tuple[Any, ...]]:
+def _rows(layer: int, probes: Sequence[Probe], e: Evidence) -> Iterator[tuple[Any, ...]]:
     uuas = np.mean([probe.scores.get("uuas", np.nan) for probe in probes])
     yield layer, "uuas", "", uuas, np.nan, np.nan, "", np.nan
-    for quantity, arm, estimate in _estimates(headline(scopes(means, means.probability))):
+    for quantity, arm, estimate in _estimates(e):
         p = estimate.p_two_sided(1.0 if quantity == "alpha_ratio" else 0.0)
         yield layer, quantity, arm, estimate.value, *estimate.interval(), say(estimate.problem), p
 
 
-def _default_layers(model: LanguageModel) -> Sequence[int]:
+def _default_layers(model: LanguageModel) -> set[int]:
     if model.layers > max(SWEEP_LAYERS):
-        return SWEEP_LAYERS
-    return [layer * model.layers // 12 for layer in SWEEP_LAYERS]
+        return set(SWEEP_LAYERS)
+    return {layer * model.layers // 12 for layer in SWEEP_LAYERS}
 
 
 @checks_types
@@ -114,52 +103,31 @@ def sweep(
     Example:
         sweep("runs/sweep", layers=[2, 7], treebank="en_ewt-ud-train.conllu").table
     """
-    out, design, arms = Path(out), design or Design(), tuple(interventions or ())
+    design, arms = design or Design(), tuple(interventions or ())
     reading = Samples(out, metric, clusters=clusters)
-    check_clusters(clusters, None)
-    candidate_stimuli(design)  # a faulty file is named before any training
-    opened = open_probes(probe)
-    check_probe_count(probes, opened)
-    to = Destination(out, inputs_of(design, opened, treebank), overwrite)
+    choice = ProbeChoice(probe, probes, treebank, None)
+    to = destination(out, design, choice, overwrite)
     to.check(SWEEP.files("html"))
-    given: dict[int, list[Probe]] = {}
-    for each in opened:
-        given.setdefault(each.layer, []).append(each)
     rows: list[tuple[Any, ...]] = []
     warnings: dict[int, list[str]] = {}
-    begun: list[str] = []
-    with open_workers(
-        model, revision, device, precision, batch_tokens, start_token, start, scheduler
-    ) as workers:
-        lm = workers.model
-        check_templates(design, lm)
-        asked = () if layers is None else map(int, layers)
-        layers = sorted(set(asked) or set(given or _default_layers(lm)))
-        folders, counts = {layer: out / f"layer-{layer}" for layer in layers}, {}
-        for layer, folder in folders.items():
-            check_layer(lm, layer)
-            stored = study_to_resume(replace(to, folder=folder), RUN_FILES)
-            check_clusters(clusters, stored)
-            if layer not in given:
-                counts[layer] = probes or len(begun_probes(stored)) or None
-                begun += begun_probes(stored)
-        given |= find_probes(lm, counts, treebank, begun)
-        for layer, folder in folders.items():
-            sample(
-                folder,
-                design,
-                model=lm,
-                probe=given[layer],
-                interventions=arms,
-                device=device,
-                scheduler=workers.client,
-                overwrite=overwrite,
-            )
-            means = open_samples(replace(reading, source=folder))
-            rows += _rows(layer, given[layer], means)
-            warnings[layer] = [*filter(None, map(caution, given[layer])), *means.notes]
+    loading = revision, device, precision, batch_tokens, start_token, start
+    with open_workers(model, *loading, scheduler) as workers:
+        check_templates(design, workers.model)
+        asked = set() if layers is None else set(map(int, layers))
+        layers = sorted(asked or {x.layer for x in choice.given} or _default_layers(workers.model))
+        # All of these first, so that a slip is named before any training.
+        runners = {
+            x: Runner(replace(to, folder=to.folder / f"layer-{x}"), design, arms) for x in layers
+        }
+        for runner in runners.values():
+            runner.check_clusters(clusters)
+        chosen = choice.by_layer(workers.model, {x: runners[x].begun_probes for x in layers})
+        for layer, runner in runners.items():
+            means = open_samples(replace(reading, source=runner.sample(chosen[layer], workers)))
+            e = headline(scopes(means, means.probability))
+            rows += _rows(layer, chosen[layer], e)
+            warnings[layer] = [*filter(None, map(caution, chosen[layer])), *means.notes]
     table = pd.DataFrame(rows, columns=COLUMNS)
-    levels = headline(scopes(means, means.probability)).coverage.levels
     record = run_record((means.manifest or {}) | {"warnings": []}, _by_layers(warnings))
-    record |= {"items": len(means.items), "scope": coverage(levels, FACTORS)}
+    record |= {"items": len(means.items), "scope": coverage(e.coverage.levels, FACTORS)}
     return Sweep(table, **SWEEP.publish(to, "html", table, record))

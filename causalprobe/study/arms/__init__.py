@@ -33,8 +33,11 @@ PAPER_RADII = {
 FAR_RADII = (36.0, 144.0, 2304.0, 9216.0)
 
 
-def spaced_radii(bounds: tuple[float, float], count: int) -> list[float]:
-    """`count` radii from low to high inclusive, or the midpoint if there is one."""
+def radii_of(name: str, bounds: tuple[float, float] | None, count: int) -> list[float]:
+    """An arm's `count` radii from low to high inclusive, or the midpoint if there is one."""
+    if bounds is None:
+        return [0.0]
     low, high = bounds
     steps = [0.5] if count == 1 else [i / (count - 1) for i in range(count)]
-    return [round(low + step * (high - low), 8) + 0.0 for step in steps]
+    radii = [round(low + step * (high - low), 8) + 0.0 for step in steps]
+    return [*radii, *FAR_RADII] if name == BASELINE else radii

@@ -1,7 +1,7 @@
 """Every arm of I items that share a probe: the hidden vectors that replace their distractors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +52,6 @@ class Moves:
     draw: np.ndarray  # (n,)
     shift: Tensor  # (I, n, W)
     swap: Tensor  # (I, 1, W): the twin's complement less the distractor's
-    swaps_subject: bool = False  # whether the subject's vector is its twin's meanwhile
 
     def vectors(self, d: Tensor) -> Tensor:
         """(I, 2n, W): each draw as the paper runs it, then swapped."""
@@ -78,8 +77,7 @@ class Grid:
     rivals: Sequence[str] = ()
 
     def radii_of(self, arm: Intervention) -> list[float]:
-        radii = [0.0] if arm.radii is None else arms.spaced_radii(arm.radii, self.radii)
-        return [*radii, *arms.FAR_RADII] if arm.name == arms.BASELINE else radii
+        return arms.radii_of(arm.name, arm.radii, self.radii)
 
     @property
     def rows_per_item(self) -> int:
@@ -141,4 +139,6 @@ class Grid:
         yield fixed(arms.SWAP_RANDOM, to_twin, outside)
         yield fixed(arms.MATCH_RANDOM, unit(to_subject) * _length(space.lift(s - d)), outside)
         yield from (fixed(name, shift) for name, shift in (rivals or {}).items())
-        yield replace(fixed(arms.SWAP_SUBJECT, torch.zeros_like(swap)), swaps_subject=True)
+        yield fixed(
+            arms.SWAP_SUBJECT, torch.zeros_like(swap)
+        )  # the sampler swaps the subject itself

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -13,7 +13,6 @@ from causalprobe.study.settings import POSTERIOR_DRAWS
 
 if TYPE_CHECKING:
     from causalprobe.study.samples.source import Samples
-    from causalprobe.subspaces.probes.probe import Probe
 
 ProbeFiles = Annotated[
     list[Path] | None,
@@ -54,8 +53,14 @@ class ProbeOptions:
     ] = None
     treebank: options.Treebank = None
 
-    def opened(self) -> "list[Probe]":
-        return options.open_probes(self.probe, self.layer, self.hewitt_layer, self.tree_distances)
+    def keywords(self) -> dict[str, Any]:
+        opened = options.open_probes(self.probe, self.layer, self.hewitt_layer, self.tree_distances)
+        return {
+            "probe": opened,
+            "probes": self.probes,
+            "layer": self.layer,
+            "treebank": self.treebank,
+        }
 
 
 @dataclass(frozen=True)

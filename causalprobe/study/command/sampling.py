@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 import causalprobe as cp
 from causalprobe.cli import options
 from causalprobe.study.command.options import (
@@ -37,10 +35,7 @@ def run(
         out or Path("runs", grid.preset),
         design,
         **vars(sampling),
-        probe=probing.opened(),
-        probes=probing.probes,
-        layer=probing.layer,
-        treebank=probing.treebank,
+        **probing.keywords(),
         **vars(regression),
         metric=metric or "prob",
         margins=cp.Margins(equivalence),
@@ -59,17 +54,8 @@ def sample(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Run the interventions and write the samples. The same command resumes."""
-    design = grid.design()
-    done = cp.sample(
-        out or Path("runs", grid.preset),
-        design,
-        **vars(sampling),
-        probe=probing.opened(),
-        probes=probing.probes,
-        layer=probing.layer,
-        treebank=probing.treebank,
-        overwrite=overwrite,
-    )
+    out, design = out or Path("runs", grid.preset), grid.design()
+    done = cp.sample(out, design, **vars(sampling), **probing.keywords(), overwrite=overwrite)
     print(f"{done.manifest['rows']:,} samples are in {done.path}.")
 
 
@@ -77,7 +63,7 @@ def sweep(
     *,
     out: options.Out = None,
     layers: Annotated[
-        str | None, Option(help="As in 2,4,7 or 0-6. [default: the probes', or 2,4,6,7,8,10]")
+        str | None, options.flag("As in 2,4,7 or 0-6. [default: the probes', or 2,4,6,7,8,10]")
     ] = None,
     grid: DesignOptions,
     sampling: options.SamplingOptions,

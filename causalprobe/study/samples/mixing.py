@@ -39,6 +39,6 @@ class Mixing:
                 self._mixed.add(name)
 
     @property
-    def columns(self) -> list[str]:
+    def columns(self) -> tuple[str, ...]:
         sites = {name for name in SITES if len(self._levels.get(name, ())) > 1}
-        return sorted((self._mixed | sites) - self._ignored)
+        return tuple(sorted((self._mixed | sites) - self._ignored))

@@ -40,9 +40,7 @@ def pairing_notes(means: ItemMeans) -> list[str]:
     for arm, row in means.arms.items():
         lacks, surplus = no_identity.copy(), np.zeros_like(counts[row])
         for partner in _partners(arm, means.arms):
-            theirs = (
-                counts[means.arms[partner]] if partner in means.arms else np.zeros_like(surplus)
-            )
+            theirs = counts[means.arms[partner]] if partner in means.arms else 0
             lacks |= theirs == 0
             surplus = np.maximum(surplus, counts[row] - theirs)
         alone += int(counts[row][lacks].sum())

@@ -219,7 +219,7 @@ class Reducer:
             notes += near_duplicates(table[name].unique(), name)[:3]
         return table, tuple(name for name in wanted if name not in lacking)
 
-    def finish(self, match: str, manifest: dict[str, Any] | None) -> ItemMeans:
+    def finish(self, match: str) -> ItemMeans:
         """Items and arms are sorted, so that the order of rows leaves no trace."""
         if unknown := sorted(set(self.renamed) - self.names):
             raise InputError(f"The table has no intervention named {unknown[0]!r}.")
@@ -250,5 +250,7 @@ class Reducer:
             if np.isfinite(mean).any() or name in (self.metric, "prob", "delta"):
                 values[name] = mean
         index = {arm: row for row, arm in enumerate(in_order)}
-        metric = self.metric or "prob"
-        return ItemMeans(items, index, values, counts, metric, match, notes, manifest, factors)
+        metric, mixed = self.metric or "prob", self.mixing.columns
+        return ItemMeans(
+            items, index, values, counts, metric, match, notes, factors=factors, mixed=mixed
+        )

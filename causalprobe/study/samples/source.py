@@ -1,7 +1,7 @@
 """Opening whatever an analysis is pointed at: a run's folder, a table on disk or a DataFrame."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,7 +19,7 @@ from causalprobe.files.levels import BLANK, Levels
 from causalprobe.files.tables import read_table
 from causalprobe.files.text import File, open_file
 from causalprobe.progress import progress
-from causalprobe.runs.tables import MAX_TABLE_BYTES, SOURCE, NamedTable, Tables, named_tables
+from causalprobe.runs.tables import MAX_TABLE_BYTES, SOURCE, Tables, named_tables
 from causalprobe.settings import one_of
 from causalprobe.study import arms
 from causalprobe.study.manifest import check_manifest
@@ -43,9 +43,7 @@ class Samples:
     match: str | None = None  # the space that δ is measured in; a run's folder knows its own
     references: Mapping[str, str] = field(default_factory=dict)  # our name -> the table's
     clusters: str | Sequence[str] | None = None  # by default, every factor that the table has
-    feature: str | None = (
-        None  # for the prose, as in gender:masculine,feminine; a run knows its own
-    )
+    feature: str | None = None  # as in gender:masculine,feminine; a run's folder knows its own
 
     def __post_init__(self) -> None:
         one_of("metric", self.metric or "prob", METRICS)
@@ -64,21 +62,23 @@ class TooManyLevels(InputError):
     """A table cannot be analysed at each level of some columns."""
 
 
-@dataclass(frozen=True)
 class _Reader:
-    """Reads the samples as often as is needed."""
+    """Reads the samples as often as is needed, while `stack` is open."""
 
-    samples: Samples
-    tables: Sequence[NamedTable]
-    parts: list[tuple[str, Path | File | pd.DataFrame]]  # each with its table's name
-
-    @property
-    def clusters(self) -> tuple[str, ...] | None:
-        return None if self.samples.clusters is None else column_names(self.samples.clusters)
-
-    @property
-    def manifest(self) -> dict[str, Any] | None:
-        return self.tables[0].manifest if len(self.tables) == 1 else None
+    def __init__(self, source: Tables | Samples, stack: ExitStack) -> None:
+        self.samples = samples = source if isinstance(source, Samples) else Samples(source)
+        self.clusters = None if samples.clusters is None else column_names(samples.clusters)
+        self.tables = named_tables(samples.source)
+        self.manifest = self.tables[0].manifest if len(self.tables) == 1 else None
+        self.parts: list[tuple[str, Path | File | pd.DataFrame]] = []  # each with its table's name
+        for table in self.tables:
+            check_manifest(table.folder, table.manifest)
+            for part in table.parts:
+                if isinstance(part, pd.DataFrame) or part.is_dir():
+                    self.parts.append((table.name, part))
+                else:  # opened here, since a pipe can be read only once
+                    file = stack.enter_context(open_file(part, MAX_TABLE_BYTES))
+                    self.parts.append((table.name, file))
 
     def reducer(self) -> Reducer:
         return Reducer(self.samples.metric, self.samples.references, self.clusters)
@@ -88,9 +88,7 @@ class _Reader:
         stacked = len(self.tables) > 1
         wanted = dict.fromkeys((*schema.REQUIRED, *own, *by))
         required = [name for name in wanted if not (stacked and name == SOURCE)]
-        with progress(
-            "Reading samples", (self.manifest and self.manifest["rows"]) or None
-        ) as advance:
+        with progress("Reading samples", (self.manifest or {}).get("rows")) as advance:
             for name, part in self.parts:
                 for rows in read_table(part, required, EVERY_OTHER, max_bytes=MAX_TABLE_BYTES):
                     if stacked:
@@ -124,12 +122,11 @@ class _Reader:
             yield "A6 defines α on probability, so ratios of gaps in log-odds are not α ratios."
 
     def finish(self, reducer: Reducer) -> ItemMeans:
-        means = reducer.finish(self.match(), self.manifest)
         recorded = (self.manifest or {}).get("settings", {}).get("feature")
         feature = parse_feature(self.samples.feature or recorded).name
-        means = replace(means, mixed=tuple(reducer.mixing.columns), feature=feature)
+        means = reducer.finish(self.match())
         notes = [*dict.fromkeys(self.notes(reducer)), *means.notes, *pairing_notes(means)]
-        return replace(means, notes=notes)
+        return replace(means, notes=notes, manifest=self.manifest, feature=feature)
 
     def levels(self, by: Sequence[str]) -> dict[Level, ItemMeans]:
         """A row that leaves a column of `by` empty serves each of its levels."""
@@ -184,27 +181,11 @@ def level_name(columns: Sequence[str], level: Level) -> str:
     return ", ".join(f"{name} {value}" for name, value in zip(columns, level, strict=True))
 
 
-@contextmanager
-def _reading(source: Tables | Samples) -> Iterator[_Reader]:
-    samples = source if isinstance(source, Samples) else Samples(source)
-    tables = named_tables(samples.source)
-    for table in tables:
-        check_manifest(table.folder, table.manifest)
-    with ExitStack() as stack:
-
-        def kept(part: Path | pd.DataFrame) -> Path | File | pd.DataFrame:
-            """Opened here, since a pipe can be read only once."""
-            if isinstance(part, pd.DataFrame) or part.is_dir():
-                return part
-            return stack.enter_context(open_file(part, MAX_TABLE_BYTES))
-
-        yield _Reader(samples, tables, [(t.name, kept(part)) for t in tables for part in t.parts])
-
-
 def item_means(source: Source) -> ItemMeans:
     if isinstance(source, ItemMeans):
         return source
-    with _reading(source) as reader:
+    with ExitStack() as stack:
+        reader = _Reader(source, stack)
         reducer = reader.reducer()
         for rows in reader.chunks():
             reducer.add(rows)
@@ -214,5 +195,6 @@ def item_means(source: Source) -> ItemMeans:
 def item_means_by(source: Tables | Samples, by: Sequence[str]) -> dict[Level, ItemMeans]:
     if arm := [name for name in by if name in (*schema.ARM, "item")]:
         raise InputError(f"Comparisons are made across {arm[0]}, so --by cannot split it.")
-    with _reading(source) as reader:
+    with ExitStack() as stack:
+        reader = _Reader(source, stack)
         return {level: reader.with_parts(means, by) for level, means in reader.levels(by).items()}

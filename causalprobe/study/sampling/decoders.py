@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -60,37 +61,28 @@ class Decoders:
     weights: np.ndarray
     folds: dict[str, int]
 
-    def __call__(self, items: Sequence[Item], x: Tensor) -> dict[str, Tensor]:
-        """x (items, n, W) -> for each space, the probability (items, n) of the distractor's number."""
+    def __call__(self, items: Sequence[Item], x: Tensor) -> Tensor:
+        """x (items, n, W) -> the probability (items, spaces, n) of the distractor's number."""
         own = [self.weights[self.folds[i.subject], self.folds[i.distractor]] for i in items]
         signs = np.array([-1 if item.plural else 1 for item in items])[:, None, None]
         w = sent(signs * np.array(own), x)
-        log_odds = w[..., :-1] @ x.mT + w[..., -1:]
-        return dict(zip(SPACES, torch.sigmoid(log_odds).unbind(1), strict=True))
+        return torch.sigmoid(w[..., :-1] @ x.mT + w[..., -1:])
 
 
-class _Seen:
-    """The nouns x as a decoder sees them, x·viewᵀ. Every fold takes its rows from here."""
-
-    def __init__(self, x: np.ndarray, view: np.ndarray | None = None) -> None:
-        self.view, self.features = view, x if view is None else x @ view.T
-
-
-def _logistic(seen: _Seen, rows: np.ndarray, plural: np.ndarray) -> np.ndarray:
-    """Fit on those rows, standardised, and return the weights and intercept for x itself."""
-    view, features = seen.view, seen.features[rows]
+def _logistic(features: np.ndarray, view: np.ndarray | None, plural: np.ndarray) -> np.ndarray:
+    """Fit on the features x·viewᵀ, standardised, and return the weights and intercept for x itself."""
     scaler = StandardScaler().fit(features)
     fitted = LogisticRegression(max_iter=5000).fit(scaler.transform(features), plural)
     w = fitted.coef_[0] / scaler.scale_
     return np.append(w if view is None else w @ view, fitted.intercept_[0] - w @ scaler.mean_)
 
 
-def _views(space: Subspace) -> dict[str, np.ndarray]:
-    """The matrices through which a probe's own two decoders see a vector."""
+def _complement(space: Subspace) -> np.ndarray:
+    """The view that leaves the subspace out."""
     outside = space.complement(torch.eye(space.read.shape[1], dtype=torch.float64)).numpy().T
     # A standardised decoder would blow rounding noise up where the subspace holds a whole axis.
     outside[np.linalg.norm(outside, axis=1) < 1e-6] = 0
-    return {"subspace": space.read.numpy(), "complement": outside}
+    return outside
 
 
 def fit_decoders(
@@ -99,48 +91,37 @@ def fit_decoders(
     folds: dict[str, int],
     spaces: Sequence[Subspace],
     seed: int,
-) -> list[Decoders]:
-    """Decoders for each of `spaces`, which share the fits that do not depend on the subspace.
-
-    `nouns` are as `clean_nouns` gives them.
-    """
+) -> np.ndarray:
+    """The weights of `Decoders` for each of `spaces`. `nouns` are as `clean_nouns` gives them."""
     x = nouns.flatten(0, 1).numpy()
     plural = np.array([[i.plural, not i.plural, not i.plural, i.plural] for i in items]).ravel()
     fold = np.repeat([[folds[i.subject], folds[i.distractor]] for i in items], 2)
-    width = x.shape[1]
-    whole = _Seen(x)
-    own_views = [{name: _Seen(x, view) for name, view in _views(s).items()} for s in spaces]
-    random_views = {
-        rank: _Seen(x, generator(seed, "decoder subspace").standard_normal((rank, width)))
-        for rank in {space.rank for space in spaces}
-    }
+    pairs, width = list(combinations_with_replacement(range(FOLDS), 2)), x.shape[1]
 
-    def fit(pair: tuple[int, ...]) -> np.ndarray:
-        known = ~np.isin(fold, pair)
-        if not known.any():
-            return np.full((len(spaces), len(SPACES), width + 1), np.nan)
-        labels = plural[known]
-        shuffled = generator(seed, "shuffle", *pair).permutation(labels)
-        shared = {
-            "hidden": _logistic(whole, known, labels),
-            "shuffled": _logistic(whole, known, shuffled),
-        }
-        random = {rank: _logistic(view, known, labels) for rank, view in random_views.items()}
-        by_space = []
-        for space, views in zip(spaces, own_views, strict=True):
-            own = {name: _logistic(view, known, labels) for name, view in views.items()}
-            fitted = shared | own | {"random": random[space.rank]}
-            by_space.append([fitted[name] for name in SPACES])
-        return np.array(by_space)
+    def fit(view: np.ndarray | None = None, *, shuffle: bool = False) -> np.ndarray:
+        features = x if view is None else x @ view.T
+        weights = np.full((FOLDS, FOLDS, width + 1), np.nan)
 
-    weights = np.empty((len(spaces), FOLDS, FOLDS, len(SPACES), width + 1))
-    pairs = list(combinations_with_replacement(range(FOLDS), 2))
-    with progress("Fitting number decoders (folds)", len(pairs)) as advance:
-        fits = map_threads(fit, pairs, torch.get_num_threads())
-        for (a, b), fitted in zip(pairs, fits, strict=True):
-            weights[:, a, b] = weights[:, b, a] = fitted
+        def leave_out(pair: tuple[int, int]) -> None:
+            if (known := ~np.isin(fold, pair)).any():
+                rng = generator(seed, "shuffle", *pair)
+                labels = rng.permutation(plural[known]) if shuffle else plural[known]
+                weights[pair] = weights[pair[::-1]] = _logistic(features[known], view, labels)
+
+        list(map_threads(leave_out, pairs, torch.get_num_threads()))
+        return weights
+
+    @cache
+    def random(rank: int) -> np.ndarray:
+        return fit(generator(seed, "decoder subspace").standard_normal((rank, width)))
+
+    with progress("Fitting number decoders (probes)", len(spaces)) as advance:
+        hidden, shuffled, by_space = fit(), fit(shuffle=True), []
+        for space in spaces:
+            own = fit(space.read.numpy()), fit(_complement(space))
+            by_space.append(np.stack([*own, hidden, random(space.rank), shuffled], axis=2))
             advance(1)
-    return [Decoders(of_space, folds) for of_space in weights]
+    return np.array(by_space)
 
 
 def held_out_accuracy(
@@ -150,13 +131,8 @@ def held_out_accuracy(
 
     `decoders` are by probe, and an item is read by those of its own.
     """
-    truth = torch.tensor([0.0, 1.0, 1.0, 0.0])
-    errors = torch.stack(
-        [
-            (torch.cat(list(decoders[item.probe]([item], x[None]).values())) - truth).abs()
-            for item, x in zip(items, nouns, strict=True)
-        ]
-    )
+    decoded = [decoders[item.probe]([item], x[None]) for item, x in zip(items, nouns, strict=True)]
+    errors = (torch.cat(decoded) - torch.tensor([0.0, 1.0, 1.0, 0.0])).abs()
     errors = errors[errors.isfinite().all(2).all(1)]
     shares = (errors < 0.5).double().mean((0, 2)).tolist()
     return dict(zip(SPACES, shares, strict=True)) if len(errors) else {}

@@ -1,7 +1,6 @@
 """What the rivals take from a run's other items."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.passes import Activations
 from causalprobe.engine.portions import read_portions
 from causalprobe.hashing import generator
-from causalprobe.study.items import EncodedSentence, Item
+from causalprobe.study.items import Item
 from causalprobe.subspaces.probes.training import principal_components
 
 MOST_LENDERS = 1200  # more would not sharpen a mean, and each worker is sent their vectors
@@ -24,33 +23,22 @@ class Taken(NamedTuple):
     components: np.ndarray  # (rank, W): the top principal components of their tokens
 
 
-@dataclass(frozen=True)
 class Lenders:
     """The items that lend: all of a run's, or a random part of a large one."""
 
-    sentences: list[EncodedSentence]
-    plural: np.ndarray
-    lemmas: np.ndarray  # (2, lenders)
-    templates: np.ndarray | None  # None where the run has only one
-    seed: int
-
-    @classmethod
-    def of(cls, items: Sequence[Item], seed: int) -> "Lenders":
+    def __init__(self, items: Sequence[Item], seed: int) -> None:
         chosen = generator(seed, "lenders").permutation(len(items))[:MOST_LENDERS]
         own = [items[index] for index in sorted(chosen)]
-        has_several = len({item.template for item in items}) > 1
-        return cls(
-            [item.sentence for item in own],
-            np.array([item.plural for item in own]),
-            np.array([(item.subject, item.distractor) for item in own]).T,
-            np.array([item.template for item in own]) if has_several else None,
-            seed,
-        )
+        self.seed, self.sentences = seed, [item.sentence for item in own]
+        self.plural = np.array([item.plural for item in own])
+        self.lemmas = np.array([(item.subject, item.distractor) for item in own]).T
+        self.templates = np.array([item.template for item in own])
+        self.templates_vary = len({item.template for item in items}) > 1
 
     def others(self, item: Item) -> tuple[np.ndarray, np.ndarray]:
         """Those that share no lemma and no template with it: of its number, and of the other."""
         apart = ((self.lemmas != item.subject) & (self.lemmas != item.distractor)).all(0)
-        if self.templates is not None:
+        if self.templates_vary:
             apart &= self.templates != item.template
         same = self.plural == item.plural
         return np.flatnonzero(apart & same), np.flatnonzero(apart & ~same)

@@ -12,7 +12,7 @@ from torch import Tensor
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.passes import LogProbs
 from causalprobe.engine.portions import read_words
-from causalprobe.progress import progress
+from causalprobe.progress import note, progress
 from causalprobe.prompts.agreement.verbs import Verbs
 from causalprobe.study.items import Item
 from causalprobe.study.settings import LOW_MASS
@@ -35,19 +35,17 @@ def clean_masses(model: LanguageModel, items: Sequence[Item], verbs: Verbs) -> n
     return masses
 
 
-def low_mass_warning(items: Sequence[Item], masses: np.ndarray) -> str | None:
-    medians = pd.Series(masses).groupby([item.template for item in items]).median()
+def warn_of_low_mass(model: LanguageModel, items: Sequence[Item], verbs: Verbs) -> None:
+    masses = pd.Series(clean_masses(model, items, verbs))
+    medians = masses.groupby([item.template for item in items]).median()
     low = medians[medians < LOW_MASS].sort_values(kind="stable")
-    if low.empty:
-        return None
-    lines = [
-        f"  {median:.2f}  {template}" for template, median in low.head(NAMED_TEMPLATES).items()
-    ]
+    if len(low):
+        note(
+            f"Warning: in {len(low):,} of {len(medians):,} templates the model mostly wants some "
+            f"other word than a verb of the list (median mass under {LOW_MASS}), so errors there "
+            "are ratios of leftovers:"
+        )
+    for template, median in low.head(NAMED_TEMPLATES).items():
+        note(f"  {median:.2f}  {template}")
     if len(low) > NAMED_TEMPLATES:
-        lines.append(f"  and {len(low) - NAMED_TEMPLATES:,} more; see the samples' mass column")
-    heading = (
-        f"Warning: in {len(low):,} of {len(medians):,} templates the model mostly wants some other "
-        f"word than a verb of the list (median mass under {LOW_MASS}), so errors there are ratios "
-        "of leftovers:"
-    )
-    return "\n".join([heading, *lines])
+        note(f"  and {len(low) - NAMED_TEMPLATES:,} more; see the samples' mass column")

@@ -3,12 +3,11 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from torch import Tensor
 
 from causalprobe.engine.language_model import LanguageModel
@@ -16,7 +15,7 @@ from causalprobe.errors import InputError
 from causalprobe.hashing import digest
 from causalprobe.prompts.agreement.metrics import Scorer
 from causalprobe.prompts.agreement.stimuli import Stimulus
-from causalprobe.prompts.agreement.verbs import Verbs, verb_list
+from causalprobe.prompts.agreement.verbs import verb_list
 from causalprobe.prompts.released import tidied
 from causalprobe.runs.folder import RUN_VERSION
 from causalprobe.runs.resume import SHARDS
@@ -30,7 +29,7 @@ from causalprobe.study.arms.definitions import (
     as_intervention,
 )
 from causalprobe.study.arms.moves import Grid
-from causalprobe.study.items import Item, select_items
+from causalprobe.study.items import select_items
 from causalprobe.study.samples.schema import MAX_CELLS, shard_schema
 from causalprobe.study.sampling.assignment import assign_probes
 from causalprobe.study.sampling.decoders import (
@@ -41,10 +40,10 @@ from causalprobe.study.sampling.decoders import (
     held_out_accuracy,
 )
 from causalprobe.study.sampling.lenders import Lenders, Taken
+from causalprobe.study.sampling.probes import by_label
 from causalprobe.study.sampling.sampler import Calibrated, Job
 from causalprobe.subspaces.probes.cautions import caution, seen_caution
 from causalprobe.subspaces.probes.probe import Probe
-from causalprobe.subspaces.subspace import Subspace
 
 Custom = Intervention | Callable[[Points], Tensor]
 CALIBRATION_ITEMS = 1200  # more would not sharpen a decoder of one bit, or a median
@@ -82,59 +81,6 @@ def make_grid(design: Design, interventions: Sequence[Custom], version: int = RU
     return Grid(targeted, *settings, rivals=named or rivals)
 
 
-def _without(grid: Grid, rivals: Sequence[str], why: str) -> tuple[Grid, list[str]]:
-    """The grid without those rivals, and a sentence if it had any."""
-    lost = [name for name in grid.rivals if name in rivals]
-    kept = tuple(name for name in grid.rivals if name not in rivals)
-    return replace(grid, rivals=kept), [f"Left out {', '.join(lost)}: {why}."] if lost else []
-
-
-def _on_a_line(grid: Grid) -> tuple[Grid, list[str]]:
-    """The grid for a subspace of rank 1, and a sentence for each change."""
-    kept = [arm for arm in grid.targeted if arm not in CONES]
-    changes = [
-        "The subspace has rank 1, where a mirrored control would be the targeted move itself, so "
-        "each control is a random move outside it, of the same length in hidden space."
-    ]
-    if cones := [arm.name for arm in grid.targeted if arm in CONES]:
-        reason = f"Left out {' and '.join(cones)}: a cone needs a subspace of rank 2 or more."
-        if not kept:
-            raise InputError(f"{reason} No targeted arm remains; name another with --arms.")
-        changes.append(reason)
-    grid, lost = _without(grid, [arms.MATCH_RESIDUAL], "a line has no second direction")
-    return replace(grid, targeted=kept, match="hidden"), [*changes, *lost]
-
-
-def check_layer(model: LanguageModel, layer: int) -> None:
-    if not 0 <= layer < model.layers:
-        raise InputError(
-            "An intervention needs a block after it, so the layer must be 0 to "
-            f"{model.layers - 1} for {model.name}, not {layer}."
-        )
-
-
-def _checked(probes: Sequence[Probe], model: LanguageModel) -> dict[str, Probe]:
-    """By label, once each fits the model and all can stand in one run."""
-    probes = [probe.checked(model) for probe in probes]
-    for probe in probes:
-        check_layer(model, probe.layer)
-    if len(layers := sorted({probe.layer for probe in probes})) > 1:
-        raise InputError(f"The probes are for layers {layers}; a run has one, and `sweep` several.")
-    if len({probe.placebo for probe in probes}) > 1:
-        raise InputError("Some of the probes are placebos and some are not; give each kind a run.")
-    if len({probe.dropout for probe in probes}) > 1:
-        raise InputError("The probes differ in their rate of dropout; give each rate a run.")
-    if len({(probe.kind, probe.tree_distances) for probe in probes}) > 1:
-        raise InputError(
-            "The probes differ in kind, or in whether they give tree distances, so their radii "
-            "would not mean the same; give each kind a run."
-        )
-    by_label = {probe.label: probe for probe in probes}
-    if len(by_label) < len(probes):
-        raise InputError("The same probe is given twice.")
-    return by_label
-
-
 @dataclass(frozen=True)
 class Calibration:
     """What the run's clean nouns give, by probe."""
@@ -144,62 +90,64 @@ class Calibration:
     accuracy: dict[str, float]  # held out, by the space that is decoded
 
 
-@dataclass(frozen=True)
 class Plan:
-    design: Design
-    model: LanguageModel
-    probes: dict[str, Probe]  # by label, as are the spaces
-    spaces: dict[str, Subspace]
-    grid: Grid
-    items: list[Item]
-    dropped: pd.DataFrame
-    verbs: Verbs
-    changes: Sequence[str] = ()  # what the subspace or the items made us do otherwise than asked
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         design: Design,
         grid: Grid,
         stimuli: list[Iterable[Stimulus]],
         model: LanguageModel,
         probes: Sequence[Probe],
-    ) -> "Plan":
-        by_label = _checked(probes, model)
-        spaces = {label: probe.subspace() for label, probe in by_label.items()}
-        changes: list[str] = []
-        if any(space.rank == 1 for space in spaces.values()):
-            grid, changes = _on_a_line(grid)
-            design = replace(design, match=grid.match)
-        items, dropped = select_items(stimuli, design.items, model)
-        if not all(map(Lenders.of(items, design.seed).can_lend, items)):
+    ) -> None:
+        self.probes = by_label(probes, model)
+        self.spaces = {label: probe.subspace() for label, probe in self.probes.items()}
+        # It shares its layer, its kind and whether it is a placebo with the others.
+        self.first_probe = next(iter(self.probes.values()))
+        self.model, self.layer, self.grid = model, self.first_probe.layer, grid
+        self.changes: list[
+            str
+        ] = []  # what the subspace or the items made us do otherwise than asked
+        if any(space.rank == 1 for space in self.spaces.values()):
+            self._fit_a_line()
+        self.design = replace(design, match=self.grid.match)
+        items, self.dropped = select_items(stimuli, design.items, model)
+        self.lenders = Lenders(items, design.seed)
+        if not all(map(self.lenders.can_lend, items)):
             why = "some item has no others, in both numbers, that share no noun or template with it"
-            grid, lost = _without(grid, arms.BORROWING_RIVALS, why)
-            changes += lost
-        if arms.MATCH_PCA in grid.rivals and any(x.components is None for x in by_label.values()):
-            changes.append(
+            self._leave_out(arms.BORROWING_RIVALS, why)
+        if arms.MATCH_PCA in self.grid.rivals and any(x.components is None for x in probes):
+            self.changes.append(
                 "A probe does not hold the principal components of the vectors it was trained on, "
                 "so match-pca uses those of this run's own clean tokens."
             )
-        if (cells := len(items) * replace(grid, draws=1).rows_per_item) > MAX_CELLS:
+        if (cells := len(items) * replace(self.grid, draws=1).rows_per_item) > MAX_CELLS:
             raise InputError(
                 f"Items × arms come to {cells:,}, over the limit of {MAX_CELLS:,}; "
                 "use fewer items or radii."
             )
-        items = assign_probes(items, list(by_label), design.seed)
-        verbs = verb_list(
-            model.tokenizer, design.verbs, [item.verb for item in items], design.values
+        self.items = assign_probes(items, list(self.probes), design.seed)
+        self.folds = assign_folds(items, design.seed)
+        own_verbs = [item.verb for item in items]
+        self.verbs = verb_list(model.tokenizer, design.verbs, own_verbs, design.values)
+
+    def _leave_out(self, rivals: Sequence[str], why: str) -> None:
+        if lost := [name for name in self.grid.rivals if name in rivals]:
+            self.changes.append(f"Left out {', '.join(lost)}: {why}.")
+            self.grid = replace(self.grid, rivals=[x for x in self.grid.rivals if x not in lost])
+
+    def _fit_a_line(self) -> None:
+        kept = [arm for arm in self.grid.targeted if arm not in CONES]
+        self.changes.append(
+            "The subspace has rank 1, where a mirrored control would be the targeted move itself, so "
+            "each control is a random move outside it, of the same length in hidden space."
         )
-        return cls(design, model, by_label, spaces, grid, items, dropped, verbs, changes)
-
-    @property
-    def first_probe(self) -> Probe:
-        """It shares its layer, its kind and whether it is a placebo with the others."""
-        return next(iter(self.probes.values()))
-
-    @property
-    def layer(self) -> int:
-        return self.first_probe.layer
+        if cones := [arm.name for arm in self.grid.targeted if arm in CONES]:
+            reason = f"Left out {' and '.join(cones)}: a cone needs a subspace of rank 2 or more."
+            if not kept:
+                raise InputError(f"{reason} No targeted arm remains; name another with --arms.")
+            self.changes.append(reason)
+        self.grid = replace(self.grid, targeted=kept, match="hidden")
+        self._leave_out([arms.MATCH_RESIDUAL], "a line has no second direction")
 
     @property
     def warnings(self) -> list[str]:
@@ -259,9 +207,9 @@ class Plan:
             "scores": {name: x for name, x in probe.scores.items() if np.isfinite(x)},
         }
 
-    def description(self, calibration: Calibration) -> dict[str, Any]:
+    def description(self) -> dict[str, Any]:
         """The manifest's account of the run, for people and for the report."""
-        settings = asdict(self.design)
+        settings, calibration = asdict(self.design), self.calibration
         for key in ("lexicon", "stimuli", "verbs"):
             settings[key] = settings[key] and Path(settings[key]).name
         return {
@@ -280,45 +228,44 @@ class Plan:
             "decoder_accuracy": calibration.accuracy,
         }
 
-    def calibrate(self) -> Calibration:
+    def _decoders(self, weights: np.ndarray) -> dict[str, Decoders]:
+        return {x: Decoders(own, self.folds) for x, own in zip(self.probes, weights, strict=True)}
+
+    @cached_property
+    def calibration(self) -> Calibration:
         """Every probe is calibrated on all the nouns, not only on those of its own items."""
-        items, seed = self.items[:CALIBRATION_ITEMS], self.design.seed
+        items, spaces = self.items[:CALIBRATION_ITEMS], list(self.spaces.values())
         nouns = clean_nouns(self.model, items, self.layer)
-        folds = assign_folds(self.items, seed)
-        decoders = fit_decoders(items, nouns, folds, list(self.spaces.values()), seed)
+        weights = fit_decoders(items, nouns, self.folds, spaces, self.design.seed)
         s, _, d, _ = nouns.unbind(1)
         scales = dict.fromkeys(self.spaces, 1.0)
         if not self.first_probe.tree_distances:
             for label, space in self.spaces.items():
                 scales[label] = float(np.median(space.project(s - d).square().sum(1).numpy()))
-        accuracy = held_out_accuracy(dict(zip(self.spaces, decoders, strict=True)), items, nouns)
-        return Calibration(np.stack([each.weights for each in decoders]), scales, accuracy)
+        return Calibration(
+            weights, scales, held_out_accuracy(self._decoders(weights), items, nouns)
+        )
 
     def for_rivals(self) -> Taken:
         """The run's own components are found only for probes that hold none."""
         bare = [self.spaces[x.label].rank for x in self.probes.values() if x.components is None]
-        return Lenders.of(self.items, self.design.seed).take(
-            self.model, self.layer, max(bare, default=0)
-        )
+        return self.lenders.take(self.model, self.layer, max(bare, default=0))
 
     def job(
         self,
         weights: np.ndarray,
         scales: Mapping[str, float],
-        version: int = RUN_VERSION,
         taken: Taken | None = None,
+        version: int = RUN_VERSION,
     ) -> Job:
-        """`taken` is what a run stored for its rivals. Without it, that is found anew."""
-        if taken is None and self.grid.rivals:
-            taken = self.for_rivals()
-        seed, probes, lend = self.design.seed, {}, None
-        folds = assign_folds(self.items, seed)
-        for (label, space), of_probe in zip(self.spaces.items(), weights, strict=True):
+        """From the decoders, scales and vectors that a run stored. Only rivals need `taken`."""
+        probes, lend = {}, None
+        for label, decoders in self._decoders(weights).items():
             components = self.probes[label].components
             if components is None and taken:
                 components = taken.components
-            probes[label] = Calibrated(space, scales[label], Decoders(of_probe, folds), components)
+            probes[label] = Calibrated(self.spaces[label], scales[label], decoders, components)
         if taken and set(self.grid.rivals) & set(arms.BORROWING_RIVALS):
-            lend = partial(Lenders.of(self.items, seed).lend, nouns=taken.nouns)
+            lend = partial(self.lenders.lend, nouns=taken.nouns)
         scorer = Scorer(self.verbs, (item.verb_ids for item in self.items))
         return Job(self.layer, self.grid, probes, scorer, shard_schema(version), lend)

@@ -1,23 +1,45 @@
-"""Starting the study's run, and writing the shards that its folder lacks."""
+"""Starting the study's run or resuming it, and writing the shards that its folder lacks."""
 
-import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from statistics import fmean
+from zipfile import BadZipFile
+
+import numpy as np
 
 from causalprobe.files.destination import Destination
+from causalprobe.files.header import column_names
 from causalprobe.files.results import write_csv
-from causalprobe.progress import duration, note
+from causalprobe.files.writing import atomic
+from causalprobe.progress import note
+from causalprobe.prompts.agreement.candidates import candidate_stimuli
+from causalprobe.prompts.agreement.verbs import read_verbs
 from causalprobe.prompts.released import alteration
-from causalprobe.runs.folder import RUN_VERSION, Run, format_version, versions
-from causalprobe.runs.resume import Compute, RunWriter, resuming
-from causalprobe.runs.workers import Workers
-from causalprobe.study.sampling import folder
-from causalprobe.study.sampling.mass import clean_masses, low_mass_warning
-from causalprobe.study.sampling.plan import CALIBRATION_ITEMS, Plan
+from causalprobe.runs.folder import Run, format_version, versions
+from causalprobe.runs.resume import RunWriter, resuming, run_to_resume
+from causalprobe.runs.workers import Workers, as_begun
+from causalprobe.settings import Design, one_of
+from causalprobe.study.manifest import check_manifest
+from causalprobe.study.samples import schema
+from causalprobe.study.sampling.lenders import Taken
+from causalprobe.study.sampling.mass import warn_of_low_mass
+from causalprobe.study.sampling.plan import CALIBRATION_ITEMS, Custom, Plan, make_grid
+from causalprobe.study.sampling.probes import ProbeChoice
 from causalprobe.study.sampling.sampler import Job
+from causalprobe.subspaces.probes.probe import Probe
 
-LONG_RUN = 300  # batches, beside which a trial to tell the time costs little
+RUN_FILES = DROPPED, DECODERS, TAKEN = "dropped.csv", "decoders.npy", "rivals.npz"
+_DAMAGED = (OSError, ValueError, EOFError, KeyError, BadZipFile)
+
+
+def destination(
+    out: str | Path, design: Design, choice: ProbeChoice, overwrite: bool
+) -> Destination:
+    inputs = design.lexicon, design.stimuli, design.verbs, *choice.files
+    return Destination(Path(out), inputs, overwrite)
 
 
 def _announce(plan: Plan) -> None:
@@ -33,78 +55,97 @@ def _announce(plan: Plan) -> None:
         note(f"Warning: {warning}")
 
 
-def _warn_of_low_mass(plan: Plan) -> None:
-    items = plan.items[:CALIBRATION_ITEMS]
-    if warning := low_mass_warning(items, clean_masses(plan.model, items, plan.verbs)):
-        note(warning)
+def _kept_decoders(plan: Plan, writer: RunWriter, version: int) -> np.ndarray:
+    """A resumed run uses the very same ones. The first format has no axis for the probes."""
+    path = writer.run.path / DECODERS
+    if writer.started:
+        with suppress(*_DAMAGED):
+            return np.load(path)[None] if version == 1 else np.load(path)
+    weights = plan.calibration.weights
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        np.save(file, weights[0] if version == 1 else weights)
+    return weights
 
 
-def _start(plan: Plan, writer: RunWriter, workers: Workers) -> None:
-    _warn_of_low_mass(plan)
-    calibration, out = plan.calibrate(), writer.run.path
-    # First, since it marks the next two as ours until the manifest does.
-    write_csv(out / folder.DROPPED, plan.dropped)
-    folder.write_decoders(out, calibration.weights, RUN_VERSION)
-    if plan.grid.rivals:
-        folder.write_taken(out, plan.for_rivals())
-    libraries = versions("torch", "transformers", "scikit-learn")
-    writer.start(
-        plan.description(calibration)
-        | {
-            "model": workers.record(plan.longest),
-            "versions": libraries,
-        },
-        rows=len(plan.items) * plan.grid.rows_per_item,
-        shard_rows=plan.items_per_shard * plan.grid.rows_per_item,
-    )
+def _kept_for_rivals(plan: Plan, writer: RunWriter) -> Taken:
+    path = writer.run.path / TAKEN
+    if writer.started:
+        with suppress(*_DAMAGED), path.open("rb") as file:
+            arrays = np.load(file)
+            return Taken(arrays["nouns"], arrays["components"])
+    taken = plan.for_rivals()
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, **taken._asdict())
+    return taken
 
 
-def _job(plan: Plan, run: Run) -> Job:
-    """From the stored decoders, scales and vectors, so that a resumed run uses the very same ones."""
-    manifest = run.manifest
-    version = format_version(manifest)
-    if (weights := folder.read_decoders(run.path, version)) is None:
-        weights = plan.calibrate().weights
-        folder.write_decoders(run.path, weights, version)
-    if version == 1:
-        return plan.job(weights, {plan.first_probe.label: manifest["radius_scale"]}, version)
-    if (taken := folder.read_taken(run.path)) is None and plan.grid.rivals:
-        folder.write_taken(run.path, taken := plan.for_rivals())
-    return plan.job(weights, manifest["radius_scales"], version, taken)
+def _begin(plan: Plan, writer: RunWriter, workers: Workers, version: int) -> Job:
+    """Write what the folder lacks, besides the samples."""
+    if not writer.started:
+        warn_of_low_mass(plan.model, plan.items[:CALIBRATION_ITEMS], plan.verbs)
+        # First, since it marks the next two as ours until the manifest does.
+        write_csv(writer.run.path / DROPPED, plan.dropped)
+    weights = _kept_decoders(plan, writer, version)
+    taken = _kept_for_rivals(plan, writer) if plan.grid.rivals else None
+    if not writer.started:
+        libraries = versions("torch", "transformers", "scikit-learn")
+        writer.start(
+            plan.description() | {"model": workers.record(plan.longest), "versions": libraries},
+            rows=len(plan.items) * plan.grid.rows_per_item,
+            shard_rows=plan.items_per_shard * plan.grid.rows_per_item,
+        )
+    stored = writer.run.manifest
+    scales = stored.get("radius_scales", {plan.first_probe.label: stored["radius_scale"]})
+    if not plan.first_probe.tree_distances:
+        shown = ", ".join(f"{scale:.3g}" for scale in scales.values())
+        note(f"The probe gives no tree distances, so radii are scaled by {shown}.")
+    return plan.job(weights, scales, taken, version)
 
 
-def _batch_rows(plan: Plan, workers: Workers) -> float:
-    """The rows that fill four of the engine's batches, which then share one of clean passes."""
-    return 4 * workers.batch_tokens / fmean(len(item.sentence.ids) for item in plan.items)
+class Runner:
+    """A run as it was asked for. Making one checks all that can be checked without the model."""
 
+    def __init__(self, to: Destination, design: Design, interventions: Sequence[Custom]) -> None:
+        self.to, self.stored = to, run_to_resume(to, RUN_FILES)
+        check_manifest(to.folder, self.stored)
+        self.version = format_version(self.stored)
+        if self.version == 1 and not (design.templates or design.stimuli):
+            if design.resolved().templates != "paper":
+                note(
+                    f"{to.folder} holds a run from an earlier release, so it keeps the paper's "
+                    "templates and one probe; another --out gets the varied templates."
+                )
+            design = replace(design, templates="paper")
+        self.design = design.resolved()
+        self.grid = make_grid(self.design, interventions, self.version)
+        self.stimuli = candidate_stimuli(self.design)
+        if design.verbs is not None:
+            read_verbs(design.verbs, design.values)
 
-def _seconds_per_row(plan: Plan, job: Job, workers: Workers) -> float:
-    """From a batch for each thread, on a grid small enough to be soon done."""
-    grid = replace(job.grid, radii=min(16, job.grid.radii), draws=min(2, job.grid.draws))
-    count = max(1, int(_batch_rows(plan, workers) / grid.rows_per_item))
-    items, start = plan.items[: count * plan.model.threads], time.perf_counter()
-    list(workers.compute(replace(job, grid=grid), count, {0: items}, lambda _: None))
-    return (time.perf_counter() - start) / (len(items) * grid.rows_per_item)
+    @property
+    def begun_probes(self) -> list[str]:
+        """The hashes of those that the run began with, which it keeps though more are now at hand."""
+        if self.stored is None or "probe" not in self.stored:
+            return []
+        return self.stored["identity"].get("probes") or [self.stored["identity"].get("probe")]
 
+    def check_clusters(self, clusters: str | Sequence[str] | None) -> None:
+        """Against the columns that the run will have."""
+        columns = [*schema.FACTORS, *schema.ITEM, *schema.SENTENCE]
+        if self.version == 1:
+            columns.remove("probe")
+        for name in column_names(clusters):
+            one_of("factor to cluster by", name, tuple(columns))
 
-def sample_plan(plan: Plan, to: Destination, version: int, workers: Workers) -> Run:
-    sentences = (item.name for item in plan.items)
-    fault = alteration(sentences, plan.model.tokenizer.all_special_tokens)
-    with resuming(to, plan.identity(version), plan.model, folder.RUN_FILES, fault) as writer:
-        _announce(plan)
-        if not writer.started:
-            _start(plan, writer, workers)
-        job = _job(plan, writer.run)
-        if not plan.first_probe.tree_distances:
-            scales = ", ".join(f"{probe.scale:.3g}" for probe in job.probes.values())
-            note(f"The probe gives no tree distances, so radii are scaled by {scales}.")
-
-        def prepare(rows: int) -> Compute:
-            batch_rows = _batch_rows(plan, workers)
-            if workers.client is None and rows > LONG_RUN * batch_rows:
-                expected = duration(rows * _seconds_per_row(plan, job, workers))
-                note(f"Expect about {expected} on {plan.model.device}.")
-            return partial(workers.compute, job, max(1, int(batch_rows / job.grid.rows_per_item)))
-
-        writer.fill(plan.items, prepare)
-    return writer.run
+    def sample(self, probes: Sequence[Probe], workers: Workers) -> Run:
+        model = as_begun(workers.model, self.stored)
+        plan = Plan(self.design, self.grid, self.stimuli, model, probes)
+        fault = alteration((item.name for item in plan.items), model.tokenizer.all_special_tokens)
+        # Enough to fill four of the engine's batches, which then share one of clean passes.
+        rows = 4 * workers.batch_tokens / fmean(len(item.sentence.ids) for item in plan.items)
+        batch_size = max(1, int(rows / plan.grid.rows_per_item))
+        with resuming(self.to, plan.identity(self.version), model, RUN_FILES, fault) as writer:
+            _announce(plan)
+            job = _begin(plan, writer, workers, self.version)
+            writer.fill(plan.items, lambda _: partial(workers.compute, job, batch_size))
+        return writer.run

@@ -17,11 +17,12 @@ from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.passes import Activations, Logits, LogProbs, Passes, Replace
 from causalprobe.errors import InputError
 from causalprobe.prompts.agreement.metrics import Scorer
+from causalprobe.study.arms import SWAP_SUBJECT
 from causalprobe.study.arms.geometry import distances
 from causalprobe.study.arms.moves import Clean, Grid, Moves
 from causalprobe.study.arms.rivals import rival_shifts
 from causalprobe.study.items import EncodedSentence, Item
-from causalprobe.study.sampling.decoders import Decoders
+from causalprobe.study.sampling.decoders import SPACES, Decoders
 from causalprobe.study.sampling.mass import mass
 from causalprobe.subspaces.subspace import Subspace
 
@@ -62,7 +63,7 @@ def _arm_columns(moves: Sequence[Moves]) -> dict[str, np.ndarray]:
         "radius": np.concatenate([m.radius for m in moves]).repeat(2),
         "draw": np.concatenate([m.draw for m in moves]).repeat(2),
         "swapped": np.tile([False, True], sum(counts) // 2),
-        "swaps_subject": np.repeat([m.swaps_subject for m in moves], counts),
+        "swaps_subject": np.repeat([m.intervention == SWAP_SUBJECT for m in moves], counts),
     }
 
 
@@ -94,8 +95,10 @@ def _decoded(
     decoders: Decoders, items: Sequence[Item], clean: Clean, vectors: Tensor, swaps: np.ndarray
 ) -> Columns:
     """`swaps` (R,) is where the subject's vector is its twin's."""
-    distractor = {f"n_{name}": n for name, n in decoders(items, vectors).items()}
-    subjects = decoders(items, torch.cat([clean.s, clean.subject_twin], dim=1))["hidden"]
+    names = (f"n_{space}" for space in SPACES)
+    distractor = dict(zip(names, decoders(items, vectors).unbind(1), strict=True))
+    both = torch.cat([clean.s, clean.subject_twin], dim=1)
+    subjects = decoders(items, both)[:, SPACES.index("hidden")]
     return distractor | {"n_subject": subjects[:, sent(swaps.astype(int), subjects)]}
 
 
@@ -191,8 +194,7 @@ class Sampler:
     ) -> pa.Table:
         item, row = np.indices(measured["prob"].shape).reshape(2, -1)
         of_items = pa.Table.from_pylist([_item_columns(x) for x in items]).take(item)
-        every = dict(zip(of_items.column_names, of_items.columns, strict=True))
+        every = {name: of_items[name] for name in of_items.column_names}
         every |= {name: pa.array(x).take(row) for name, x in arms.items()}
         every |= {name: x.ravel() for name, x in measured.items()}
-        schema = self.job.schema
-        return pa.table({name: every[name] for name in schema.names}).cast(schema)
+        return pa.table(every, schema=self.job.schema)

@@ -129,15 +129,9 @@ class Layout:
 
     def cells(self) -> Iterator[tuple[str, float, bool, int]]:
         """Intervention, radius, control and number of draws."""
-        for name in arms.UNTARGETED:
-            if name != arms.BASELINE:
-                yield name, 0.0, False, 1
-        for radius in (
-            *arms.spaced_radii(arms.PAPER_RADII[arms.BASELINE], self.radii),
-            *arms.FAR_RADII,
-        ):
-            yield arms.BASELINE, radius, False, self.draws
-        for name in NUMBER:
-            bounds = arms.PAPER_RADII.get(name)
-            for radius in arms.spaced_radii(bounds, self.radii) if bounds else [0.0]:
-                yield from ((name, radius, control, self.draws) for control in (False, True))
+        yield from ((name, 0.0, False, 1) for name in arms.UNTARGETED if name != arms.BASELINE)
+        for name in (arms.BASELINE, *NUMBER):
+            for radius in arms.radii_of(name, arms.PAPER_RADII.get(name), self.radii):
+                yield name, radius, False, self.draws
+                if name != arms.BASELINE:
+                    yield name, radius, True, self.draws

@@ -7,9 +7,9 @@ Each random effect acts on a scale where its effect on a mean has a closed form,
 are exactly the population's means, on the link's scale, however skewed the items are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from causalprobe.settings import POOLED, in_range
 from causalprobe.study import arms
 from causalprobe.study.samples.means import Arm, ItemMeans
 from causalprobe.study.samples.reduce import log_odds
+from causalprobe.study.samples.schema import TYPES
 from causalprobe.study.simulation.scenario import NUMBER, Layout, Truth
 
 _TEMPLATES = 60
@@ -41,9 +42,6 @@ class Effect:
 
     def __add__(self, other: "Effect") -> "Effect":
         return Effect(self.values + other.values, self.variance + other.variance)
-
-    def of(self, rows: slice) -> "Effect":
-        return Effect(self.values[rows], self.variance)
 
     def on_share(self, mean: np.ndarray | float) -> np.ndarray:
         """Values in [0, 1] whose expectation is `mean`."""
@@ -66,38 +64,46 @@ class Simulator:
     def __init__(self, truth: Truth, layout: Layout, seed: int) -> None:
         in_range("seed", seed, 0, 2**32 - 1)
         self.truth, self.layout, self.seed = truth.effective(), layout, seed
-        rng = np.random.default_rng([seed, 0])
+        width = len(str(layout.datasets))
+        self.names = [f"dataset-{k + 1:0{width}d}" for k in range(layout.datasets)]
         self.dataset = np.repeat(np.arange(layout.datasets), layout.sizes)
+        rng, count = np.random.default_rng([seed, 0]), len(self.dataset)
         self.factors = {
             "subject": in_turns(layout.subjects, layout.sizes, rng),
             "distractor": in_turns(layout.distractors, layout.sizes, rng),
         }
-        self._effects: dict[Any, Effect] = {"gamma": Effect(np.zeros(len(self.dataset)), 0)}
-        for key in (*_LEVELS, *((name, c) for name in NUMBER for c in (False, True))):
+        effects: dict[Any, Effect] = {"gamma": Effect(np.zeros(count), 0)}
+        for key in (*_LEVELS, *product(NUMBER, (False, True))):
             crossed = sum(rng.standard_normal(x.max() + 1)[x] for x in self.factors.values())
             sd = truth.lemma_sd if key in _LEVELS else truth.arm_sd
-            own = crossed + rng.standard_normal(len(self.dataset))
-            self._effects[key] = Effect(sd * own, 3 * sd**2)
-        self._s_to_d = rng.uniform(1.0, 1.5, len(self.dataset))
-        self._thresholds = rng.random((3, len(self.dataset)))  # an item's errors go together
-        self._add_templates_and_probes(rng)
-
-    def _add_templates_and_probes(self, rng: np.random.Generator) -> None:
-        truth, layout = self.truth, self.layout
+            effects[key] = Effect(sd * (crossed + rng.standard_normal(count)), 3 * sd**2)
+        self._s_to_d = rng.uniform(1.0, 1.5, count)
+        self._thresholds = rng.random((3, count))  # an item's errors go together
         targeted = [(name, False) for name in NUMBER]
-        for factor, count, usual, sd, affected in (
+        for factor, levels, usual, sd, affected in (
             ("template", layout.templates, _TEMPLATES, truth.template_sd, [*_LEVELS, *targeted]),
             ("probe", layout.probes, _PROBES, truth.probe_sd, ["gamma", *targeted]),
         ):
-            if count or sd:
-                self.factors[factor] = codes = in_turns(count or usual, layout.sizes, rng)
+            if levels or sd:
+                self.factors[factor] = codes = in_turns(levels or usual, layout.sizes, rng)
                 for key in affected:
-                    self._effects[key] += Effect(rng.normal(0, sd, codes.max() + 1)[codes], sd**2)
+                    effects[key] += Effect(rng.normal(0, sd, codes.max() + 1)[codes], sd**2)
+        self._of_items = dict(self._item_parameters(effects))
 
-    @cached_property
-    def names(self) -> list[str]:
-        width = len(str(self.layout.datasets))
-        return [f"dataset-{k + 1:0{width}d}" for k in range(self.layout.datasets)]
+    def _item_parameters(self, effects: Mapping[Any, Effect]) -> Iterator[tuple[Any, np.ndarray]]:
+        """Each item's ε and c on the link's scale, its γ, its α, and its α by arm and control."""
+        t, count = self.truth, self.layout.datasets
+        on_link = Effect.on_log_odds if t.logistic else Effect.on_share
+        for name in ("epsilon", "ceiling"):
+            yield name, on_link(effects[name], t.by_dataset(getattr(t, name), count)[self.dataset])
+        gamma = effects["gamma"]
+        yield "gamma", gamma.on_share(t.gamma) if gamma.variance else gamma.values + t.gamma
+        on_alpha, alphas = Effect.on_size if t.logistic else Effect.on_share, t.alphas(count)
+        yield "alpha", on_alpha(effects["alpha"], alphas[self.dataset])
+        for name, control in product(NUMBER, (False, True)):
+            mean = alphas if control else alphas * t.ratios(name, count)
+            effect = effects["alpha"] + effects[name, control]
+            yield (name, control), on_alpha(effect, mean[self.dataset])
 
     def items(self, rows: slice = slice(None)) -> pd.DataFrame:
         labels = {
@@ -106,26 +112,6 @@ class Simulator:
         }
         levels = {name: [f"{name}-{i}" for i in x[rows]] for name, x in self.factors.items()}
         return pd.DataFrame(labels | levels)
-
-    def _level(self, name: str, rows: slice) -> np.ndarray:
-        """Each item's ε or c, on the link's scale."""
-        t, effect = self.truth, self._effects[name].of(rows)
-        mean = t.by_dataset(getattr(t, name), self.layout.datasets)[self.dataset[rows]]
-        return effect.on_log_odds(mean) if t.logistic else effect.on_share(mean)
-
-    def _alpha(self, name: str, control: bool, rows: slice) -> np.ndarray:
-        t, count = self.truth, self.layout.datasets
-        mean, effect = t.alphas(count), self._effects["alpha"].of(rows)
-        if name in NUMBER:
-            mean = mean if control else mean * t.ratios(name, count)
-            effect += self._effects[name, control].of(rows)
-        return (effect.on_size if t.logistic else effect.on_share)(mean[self.dataset[rows]])
-
-    def _gamma(self, name: str, rows: slice) -> np.ndarray | float:
-        if name in (arms.SWAP_RANDOM, arms.MATCH_RANDOM):
-            return _RANDOM_SHARE
-        effect = self._effects["gamma"].of(rows)
-        return effect.on_share(self.truth.gamma) if effect.variance else self.truth.gamma
 
     def _place(
         self, name: str, radius: float, control: bool, rows: slice
@@ -155,8 +141,9 @@ class Simulator:
         self, name: str, control: bool, delta: np.ndarray, rows: slice
     ) -> tuple[np.ndarray, np.ndarray]:
         """The error with no pull, on the link's scale, and what a pull of 1 adds."""
-        t, alpha = self.truth, self._alpha(name, control, rows)
-        subject, ceiling = (self._level(level, rows) for level in ("epsilon", "ceiling"))
+        t, own = self.truth, self._of_items
+        alpha = own[(name, control) if name in NUMBER else "alpha"][rows]
+        subject, ceiling = own["epsilon"][rows], own["ceiling"][rows]
         if name == arms.SWAP_SUBJECT:
             subject = subject + t.subject_weight * (-2 * subject if t.logistic else 1 - subject)
         Delta = t.damage(delta)
@@ -192,7 +179,8 @@ class Simulator:
         for name, radius, control, draws in self.layout.cells():
             delta, N = self._place(name, radius, control, rows)
             base, slope = self._errors(name, control, delta, rows)
-            gamma = self._gamma(name, rows)
+            is_random = name in (arms.SWAP_RANDOM, arms.MATCH_RANDOM)
+            gamma = _RANDOM_SHARE if is_random else self._of_items["gamma"][rows]
             for k in (1, 0):
                 arm, number = Arm(name, radius, control, not k), gamma * N + (1 - gamma) * k
                 prob = self._observed(base + slope * self._pull(arm, number, N), draws, rng)
@@ -208,14 +196,10 @@ class Simulator:
             [(*arm, draw) for arm, columns in drawn for draw in range(len(columns["prob"]))],
             columns=[*Arm._fields, "draw"],
         )
-        index = np.arange(len(items) * len(keys))
-        parts = items.take(index // len(keys)), keys.take(index % len(keys))
-        table = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+        table = items.merge(keys, how="cross")
         for name in drawn[0][1]:
             x = np.concatenate([columns[name] for _, columns in drawn]).T.ravel()
-            table[name] = x.astype(
-                np.int8 if x.dtype == bool else np.float32 if name[0] == "n" else float
-            )
+            table[name] = x.astype(TYPES[name])
         return table
 
     def means(self, metric: str = "prob") -> ItemMeans:

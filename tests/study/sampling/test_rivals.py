@@ -1,6 +1,7 @@
 """The rivals' moves, rebuilt from the sentences' text and run through a plain hook."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -122,8 +123,11 @@ def test_each_rival_is_its_move_under_a_plain_hook(model, tmp_path, holds_compon
 
 
 def test_the_two_numbers_count_equally_however_many_items_each_has():
-    lemmas = np.array([list("abcd"), list("efgh")])
-    own = lenders.Lenders([], np.array([False, False, False, True]), lemmas, None, 0)
+    items = [
+        SimpleNamespace(sentence=(), plural=s == "d", subject=s, distractor=d, template="t")
+        for s, d in zip("abcd", "efgh", strict=True)
+    ]
+    own = lenders.Lenders(items, 0)
     nouns = np.array([[[1.0], [0]], [[2], [0]], [[3], [0]], [[17], [7]]])
     item = pd.Series({"subject": "y", "distractor": "z", "plural": False, "dataset": "x"}, name="n")
     assert own.lend([item], nouns).tolist() == [[[7], [(2 + 10) / 2]]]

@@ -1,6 +1,7 @@
 """The samples table against a forward hook on the unmodified model."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,13 @@ from positive_control import with_number_direction
 
 import causalprobe as cp
 from causalprobe.prompts.agreement.candidates import candidate_stimuli
+from causalprobe.runs.resume import RunWriter
 from causalprobe.study.analysis import contrasts
 from causalprobe.study.analysis.evidence import scopes
 from causalprobe.study.arms import BORROWING_RIVALS, FAR_RADII, MATCH_PCA
 from causalprobe.study.samples.schema import TYPES
 from causalprobe.study.samples.source import item_means
-from causalprobe.study.sampling.decoders import fit_decoders
+from causalprobe.study.sampling.decoders import Decoders, fit_decoders
 from causalprobe.study.sampling.plan import Plan, make_grid
 from causalprobe.study.sampling.sampler import Sampler
 from causalprobe.subspaces.probes.catalog import SHIPPED
@@ -29,9 +31,8 @@ SMALL = cp.Design(items=2, radii=2)
 
 def planned(model, probe, design):
     design = design.resolved()
-    plan = Plan.of(design, make_grid(design, ()), candidate_stimuli(design), model, [probe])
-    calibration = plan.calibrate()
-    return plan, plan.job(calibration.weights, calibration.scales)
+    plan = Plan(design, make_grid(design, ()), candidate_stimuli(design), model, [probe])
+    return plan, plan.job(plan.calibration.weights, plan.calibration.scales, plan.for_rivals())
 
 
 @pytest.mark.parametrize("which", ["model", "bert"])
@@ -172,7 +173,7 @@ def test_a_draw_does_not_depend_on_the_rest_of_the_run(tiny_folder, samples, tmp
 
 
 def test_a_decoder_never_saw_the_lemmas_it_decodes(model):
-    plan, job = planned(model, tiny.random_probe(), cp.Design(items=4))
+    plan, _ = planned(model, tiny.random_probe(), cp.Design(items=4))
     nouns = torch.randn(
         len(plan.items),
         4,
@@ -182,14 +183,11 @@ def test_a_decoder_never_saw_the_lemmas_it_decodes(model):
     )
     changed = nouns.clone()
     changed[0] += 5
-    (probe,) = job.probes.values()
-    (first,), (second,) = (
-        fit_decoders(plan.items, x, probe.decoders.folds, [probe.space], 0)
+    first, second = (
+        Decoders(fit_decoders(plan.items, x, plan.folds, [*plan.spaces.values()], 0)[0], plan.folds)
         for x in (nouns, changed)
     )
-    assert torch.equal(
-        first(plan.items[:1], nouns[:1])["hidden"], second(plan.items[:1], nouns[:1])["hidden"]
-    )
+    assert torch.equal(first(plan.items[:1], nouns[:1]), second(plan.items[:1], nouns[:1]))
     assert not np.array_equal(first.weights, second.weights)
 
 
@@ -293,8 +291,7 @@ def test_probes_that_cannot_share_a_run_are_refused(options, message, model, tmp
         cp.sample(tmp_path, SMALL, model=model, **options)
 
 
-def test_templates_of_low_mass_are_named_before_sampling(bert, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("causalprobe.study.sampling.runner.LONG_RUN", 0)
+def test_templates_of_low_mass_are_named_before_sampling(bert, tmp_path, capsys):
     ending = "pilot,pilots,guard,guards,is,are"
     (tmp_path / "s.csv").write_text(
         "construction,frame,template,subject_singular,subject_plural,distractor_singular,distractor_plural,verb_singular,verb_plural\n"
@@ -302,12 +299,19 @@ def test_templates_of_low_mass_are_named_before_sampling(bert, tmp_path, capsys,
         f'x,present,"Nowadays, the {{subject}} near the {{distractor}} {{verb}} tall.",{ending}\n'
     )
     design = cp.Design(stimuli=tmp_path / "s.csv", radii=1, draws=1)
-    table = cp.sample(tmp_path / "run", design, model=bert).samples()
-    mass, printed = table.groupby("template")["mass"].median(), capsys.readouterr().err
+    said_before, unpatched = [], RunWriter.fill
+
+    def fill(*arguments):
+        said_before.append(capsys.readouterr().err)
+        unpatched(*arguments)
+
+    with mock.patch.object(RunWriter, "fill", fill):
+        table = cp.sample(tmp_path / "run", design, model=bert).samples()
+    mass, (printed,) = table.groupby("template")["mass"].median(), said_before
     low = "The {subject} … {distractor} {verb} tall."
     assert mass[low] < 0.3 < mass["present"] and table["probe"].nunique() >= 2
     assert "1 of 2 templates" in printed and "present" not in printed
-    assert printed.index(f"{mass[low]:.2f}  {low}") < printed.index("Expect about")
+    assert f"{mass[low]:.2f}  {low}" in printed
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import causalprobe as cp
 from causalprobe.study.arms import RIVALS, UNTARGETED
 from causalprobe.study.arms.definitions import TARGETED
 from causalprobe.study.arms.moves import Clean, Grid
-from causalprobe.study.sampling.decoders import _views
+from causalprobe.study.sampling.decoders import _complement
 
 SMALL = {"templates": "paper", "items": 2, "radii": 1, "draws": 2}
 FLAGS = [word for name, value in SMALL.items() for word in (f"--{name}", value)]
@@ -62,7 +62,7 @@ def test_an_oblique_subspace_is_read_one_way_and_written_another(tmp_path):
     np.testing.assert_allclose(WRITE.T @ np.linalg.pinv(WRITE.T) @ shift, shift, atol=1e-5)
     np.testing.assert_allclose(READ @ swap, 0, atol=1e-4)
     # The complement's decoder must not see a move inside the subspace.
-    np.testing.assert_allclose(_views(space)["complement"] @ shift, 0, atol=1e-5)
+    np.testing.assert_allclose(_complement(space) @ shift, 0, atol=1e-5)
 
 
 def test_a_subspace_that_patch_saved_brings_its_layer_and_its_warning(bert, model, tmp_path):
