@@ -87,7 +87,7 @@ SCENARIOS = {
 
 
 def primary(rule, e):
-    return [c for c in apply_rule(rule, [e], e, Margins(), by_radius=False) if c.primary]
+    return [c for c in apply_rule(rule, [e], Margins(), by_radius=False) if c.primary]
 
 
 def false_verdicts(e, rules=RULES[:3]):

@@ -13,7 +13,7 @@ from calibration import false_verdicts, record, summarise
 from inputs import ROOT
 
 from causalprobe.study.analysis.evidence import scopes
-from causalprobe.study.analysis.rules import RULES
+from causalprobe.study.analysis.rules import BASELINE_RULE, GAP
 from causalprobe.study.samples.source import item_means
 
 OUTCOMES = ("prob", "logit")
@@ -69,7 +69,7 @@ def placebo_trial(means, pairs, factor, seed):
         for condition in ("delta", "n_subspace"):  # equal, so that only the outcome decides
             values[condition][rows[0]] = values[condition][rows[1]]
     e = scopes(replace(means, values=values), "prob")["all"]
-    return false_verdicts(e, [rule for rule in RULES if rule.against_control])
+    return false_verdicts(e, [GAP, BASELINE_RULE])
 
 
 def placebos():

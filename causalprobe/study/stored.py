@@ -1,8 +1,10 @@
 """An analysis's tables on disk, with the record that says which samples each step read."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -200,11 +202,6 @@ class Stored:
         return self.samples["manifest"] or {}
 
     @property
-    def outdated(self) -> bool:
-        """In the first format, whose tests held templates fixed and saw one scale."""
-        return "factors" not in self.samples
-
-    @property
     def feature(self) -> str:
         return self.samples.get("feature", "number")
 
@@ -218,28 +215,37 @@ class Stored:
         first, *others = self.samples["datasets"]
         return POOLED if others else first
 
-    @property
-    def warnings(self) -> list[str]:
-        return [*self.steps.get("fit", {}).get("warnings", ()), *self.samples["notes"]]
-
     def of_headline(self, name: str) -> pd.DataFrame:
         table = self.tables[name]
         return table[table["dataset"] == self.headline]
 
+    @property
+    def gaps(self) -> pd.DataFrame:
+        """The gap rule's primary rows."""
+        rows = self.tables["comparisons"]
+        return rows[rows["primary"].astype(bool) & (rows["rule"] == "gap")]
+
+    @property
+    def rivals(self) -> pd.DataFrame:
+        """Those that have a ratio. Results from before the rivals have no such table."""
+        if "rivals" not in self.tables:
+            return pd.DataFrame(columns=["rival", "ratio", "ratio_low", "ratio_high"])
+        return self.of_headline("rivals").dropna(subset="ratio")
+
+    @property
     def overall_checks(self) -> pd.DataFrame:
         """A row for each assumption."""
         return self.of_headline("assumptions").query("check == 'overall'")
 
-    def violated(self) -> dict[tuple[str, str], list[str]] | None:
+    @cached_property
+    def violated(self) -> dict[tuple[str, str], list[str]]:
         """(dataset, rule or part of an answer) -> the violated assumptions that it rests on."""
-        if "check" not in self.steps:
-            return None
-        checks = self.tables["assumptions"].query("check == 'overall' and verdict == 'violated'")
-        supports = self.tables["statements"].set_index("assumption")["supports"]
-        resting: dict[tuple[str, str], list[str]] = {}
-        for row in checks.itertuples():
-            for what in supports[row.assumption].split():
-                resting.setdefault((row.dataset, what), []).append(row.assumption)
+        resting: dict[tuple[str, str], list[str]] = defaultdict(list)
+        if "check" in self.steps:
+            rows = self.tables["assumptions"].query("check == 'overall' and verdict == 'violated'")
+            for row in rows.merge(self.tables["statements"], "left", "assumption").itertuples():
+                for what in str(row.supports).split():
+                    resting[str(row.dataset), what].append(str(row.assumption))
         return resting
 
 

@@ -1,255 +1,201 @@
 """The parts of Q1 and Q2, each answered yes, no or undecided, with its evidence."""
 
 from collections.abc import Callable, Iterator, Sequence
-from statistics import mode
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from causalprobe.inference.claims import Shown
 from causalprobe.inference.estimates import Estimate
 from causalprobe.inference.reasons import Reason
+from causalprobe.study import arms
 from causalprobe.study.analysis import contrasts
 from causalprobe.study.analysis.cautions import pulls_backwards
 from causalprobe.study.analysis.comparisons import Comparison
 from causalprobe.study.analysis.contrasts import READABLE, SHARE_MARGIN
 from causalprobe.study.analysis.evidence import Evidence
 from causalprobe.study.analysis.hypotheses import HYPOTHESES
-from causalprobe.study.analysis.rivals import ratio_over
-from causalprobe.study.analysis.rules import GAP, Margins
-from causalprobe.study.analysis.spread import most_influential
-from causalprobe.study.analysis.verdicts import DIRECTIONS, Answer, Change, Missing, Reasons, Slope
-from causalprobe.study.arms import (
-    IDENTITY,
-    MATCH_OTHER,
-    MATCH_PCA,
-    MATCH_RANDOM,
-    MATCH_SUBJECT,
-    SWAP_RANDOM,
-    SWAP_SUBSPACE,
-)
-from causalprobe.study.wording.answers import Found
-from causalprobe.study.wording.plain import MOVES
+from causalprobe.study.analysis.rows import Row
+from causalprobe.study.analysis.rules import Margins
+from causalprobe.study.analysis.verdicts import DIRECTIONS, Change, Missing, Slope, testable
+from causalprobe.study.wording import answers as said
+from causalprobe.study.wording.answers import Answer
 from causalprobe.study.wording.reasons import Compared, Lacks
 
-Answered = tuple[Answer, Reasons]
+
+def _shown(yes: bool, no: bool) -> Shown:
+    return Shown.YES if yes else Shown.NO if no else Shown.UNDECIDED
 
 
-def _tested(estimate: Estimate) -> Estimate:
-    if estimate.problem:
-        raise Missing(estimate.problem)
-    return estimate
-
-
-def _answer(yes: bool, no: bool) -> Answer:
-    return Answer.YES if yes else Answer.NO if no else Answer.UNDECIDED
-
-
-def _hidden_by_pooling(
-    gaps: Sequence[Comparison], primary: Sequence[Comparison]
-) -> list[Comparison]:
-    """The single radii and single datasets with a direction that their arm's primary row lacks."""
-    pooled = {c.intervention: c for c in primary}
-
-    def is_part(c: Comparison) -> bool:
-        if c.evidence.dataset != pooled[c.intervention].evidence.dataset:
-            return c.radius is None
-        return c.radius is not None and len(c.evidence.radii(c.intervention)) > 1
-
-    changed = (c for c in gaps if c.verdict in DIRECTIONS)
-    return [c for c in changed if is_part(c) and c.verdict != pooled[c.intervention].verdict]
-
-
-def _remarks(primary: Sequence[Comparison], spread: pd.DataFrame) -> Iterator[Reason]:
-    """What a reader must know to see why the primary rows are as they are."""
-    reasons = [reason for c in primary for reason in c.reasons]
-    on_logit = [o.ratio for c in primary if (o := c.by_scale.get("logit"))]
-    if ratios := [ratio.value for ratio in on_logit if ratio and not ratio.problem]:
-        depends = sum(reason.cause is Compared.DEPENDS_ON_SCALE for reason in reasons)
-        yield Reason(Found.LOG_ODDS_RATIOS, low=min(ratios), high=max(ratios), depends=depends)
-    if dominated := [reason for reason in reasons if reason.cause is Compared.DOMINATED]:
-        factor = mode(reason.facts["factor"] for reason in dominated)
-        facts = next(reason.facts for reason in dominated if reason.facts["factor"] == factor)
-        yield Reason(Found.DOMINATED, **facts)
-    if (row := most_influential(primary, spread)) is not None:
-        yield Reason(Found.RESTS_ON_A_LEVEL, **row)
-    for cause in (Compared.ONE_SCALE, Compared.CONTRADICTED, Compared.UNCHECKED_MIXTURE):
-        if why := next((reason for reason in reasons if reason.cause is cause), None):
-            yield Reason(Found.WITHHELD, why=why)
-
-
-def changes_alpha(comparisons: Sequence[Comparison], spread: pd.DataFrame) -> Answered:
-    """Yes beyond the margins and no within them, as for γ."""
-    gaps = [c for c in comparisons if c.rule is GAP]
-    primary = [c for c in gaps if c.primary]
-    if not primary:
-        raise Missing(Reason(Lacks.TARGETED_ARM))
-    if not any(c.outcome and c.outcome.ratio and not c.outcome.ratio.problem for c in primary):
-        untestable = Reason(Found.UNTESTABLE, why=primary[0].reasons[0])
-        return Answer.UNDECIDED, (untestable, *_remarks(primary, spread))
-    small = all(c.verdict != Change.INCONCLUSIVE and c.within_margins for c in primary)
-    answer = _answer(any(c.beyond_margins for c in primary), small)
-    evidence = [Reason(Found.CHANGES, comparisons=tuple(primary))]
-    if answer != Answer.YES and any(c.verdict in DIRECTIONS for c in primary):
-        evidence.append(Reason(Found.NOT_BEYOND_MARGINS, small=small))
-    if hidden := _hidden_by_pooling(gaps, primary):
-        evidence.append(Reason(Found.HIDDEN_BY_POOLING, comparisons=tuple(hidden)))
-    # Changes of opposite signs can cancel in the pool, so `no` needs each to be shown small.
-    if answer == Answer.NO and any(c.verdict in DIRECTIONS and not c.within_margins for c in gaps):
-        answer = Answer.UNDECIDED
-        evidence.append(Reason(Found.PERHAPS_LARGE))
-    return answer, (*evidence, *_remarks(primary, spread))
-
-
-def as_predicted(hypotheses: pd.DataFrame, dataset: str) -> Answered:
-    """Judged on the gap's slopes, since M also moves with N(d′) and says less about α."""
-    rows = hypotheses[(hypotheses["dataset"] == dataset) & (hypotheses["outcome"] == "gap")]
-    if rows["p_value"].isna().all():
-        raise Missing(rows["reason"].iloc[0][0])
-    states = []
-    for hypothesis in HYPOTHESES:
-        slopes = set(rows.loc[rows["hypothesis"] == hypothesis.name, "verdict"])
-        states.append(_answer(slopes == {Slope.AS_PREDICTED}, Slope.OPPOSITE in slopes))
-    answer = _answer(Answer.YES in states, set(states) == {Answer.NO})
-    return answer, (Reason(Found.HYPOTHESES, states=list(zip(HYPOTHESES, states, strict=True))),)
-
-
-def _larger(e: Evidence, a: np.ndarray, b: np.ndarray, margin: float) -> Answer:
-    """Whether |a| exceeds |b| by `margin`: a − b and a + b then pass it on the same side."""
-    minus, plus = (
-        _tested(e.ratio(y, e.gap(IDENTITY), "the gap under identity")).interval()
-        for y in (a - b, a + b)
-    )
-    lows, highs = zip(minus, plus, strict=True)
-    beyond = min(lows) > margin or max(highs) < -margin
-    return _answer(beyond, min(highs) < SHARE_MARGIN and max(lows) > -SHARE_MARGIN)
-
-
-def _changes_of_gap(e: Evidence) -> dict[str, np.ndarray]:
-    unit = e.gap(IDENTITY)
-    random = e.gap(MATCH_RANDOM) - unit
-    # A random subspace holds more of the number, so its gap is smaller before anything is moved.
-    adjusted = random - (e.gap(SWAP_RANDOM) - e.gap(SWAP_SUBSPACE))
-    return {"probe": e.gap(MATCH_SUBJECT) - unit, "random": random, "adjusted": adjusted}
-
-
-def _against_random(e: Evidence, margin: float) -> list[Answer]:
-    changes = _changes_of_gap(e)
-    return [_larger(e, changes["probe"], changes[name], margin) for name in ("random", "adjusted")]
-
-
-def beats_random(e: Evidence) -> Answered:
-    """`e` is on probability, where the margin applies; log-odds must give the direction."""
-    first, second = _against_random(e, SHARE_MARGIN)
-    sizes = {name: _tested(e.ratio(y, e.gap(IDENTITY))) for name, y in _changes_of_gap(e).items()}
-    shown = Reason(Found.AGAINST_RANDOM, **sizes)
-    if first != second:
-        disagree = Reason(Found.COMPARISONS_DISAGREE, first=first, second=second)
-        return Answer.UNDECIDED, (shown, disagree)
-    if first == Answer.UNDECIDED:
-        return first, (shown,)
-    if not e.means.second_scale:
-        return first, (shown, Reason(Found.WITHHELD, why=Reason(Compared.ONE_SCALE)))
-    on_logit = _against_random(e.on("logit"), 0.0 if first == Answer.YES else SHARE_MARGIN)
-    if other := next((answer for answer in on_logit if answer != first), None):
-        depends = Reason(Compared.DEPENDS_ON_SCALE, prob=first, logit=other)
-        return Answer.UNDECIDED, (shown, Reason(Found.WITHHELD, why=depends))
-    return first, (shown,)
-
-
-def beats_rival(e: Evidence, rival: str, margins: Margins) -> Answered:
-    """Whether `match-subject`'s gap over the rival's is above the upper margin, on both scales."""
-    scales = [e, e.on("logit")] if e.means.second_scale else [e]
-    ratios = [_tested(ratio_over(scale, rival, margins)) for scale in scales]
-    margin = margins.ratio[1]
-    intervals = (ratio.interval() for ratio in ratios)
-    first, *second = (_answer(low > margin, high < margin) for low, high in intervals)
-    shown = Reason(Found.AGAINST_RIVAL, move=MOVES[rival], ratios=ratios, margin=margin)
-    if not second:
-        return first, (shown, Reason(Found.WITHHELD, why=Reason(Compared.ONE_SCALE)))
-    if second != [first]:
-        depends = Reason(Compared.DEPENDS_ON_SCALE, prob=first, logit=second[0])
-        return Answer.UNDECIDED, (shown, Reason(Found.WITHHELD, why=depends))
-    return first, (shown,)
-
-
-def _untestable(why: Reason) -> Answered:
-    return Answer.UNDECIDED, (Reason(Found.UNTESTABLE, why=why),)
-
-
-def _or_undecided(decide: Callable[[], Answered]) -> Answered:
+def _or_undecided(decide: Callable[[], Answer]) -> Answer:
     try:
         return decide()
     except Missing as missing:
-        return _untestable(missing.reason)
+        return said.untestable(missing.reason)
 
 
-def is_special(e: Evidence, margins: Margins) -> Answered:
+def _on_both_scales(evidence: str, prob: Shown, logit: Shown | None = None) -> Answer:
+    if logit is None:
+        return Answer(prob, [evidence, said.sentence(Reason(Compared.ONE_SCALE))])
+    if logit != prob:
+        return said.withheld(Reason(Compared.DEPENDS_ON_SCALE, prob=prob, logit=logit), evidence)
+    return Answer(prob, [evidence])
+
+
+def _hidden_by_pooling(gaps: Sequence[Comparison]) -> Iterator[Comparison]:
+    """The single radii and single datasets with a direction that their arm's primary row lacks."""
+    pooled = {c.intervention: c.verdict for c in gaps if c.primary}
+    for c in gaps:
+        one_radius = c.radii and len(c.evidence.radii(c.intervention)) > 1
+        is_part = one_radius if c.evidence.is_headline else not c.radii
+        if is_part and c.verdict in DIRECTIONS and c.verdict != pooled[c.intervention]:
+            yield c
+
+
+def changes_alpha(gaps: Sequence[Comparison], spread: pd.DataFrame) -> Answer:
+    """From the gap rule's rows: yes beyond the margins and no within them, as for γ."""
+    if not (primary := [c for c in gaps if c.primary]):
+        raise Missing(Reason(Lacks.TARGETED_ARM))
+    if not any(c.ratio and not c.ratio.problem for c in primary):
+        obstacle = primary[0].reasons[0]
+        return said.with_remarks(said.untestable(obstacle), primary, spread, obstacle)
+    small = all(not c.is_open and c.within_margins for c in primary)
+    verdict = _shown(any(c.beyond_margins for c in primary), small)
+    evidence, why = [said.changes(primary)], ""
+    if verdict != Shown.YES and any(c.verdict in DIRECTIONS for c in primary):
+        evidence.append(said.ALL_SMALL if small else said.NONE_LARGE)
+        why = "there is a change, but none is shown to be large, and not all are shown to be small"
+    if hidden := list(_hidden_by_pooling(gaps)):
+        evidence.append(said.hidden_by_pooling(hidden))
+    # Changes of opposite signs can cancel in the pool, so `no` needs each to be shown small.
+    if verdict == Shown.NO and any(c.verdict in DIRECTIONS and not c.within_margins for c in gaps):
+        verdict, why = (
+            Shown.UNDECIDED,
+            "changes at single distances or in single datasets may cancel",
+        )
+        evidence.append(said.PERHAPS_LARGE)
+    return said.with_remarks(Answer(verdict, evidence, why), primary, spread)
+
+
+def as_predicted(slopes: Sequence[Row]) -> Answer:
+    """From the headline's slopes of the gap, since M also moves with N(d′) and says less about α."""
+    if np.isnan([row.cells["p_value"] for row in slopes]).all():
+        raise Missing(slopes[0].reasons[0])
+    states = []
+    for hypothesis in HYPOTHESES:
+        own = {row.verdict for row in slopes if hypothesis.name in row.key}
+        states.append(_shown(own == {Slope.AS_PREDICTED}, Slope.OPPOSITE in own))
+    verdict = _shown(Shown.YES in states, set(states) == {Shown.NO})
+    why = "no hypothesis is borne out in full, and not all are contradicted"
+    return Answer(verdict, list(said.hypotheses(states)), why)
+
+
+def _share_of_gap(e: Evidence, y: np.ndarray) -> Estimate:
+    return testable(e.ratio(y, e.gap(arms.IDENTITY), "the gap under identity"))
+
+
+def _larger(e: Evidence, a: np.ndarray, b: np.ndarray, margin: float) -> Shown:
+    """Whether |a| exceeds |b| by `margin`: a − b and a + b then pass it on the same side."""
+    lows, highs = zip(*(_share_of_gap(e, y).interval() for y in (a - b, a + b)), strict=True)
+    beyond = min(lows) > margin or max(highs) < -margin
+    return _shown(beyond, min(highs) < SHARE_MARGIN and max(lows) > -SHARE_MARGIN)
+
+
+def _changes_of_gap(e: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """In the probe's subspace, in a random one, and in that one net of the swaps."""
+    unit = e.gap(arms.IDENTITY)
+    random = e.gap(arms.MATCH_RANDOM) - unit
+    # A random subspace holds more of the number, so its gap is smaller before anything is moved.
+    adjusted = random - (e.gap(arms.SWAP_RANDOM) - e.gap(arms.SWAP_SUBSPACE))
+    return e.gap(arms.MATCH_SUBJECT) - unit, random, adjusted
+
+
+def _against_random(e: Evidence, margin: float) -> list[Shown]:
+    probe, *others = _changes_of_gap(e)
+    return [_larger(e, probe, other, margin) for other in others]
+
+
+def beats_random(e: Evidence) -> Answer:
+    """`e` is on probability, where the margin applies; log-odds must give the direction."""
+    first, second = _against_random(e, SHARE_MARGIN)
+    evidence = said.against_random(*(_share_of_gap(e, y) for y in _changes_of_gap(e)))
+    if first != second:
+        both = [evidence, f"The first comparison says {first}, the second {second}."]
+        return Answer(Shown.UNDECIDED, both, "two fair ways of comparing them disagree")
+    if first == Shown.UNDECIDED:
+        return Answer(first, [evidence])
+    if not e.means.second_scale:
+        return _on_both_scales(evidence, first)
+    on_logit = _against_random(e.on("logit"), 0.0 if first == Shown.YES else SHARE_MARGIN)
+    return _on_both_scales(evidence, first, next((x for x in on_logit if x != first), first))
+
+
+def beats_rival(e: Evidence, rival: str, margins: Margins) -> Answer:
+    """Whether `match-subject`'s gap over the rival's is above the upper margin, on both scales."""
+    ratios = [testable(contrasts.rival_ratio(e.on(x), rival, margins.delta)) for x in e.scales]
+    margin, intervals = margins.ratio[1], (ratio.interval() for ratio in ratios)
+    verdicts = (_shown(low > margin, high < margin) for low, high in intervals)
+    return _on_both_scales(said.against_rival(rival, ratios, margin), *verdicts)
+
+
+def is_special(e: Evidence, margins: Margins) -> Answer:
     """Yes if it beats both a random subspace and the principal components; no if either says no."""
-    random, of_random = _or_undecided(lambda: beats_random(e))
-    pca, of_pca = _or_undecided(lambda: beats_rival(e, MATCH_PCA, margins))
-    answer = _answer({random, pca} == {Answer.YES}, Answer.NO in (random, pca))
-    parts = {"a random subspace": (random, of_random), "the principal components": (pca, of_pca)}
-    return answer, tuple(
-        Reason(Found.PART, against=name, answer=own, evidence=evidence)
-        for name, (own, evidence) in parts.items()
-    )
+    random = _or_undecided(partial(beats_random, e))
+    pca = _or_undecided(partial(beats_rival, e, arms.MATCH_PCA, margins))
+    verdicts = {random.verdict, pca.verdict}
+    evidence = [f"Against a random subspace: {random.verdict}.", *random.evidence]
+    evidence += [f"Against the principal components: {pca.verdict}.", *pca.evidence]
+    why = random.why if random.verdict == Shown.UNDECIDED else pca.why
+    return Answer(_shown(verdicts == {Shown.YES}, Shown.NO in verdicts), evidence, why)
 
 
-def number_readable(e: Evidence) -> Answered:
-    accuracy = _tested(contrasts.accuracy(e, "n_subspace"))
+def number_readable(e: Evidence) -> Answer:
+    accuracy = testable(contrasts.accuracy(e, "n_subspace"))
     low, high = accuracy.interval()
-    random = contrasts.accuracy(e, "n_random").value if "n_random" in e.means.values else None
-    shown = Reason(Found.READABLE, accuracy=accuracy, random=random)
-    return _answer(low > READABLE, high < READABLE), (shown,)
+    random = contrasts.accuracy(e, "n_random") if "n_random" in e.means.values else None
+    return Answer(_shown(low > READABLE, high < READABLE), [said.readable(accuracy, random)])
 
 
-def _share_used(gamma: Estimate) -> Answer:
+def _share_used(gamma: Estimate) -> Shown:
     low, high = gamma.interval()
-    return _answer(low > SHARE_MARGIN, low > -SHARE_MARGIN and high < SHARE_MARGIN)
+    return _shown(low > SHARE_MARGIN, low > -SHARE_MARGIN and high < SHARE_MARGIN)
 
 
-def number_used(e: Evidence) -> Answered:
+def number_used(e: Evidence) -> Answer:
     """γ is defined on probability, so log-odds can only contradict an answer."""
-    gamma = _tested(contrasts.gamma(e))
-    answer = _share_used(gamma)
-    small = answer == Answer.NO and gamma.interval()[0] > 0
-    shown = Reason(Found.SHARE, gamma=gamma, margin=SHARE_MARGIN, small=small)
-    other = _share_used(contrasts.gamma(e.on("logit"))) if e.means.second_scale else answer
-    if {answer, other} == {Answer.YES, Answer.NO}:
-        depends = Reason(Compared.DEPENDS_ON_SCALE, prob=answer, logit=other)
-        return Answer.UNDECIDED, (shown, Reason(Found.WITHHELD, why=depends))
-    return answer, (shown,)
+    gamma = testable(contrasts.gamma(e))
+    verdict = _share_used(gamma)
+    evidence = said.share(gamma, is_small=verdict == Shown.NO and gamma.interval()[0] > 0)
+    other = _share_used(contrasts.gamma(e.on("logit"))) if e.means.second_scale else verdict
+    if {verdict, other} == {Shown.YES, Shown.NO}:
+        return _on_both_scales(evidence, verdict, other)
+    return Answer(verdict, [evidence])
 
 
-def _weakens_pull(comparisons: Sequence[Comparison]) -> bool:
-    """Then a rival that does nothing pulls harder than `match-subject`, and would seem to win."""
-    verdicts = {(c.intervention, c.verdict) for c in comparisons if c.primary}
-    return (MATCH_SUBJECT, Change.LOWER) in verdicts
-
-
-def answer_table(
+def answers(
     e: Evidence,
-    comparisons: Sequence[Comparison],
-    hypotheses: pd.DataFrame,
+    gaps: Sequence[Comparison],
+    slopes: Sequence[Row],
     spread: pd.DataFrame,
     margins: Margins,
-) -> pd.DataFrame:
+) -> dict[str, Answer]:
     e = e.on(e.means.probability)
-    parts: dict[str, Callable[[], Answered]] = {
-        "q1-changes": lambda: changes_alpha(comparisons, spread),
-        "q1-predicted": lambda: as_predicted(hypotheses, e.dataset),
-        "q1-specific": lambda: beats_rival(e, MATCH_OTHER, margins),
-        "q1-special": lambda: is_special(e, margins),
-        "q2-readable": lambda: number_readable(e),
-        "q2-used": lambda: number_used(e),
+    parts = {
+        "q1-changes": partial(changes_alpha, gaps, spread),
+        "q1-predicted": partial(as_predicted, slopes),
+        "q1-specific": partial(beats_rival, e, arms.MATCH_OTHER, margins),
+        "q1-special": partial(is_special, e, margins),
+        "q2-readable": partial(number_readable, e),
+        "q2-used": partial(number_used, e),
     }
-    rows, backwards = [], pulls_backwards(e)
-    for part, decide in parts.items():
-        if backwards and part != "q2-readable":  # which alone does not rest on the outcome
-            answered = _untestable(Reason(Compared.NEGATIVE_PULL))
-        elif part in ("q1-specific", "q1-special") and _weakens_pull(comparisons):
-            answered = _untestable(Reason(Compared.WEAKENS))
-        else:
-            answered = _or_undecided(decide)
-        rows.append((e.dataset, part, *answered, e.coverage))
-    return pd.DataFrame(rows, columns=["dataset", "part", "verdict", "reason", "covers"])
+    found = {part: _or_undecided(decide) for part, decide in parts.items()}
+    # If the move weakens the pull, a rival that does nothing pulls harder and would seem to win.
+    if (arms.MATCH_SUBJECT, Change.LOWER) in {
+        (c.intervention, c.verdict) for c in gaps if c.primary
+    }:
+        found["q1-specific"] = found["q1-special"] = said.untestable(Reason(Compared.WEAKENS))
+    if pulls_backwards(e):
+        for part in found.keys() - {"q2-readable"}:  # which alone does not rest on the outcome
+            found[part] = said.untestable(Reason(Compared.NEGATIVE_PULL))
+    return found

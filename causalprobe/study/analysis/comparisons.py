@@ -1,32 +1,37 @@
 """A rule on every arm, radius and dataset, corrected for multiplicity and given a verdict."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Self
 
-from causalprobe.inference.estimates import LEVEL
+from causalprobe.inference.estimates import LEVEL, Ratio
 from causalprobe.inference.multiplicity import adjust
 from causalprobe.inference.reasons import Reason
-from causalprobe.study.analysis.evidence import Evidence
+from causalprobe.study.analysis.evidence import Evidence, Radii
+from causalprobe.study.analysis.rows import Row, on_both_scales
 from causalprobe.study.analysis.rules import Margins, Outcome, Rule
-from causalprobe.study.analysis.verdicts import DIRECTIONS, Change, Missing, Reasons
+from causalprobe.study.analysis.verdicts import DIRECTIONS, Change, Missing
+from causalprobe.study.arms import UNTARGETED
 from causalprobe.study.wording.reasons import Compared
 
 
 @dataclass
-class Comparison:
+class Comparison(Row):
     evidence: Evidence
     intervention: str
-    radius: float | None  # None: pooled over radii
+    radii: Radii  # one, or None for all of them pooled
     rule: Rule
+    margins: Margins
     primary: bool
     outcome: Outcome | None = None
-    verdict: Change = Change.INCONCLUSIVE
-    reasons: Reasons = ()
-    by_scale: dict[str, Outcome] = field(default_factory=dict)
 
     @property
-    def key(self) -> tuple[str, str, float | None, str]:
-        return self.evidence.dataset, self.intervention, self.radius, self.rule.name
+    def ratio(self) -> Ratio | None:
+        return self.outcome.ratio if self.outcome else None
+
+    @property
+    def by_scale(self) -> dict[str, Outcome]:
+        return {c.evidence.outcome: c.outcome for c in (self, self.second) if c and c.outcome}
 
     @property
     def within_margins(self) -> bool:
@@ -35,34 +40,30 @@ class Comparison:
     @property
     def beyond_margins(self) -> bool:
         """It has a direction, and its ratio in probability is shown outside the margins."""
-        on_probability = self.by_scale.get(self.evidence.means.probability)
-        if self.verdict not in DIRECTIONS or on_probability is None:
-            return False
-        return on_probability.p_beyond_adjusted < LEVEL
+        o = self.by_scale.get(self.evidence.means.probability)
+        return self.verdict in DIRECTIONS and o is not None and o.p_beyond_adjusted < LEVEL
 
-    def withhold(self, reason: Reason) -> None:
-        self.verdict, self.reasons = Change.INCONCLUSIVE, (reason,)
+    def reconcile(self, depends: Reason) -> None:
+        if self.within_margins:
+            within = Reason(Compared.GAP_EQUIVALENT, margins=self.margins.ratio)
+            self.verdict, self.reasons = Change.EQUIVALENT, (within, depends)
+        else:
+            self.withhold(*(self.reasons if self.is_open else ()), depends)
 
-    @property
-    def radii(self) -> list[float] | None:
-        return None if self.radius is None else [self.radius]
-
-
-def _family(
-    rule: Rule, evidence: Sequence[Evidence], headline: Evidence, by_radius: bool
-) -> Iterator[Comparison]:
-    for e in evidence:
-        of_interest = (*e.targeted, *e.rivals) if e.dataset == headline.dataset else ()
-        for name in rule.arms(e):
-            for radius in (None, *(e.radii(name) if by_radius else ())):
-                primary = radius is None and name in of_interest
-                yield Comparison(e, name, radius, rule, primary)
+    def contradicts(self, average: Self) -> bool:
+        if {self.verdict, average.verdict} == set(DIRECTIONS):
+            return True
+        if not average.within_margins:
+            return self.verdict == Change.EQUIVALENT
+        # A level need not have a verdict of its own to show that the average hides something.
+        ratio, (low, high) = self.ratio, average.margins.ratio
+        return bool(ratio and not ratio.problem and not low < ratio.value < high)
 
 
-def _on_one_scale(family: list[Comparison], margins: Margins) -> list[Comparison]:
+def _decided(family: list[Comparison]) -> list[Comparison]:
     for c in family:
         try:
-            c.outcome = c.rule.test(c.evidence, c.intervention, c.radii, margins)
+            c.outcome = c.rule.test(c.evidence, c.intervention, c.radii, c.margins)
         except Missing as missing:
             c.reasons = (missing.reason,)
     tested = [(c, c.outcome) for c in family if c.outcome]
@@ -72,48 +73,24 @@ def _on_one_scale(family: list[Comparison], margins: Margins) -> list[Comparison
     beyond = adjust([o.p_beyond for _, o in tested], primary)
     for (c, o), *adjusted in zip(tested, differ, agree, beyond, strict=True):
         o.p_adjusted, o.p_equivalent_adjusted, o.p_beyond_adjusted = adjusted
-        c.by_scale[c.evidence.outcome] = o
         if not (reason := o.difference.problem):
-            c.verdict, reason = c.rule.decide(o, margins)
+            c.verdict, reason = c.rule.decide(o, c.margins)
         c.reasons = (reason, *o.remarks)
     return family
 
 
-def _confirm(c: Comparison, other: Comparison, margins: Margins) -> None:
-    """A gap in probability also moves with the level of the error, and so does one in log-odds.
-
-    With α constant on either scale the other shows a change, so a verdict needs both.
-    """
-    c.by_scale |= other.by_scale
-    if c.verdict == other.verdict:
-        return
-    verdicts = {c.evidence.outcome: c.verdict, other.evidence.outcome: other.verdict}
-    depends = Reason(Compared.DEPENDS_ON_SCALE, **verdicts)
-    if c.within_margins:
-        within = Reason(Compared.GAP_EQUIVALENT, margins=margins.ratio)
-        c.verdict, c.reasons = Change.EQUIVALENT, (within, depends)
-    elif c.verdict == Change.INCONCLUSIVE:
-        c.reasons += (depends,)
-    else:
-        c.withhold(depends)
-
-
 def apply_rule(
-    rule: Rule,
-    evidence: Sequence[Evidence],
-    headline: Evidence,
-    margins: Margins,
-    *,
-    by_radius: bool = True,
+    rule: Rule, evidence: Sequence[Evidence], margins: Margins, *, by_radius: bool = True
 ) -> list[Comparison]:
-    """Each scale is corrected for multiplicity on its own."""
-    family = _on_one_scale(list(_family(rule, evidence, headline, by_radius)), margins)
-    if scale := headline.means.second_scale:
-        second = list(_family(rule, [e.on(scale) for e in evidence], headline, by_radius))
-        for c, other in zip(family, _on_one_scale(second, margins), strict=True):
-            _confirm(c, other, margins)
-        return family
-    for c in family:
-        if c.verdict != Change.INCONCLUSIVE:
-            c.reasons += (Reason(Compared.ONE_SCALE),)
-    return family
+    def family(scale: str) -> Iterator[Comparison]:
+        for e in (x.on(scale) for x in evidence):
+            for arm in rule.arms(e):
+                for radius in (None, *(e.radii(arm) if by_radius else ())):
+                    key = e.dataset, arm, radius, rule.name
+                    radii = None if radius is None else [radius]
+                    primary = e.is_headline and radius is None and arm not in UNTARGETED
+                    yield Comparison(
+                        key, Change.INCONCLUSIVE, e, arm, radii, rule, margins, primary
+                    )
+
+    return on_both_scales(lambda scale: _decided(list(family(scale))), evidence[0].scales)

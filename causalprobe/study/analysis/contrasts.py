@@ -5,14 +5,17 @@
 with k = 1 as the paper runs an arm and k = 0 when swapped.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from causalprobe.inference.estimates import Estimate, Mean, Ratio
+from causalprobe.inference.clusters import FLOAT32_ROUNDING, Resolution
+from causalprobe.inference.estimates import Estimate, Mean, Ratio, Unanimous
 from causalprobe.inference.reasons import Reason
-from causalprobe.study.analysis.evidence import Evidence, Radii, over_radii
-from causalprobe.study.analysis.verdicts import Missing
+from causalprobe.study import arms
+from causalprobe.study.analysis.evidence import Evidence, Radii, paired
+from causalprobe.study.analysis.verdicts import Missing, measured
 from causalprobe.study.arms import BASELINE, IDENTITY, MATCH_SUBJECT, SWAP_SUBJECT, SWAP_SUBSPACE
 from causalprobe.study.wording.reasons import Lacks
 
@@ -22,6 +25,7 @@ SHARE_MARGIN = 0.1  # for a share or a decoded number
 READABLE = 0.6  # a decoder's accuracy on held-out nouns
 ALPHA_MARGIN = 0.2  # as a share of α, for what could be mistaken for it; α ratios have the same
 PROBABILITY_MARGIN = 0.02  # for a probability that should be 0
+DECODED_RIGHT = Resolution(FLOAT32_ROUNDING, step=1)
 
 
 def floor(e: Evidence) -> np.ndarray:
@@ -46,45 +50,37 @@ def share_of_attraction(e: Evidence, y: np.ndarray) -> Ratio:
     return e.ratio(y, attraction(e), "the distractor's effect (α)")
 
 
-def total_effect(e: Evidence) -> np.ndarray:
-    """The rise in error from changing the distractor's word, of which α is the part at its token."""
-    if "prob_twin" not in e.items or e.outcome != "prob":
-        raise Missing(Reason(Lacks.TWIN))
-    return e.M(IDENTITY) - e.items["prob_twin"].to_numpy(float)
-
-
-def pull(e: Evidence) -> np.ndarray:
-    """The gap with no move; failing that, under the controls."""
-    try:
-        return e.gap(IDENTITY)
-    except Missing:
-        if not e.controlled:
-            raise
-        return over_radii(np.stack([e.gap(arm, control=True) for arm in e.controlled]))
-
-
 def gamma(e: Evidence) -> Ratio:
     return share_of_attraction(e, inside(e))
 
 
-def epsilon(e: Evidence) -> Ratio:
-    return e.ratio(floor(e), 1 - attraction(e), "1 − α")
+def as_far(own: float, other: float, margin: float) -> bool:
+    """Whether two moves have one length. A shorter one would lose for that reason alone."""
+    return not abs(own - other) > (margin + TIE) * own
 
 
-def alpha_ratio(
-    e: Evidence, intervention: str, radii: Radii = None, margin: float = DELTA_MARGIN
-) -> Ratio:
+def alpha_ratio(e: Evidence, arm: str, radii: Radii = None, margin: float = DELTA_MARGIN) -> Ratio:
     """α_a/α: the gap is (1 − Δ)·α_a·(1 − γ), and a control that moves as far shares Δ and γ."""
-    ratio = e.ratio(*e.paired_gaps(intervention, radii), "the control's gap")
-    own, control = (
-        e.by_radius(e.means.delta, intervention, radii, control=c) for c in (False, True)
-    )
+    ratio = e.ratio(*e.paired_gaps(arm, radii), "the control's gap")
+    own, control = (e.by_radius(e.means.delta, arm, radii, control=c) for c in (False, True))
     known = np.isfinite(own + control)
     if ratio.problem or not known.any():
         return replace(ratio, problem=ratio.problem or Reason(Lacks.DELTA))
     a, b = own[known].mean(), control[known].mean()
-    if abs(a - b) > (margin + TIE) * a:
+    if not as_far(a, b, margin):
         return replace(ratio, problem=Reason(Lacks.MATCHED_CONTROL, own=a, control=b))
+    return ratio
+
+
+def rival_ratio(e: Evidence, rival: str, margin: float) -> Ratio:
+    """`match-subject`'s gap over the rival's. A table without the moves' lengths is trusted."""
+    ratio = e.ratio(e.gap(MATCH_SUBJECT), e.gap(rival), f"the gap under {rival}")
+    length = "delta_hidden" if rival in arms.OUTSIDE_RIVALS else "delta"
+    if ratio.problem or length not in e.means.values:
+        return ratio
+    a, b = map(e.average, paired(*(e.values(length, x)[None] for x in (MATCH_SUBJECT, rival))))
+    if not as_far(a, b, margin):
+        return replace(ratio, problem=Reason(Lacks.MATCHED_RIVAL, own=a, rival=b))
     return ratio
 
 
@@ -93,14 +89,12 @@ def subject_effect(e: Evidence) -> np.ndarray:
     return e.M(SWAP_SUBJECT) - e.M(IDENTITY)
 
 
-def number(
-    e: Evidence, intervention: str, radii: Radii = None, control: bool = False
-) -> np.ndarray:
+def number(e: Evidence, arm: str, radii: Radii = None, control: bool = False) -> np.ndarray:
     """N(d′), (radii, items): decoded, or else as the paper assumes it."""
     if "n_subspace" in e.means.values:
-        return e.by_radius("n_subspace", intervention, radii, control=control)
-    assumed = float(control or intervention not in (MATCH_SUBJECT, SWAP_SUBSPACE))
-    return np.full((len(radii or e.radii(intervention)), len(e.items)), assumed)
+        return e.by_radius("n_subspace", arm, radii, control=control)
+    assumed = float(control or arm not in (MATCH_SUBJECT, SWAP_SUBSPACE))
+    return np.full((len(radii or e.radii(arm)), len(e.items)), assumed)
 
 
 def baseline_radii(e: Evidence) -> dict[float, float]:
@@ -113,24 +107,20 @@ def baseline_radii(e: Evidence) -> dict[float, float]:
     return {r: delta for delta, r in moved}
 
 
-def undamaged(e: Evidence, radius: float) -> np.ndarray:
-    """What `baseline`, swapped, would give if Δ were 0: L + N̄·(M(identity, 0) − L)."""
-    top = e.M(IDENTITY, swapped=True)
-    mean_number = e.average(number(e, BASELINE, [radius])[0])
-    try:
-        return floor(e) + mean_number * (top - floor(e))
-    except Missing:  # without swap-subspace, the subspace's small share stays in
-        return top
-
-
 def damage(e: Evidence, radius: float, farthest: float | None) -> tuple[np.ndarray, np.ndarray]:
-    """B = Δ·(c − base), and c − base. c is the error at the `farthest` radius, or else 1."""
-    base = undamaged(e, radius)
+    """B = Δ·(c − base), and c − base. c is the error at the `farthest` radius, or else 1.
+
+    The base is what `baseline`, swapped, would give if Δ were 0: L + N̄·(M(identity, 0) − L).
+    """
+    base = e.M(IDENTITY, swapped=True)
+    mean_number = e.average(number(e, BASELINE, [radius])[0])
+    with suppress(Missing):  # without swap-subspace, the subspace's small share stays in
+        base = floor(e) + mean_number * (base - floor(e))
     c = 1.0 if farthest is None else e.M(BASELINE, [farthest], swapped=True)
     return e.M(BASELINE, [radius], swapped=True) - base, c - base
 
 
-def Delta(e: Evidence, radius: float, farthest: float | None) -> Ratio:
+def Delta(e: Evidence, radius: float, farthest: float) -> Ratio:
     return e.ratio(*damage(e, radius, farthest), "the damage at the farthest radius")
 
 
@@ -141,10 +131,7 @@ def levelled_off(e: Evidence) -> bool:
     shorter = [r for r in nearer if 1.5 * deltas[r] <= deltas[farthest]]
     if not shorter:
         return False
-    try:
-        low, high = Delta(e, shorter[-1], farthest).interval()
-    except Missing:
-        return False
+    low, high = measured(Delta, e, shorter[-1], farthest).interval()
     return low > 1 - 2 * SHARE_MARGIN and high < 1 + 2 * SHARE_MARGIN
 
 
@@ -159,4 +146,12 @@ def decoded_right(e: Evidence, column: str) -> np.ndarray:
 
 
 def accuracy(e: Evidence, column: str) -> Estimate:
-    return e.share(decoded_right(e, column))
+    """A perfect score is bounded by the lemmas and templates.
+
+    Five probes could never bound it above 0.48, though with one error the bound would be 0.99.
+    """
+    right = decoded_right(e, column)
+    share = e.clusters.share(right, DECODED_RIGHT)
+    if isinstance(share, Unanimous):
+        return e.holding_fixed("probe").clusters.share(right, DECODED_RIGHT)
+    return share

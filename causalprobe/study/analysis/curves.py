@@ -1,6 +1,7 @@
 """Error against distance, the points behind the paper's Figures 1–3 and their like."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -29,16 +30,13 @@ def _points(e: Evidence, name: str, radius: float) -> Iterator[dict[str, Any]]:
         yield {"metric": metric, "error": error.value, "ci_low": low, "ci_high": high} | place
 
 
-def curve_table(evidence: Sequence[Evidence]) -> pd.DataFrame:
+def curve_table(evidence: Iterable[Evidence]) -> pd.DataFrame:
     rows = []
     for e in evidence:
-        present = {arm.intervention for arm in e.means.arms}
-        for name in (*(name for name in _SHOWN if name in present), *e.targeted):
+        for name in (*(name for name in _SHOWN if name in e.arms), *e.targeted):
             for radius in e.radii(name):
                 key = {"dataset": e.dataset, "intervention": name, "radius": radius}
-                try:
+                with suppress(Missing):  # only swapped or control rows, which no figure shows
                     rows += [key | point for point in _points(e, name, radius)]
-                except Missing:
-                    continue  # only swapped or control rows, which the paper's figures do not show
     first = ["dataset", "intervention", "radius", "metric", "error", "ci_low", "ci_high"]
     return pd.DataFrame(rows, columns=None if rows else first)

@@ -1,24 +1,25 @@
 """The item means of one dataset, or of all, looked up by arm."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from causalprobe.inference.clusters import FLOAT32_ROUNDING, Clusters, Resolution
-from causalprobe.inference.estimates import Estimate, Mean, Ratio, Unanimous
+from causalprobe.inference.estimates import Mean, Ratio
 from causalprobe.inference.reasons import Reason
 from causalprobe.prompts.agreement import BINARY
+from causalprobe.reporting.phrases import coverage
 from causalprobe.settings import POOLED
-from causalprobe.study import arms
-from causalprobe.study.analysis.verdicts import Coverage, Missing
+from causalprobe.study.analysis.verdicts import Missing
+from causalprobe.study.arms import RIVALS, UNTARGETED
 from causalprobe.study.samples.means import Arm, ItemMeans
+from causalprobe.study.samples.schema import FACTORS
 from causalprobe.study.wording.reasons import Lacks
 
 Radii = Sequence[float] | None
-DECODED_RIGHT = Resolution(FLOAT32_ROUNDING, step=1)
 
 
 def over_radii(y: np.ndarray) -> np.ndarray:
@@ -40,6 +41,11 @@ def paired(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return over_radii(where_known(a, b)), over_radii(where_known(b, a))
 
 
+def covering(levels: Mapping[str, int], items: int) -> dict[str, str]:
+    """The cells that say what an interval generalises over. `items` is 0 where there is none."""
+    return coverage((levels or {"item": items}) if items else {}, FACTORS)
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What a check is given. Every array has one value for each item of `dataset`."""
@@ -49,26 +55,38 @@ class Evidence:
     outcome: str
     rows: slice
     clusters: Clusters
-    _left_out: np.ndarray | None = None
-
-    def without(self, items: np.ndarray) -> "Evidence":
-        """As if the table lacked the items where the mask is true."""
-        return replace(self, _left_out=items)
+    is_headline: bool  # whether the primary tests and the answers are about it
+    left_out: np.ndarray | None = None  # a mask of items to treat as absent
 
     def on(self, outcome: str) -> "Evidence":
         return replace(self, outcome=outcome)
 
-    @property
-    def coverage(self) -> Coverage:
-        crossing = self.clusters.crossing
-        levels = {name: factor.levels for name, factor in crossing.factors.items()}
-        return Coverage(levels, len(self.clusters.strata) if crossing.cells else 0)
+    def holding_fixed(self, *factors: str) -> "Evidence":
+        return replace(self, clusters=self.clusters.holding_fixed(factors))
 
-    def radii(self, intervention: str) -> list[float]:
-        radii = {arm.radius for arm in self.means.arms if arm.intervention == intervention}
-        if not radii:
-            raise Missing(Reason(Lacks.ARM, arm=intervention))
-        return sorted(radii)
+    @property
+    def scales(self) -> list[str]:
+        """The outcome, and the other of probability and log-odds where the table has both."""
+        other = "prob" if self.outcome == "logit" else "logit"
+        return [self.outcome, other] if self.means.second_scale else [self.outcome]
+
+    @property
+    def items(self) -> pd.DataFrame:
+        return self.means.items.iloc[self.rows]
+
+    @property
+    def levels(self) -> dict[str, int]:
+        """Of each factor that is not held fixed."""
+        return {name: factor.levels for name, factor in self.clusters.crossing.factors.items()}
+
+    @property
+    def coverage(self) -> "Evidence":
+        """For `sweep`, which reads its `levels`."""
+        return self
+
+    @property
+    def covers(self) -> dict[str, str]:
+        return covering(self.levels, len(self.items) if self.clusters.crossing.cells else 0)
 
     @property
     def resolution(self) -> Resolution:
@@ -77,23 +95,30 @@ class Evidence:
         return Resolution(FLOAT32_ROUNDING * size, step=float(self.outcome in BINARY))
 
     @cached_property
+    def arms(self) -> dict[str, bool]:
+        """Each arm's name, and whether it has a control."""
+        controlled = {arm.intervention for arm in self.means.arms if arm.control}
+        return {arm.intervention: arm.intervention in controlled for arm in self.means.arms}
+
+    @property
     def rivals(self) -> list[str]:
         """Names of `match-subject`'s rivals. One that has a control is a user's own targeted arm."""
-        names = {arm.intervention for arm in self.means.arms}
-        names -= {arm.intervention for arm in self.means.arms if arm.control}
-        return [name for name in arms.RIVALS if name in names]
+        return [name for name in RIVALS if name in self.arms and not self.arms[name]]
 
-    @cached_property
+    @property
     def targeted(self) -> list[str]:
         """Names of the targeted arms, `match-subject` among them."""
-        names = {arm.intervention for arm in self.means.arms}
-        return sorted(names - {*arms.UNTARGETED, *self.rivals})
+        return sorted(self.arms.keys() - {*UNTARGETED, *self.rivals})
 
-    @cached_property
+    @property
     def controlled(self) -> list[str]:
         """Names of the targeted arms that have a control."""
-        names = {arm.intervention for arm in self.means.arms if arm.control}
-        return [name for name in self.targeted if name in names]
+        return [name for name in self.targeted if self.arms[name]]
+
+    def radii(self, intervention: str) -> list[float]:
+        if intervention not in self.arms:
+            raise Missing(Reason(Lacks.ARM, arm=intervention))
+        return sorted({own.radius for own in self.means.arms if own.intervention == intervention})
 
     def by_radius(
         self,
@@ -114,7 +139,7 @@ class Evidence:
             raise Missing(Reason(Lacks.ROWS, arm=intervention, control=control, swapped=swapped))
         absent = np.full(values.shape[1], np.nan)
         stacked = np.stack([absent if row is None else values[row] for row in rows])
-        return stacked if self._left_out is None else np.where(self._left_out, np.nan, stacked)
+        return stacked if self.left_out is None else np.where(self.left_out, np.nan, stacked)
 
     def values(
         self,
@@ -143,11 +168,8 @@ class Evidence:
 
     def gaps(self, intervention: str, radii: Radii = None, *, control: bool = False) -> np.ndarray:
         """M less M swapped: how much the distractor's number matters, (radii, items)."""
-        usual, swapped = (
-            self.by_radius(self.outcome, intervention, radii, control=control, swapped=k)
-            for k in (False, True)
-        )
-        return usual - swapped
+        M = partial(self.by_radius, self.outcome, intervention, radii, control=control)
+        return M() - M(swapped=True)
 
     def gap(self, intervention: str, radii: Radii = None, *, control: bool = False) -> np.ndarray:
         return over_radii(self.gaps(intervention, radii, control=control))
@@ -178,33 +200,18 @@ class Evidence:
     def smooth(self, f: Callable[..., float], *ys: np.ndarray) -> Mean:
         return self.clusters.smooth(f, *ys, resolution=self.resolution)
 
-    def share(self, y: np.ndarray) -> Estimate:
-        """A perfect score is bounded by the lemmas and templates.
-
-        Five probes could never bound it above 0.48, though with one error the bound would be 0.99.
-        """
-        share = self.clusters.share(y, DECODED_RIGHT)
-        if isinstance(share, Unanimous):
-            return self.clusters.holding_fixed(["probe"]).share(y, DECODED_RIGHT)
-        return share
-
-    @property
-    def items(self) -> pd.DataFrame:
-        return self.means.items.iloc[self.rows]
-
 
 def scopes(means: ItemMeans, outcome: str) -> dict[str, Evidence]:
     """The evidence of all datasets pooled, and of each."""
     dataset, names = pd.factorize(means.items["dataset"])
     factors = {name: pd.factorize(means.items[name], sort=True)[0] for name in means.factors}
-    clusters = Clusters(dataset, factors)
-    alone = Reason(Lacks.SECOND_DATASET, dataset=names[0]) if len(names) == 1 else None
-    pooled = replace(clusters, problem=alone)
-    evidence = {POOLED: Evidence(means, POOLED, outcome, slice(None), pooled)}
+    clusters, is_alone = Clusters(dataset, factors), len(names) == 1
+    problem = Reason(Lacks.SECOND_DATASET, dataset=names[0]) if is_alone else None
+    pooled = replace(clusters, problem=problem)
+    evidence = {POOLED: Evidence(means, POOLED, outcome, slice(None), pooled, not is_alone)}
     bounds = np.searchsorted(dataset, np.arange(len(names) + 1))
-    for name, start, end in zip(names, bounds, bounds[1:], strict=False):
-        rows = slice(start, end)
-        evidence[name] = Evidence(means, name, outcome, rows, clusters.take(rows))
+    for name, rows in zip(names, map(slice, bounds, bounds[1:]), strict=True):
+        evidence[name] = Evidence(means, name, outcome, rows, clusters.take(rows), is_alone)
     return evidence
 
 
@@ -213,6 +220,5 @@ def by_dataset(evidence: dict[str, Evidence]) -> list[Evidence]:
 
 
 def headline(evidence: dict[str, Evidence]) -> Evidence:
-    """What the primary tests and the answers are about: all datasets, or the only one."""
-    datasets = by_dataset(evidence)
-    return datasets[0] if len(datasets) == 1 else evidence[POOLED]
+    """That of all datasets, or of the only one."""
+    return next(e for e in evidence.values() if e.is_headline)

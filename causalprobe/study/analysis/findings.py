@@ -6,21 +6,21 @@ from typing import TypeVar
 
 import pandas as pd
 
+from causalprobe.inference.claims import Shown
 from causalprobe.inference.reasons import Reason
 from causalprobe.progress import progress
-from causalprobe.study.analysis import mixtures
-from causalprobe.study.analysis.answers import answer_table
-from causalprobe.study.analysis.assumptions.judging import Assumption, assumption_table
+from causalprobe.study.analysis.answers import answers
+from causalprobe.study.analysis.assumptions.judging import Assumption, judge
 from causalprobe.study.analysis.cautions import pulls_backwards
 from causalprobe.study.analysis.comparisons import Comparison, apply_rule
-from causalprobe.study.analysis.evidence import Evidence, headline, scopes
-from causalprobe.study.analysis.hypotheses import hypothesis_table
-from causalprobe.study.analysis.rivals import RIVAL
-from causalprobe.study.analysis.rules import GAP, RULES, Margins
+from causalprobe.study.analysis.evidence import headline, scopes
+from causalprobe.study.analysis.hypotheses import judge_slopes
+from causalprobe.study.analysis.rows import Row, objection, withhold_contradicted
+from causalprobe.study.analysis.rules import GAP, RIVAL, RULES, Margins
 from causalprobe.study.analysis.spread import note_fragile, spread_table
-from causalprobe.study.analysis.verdicts import Answer, Change, Slope, Support
+from causalprobe.study.analysis.verdicts import Change
 from causalprobe.study.samples.means import ItemMeans
-from causalprobe.study.wording.answers import Found
+from causalprobe.study.wording.answers import Answer, withheld
 from causalprobe.study.wording.reasons import Compared
 
 Analysed = TypeVar("Analysed")
@@ -30,8 +30,8 @@ Analysed = TypeVar("Analysed")
 class Findings:
     comparisons: list[Comparison]
     rivals: list[Comparison]
-    hypotheses: pd.DataFrame
-    answers: pd.DataFrame
+    slopes: list[Row]
+    answers: dict[str, Answer]
     spread: pd.DataFrame
 
 
@@ -44,67 +44,52 @@ def _of_parts(means: ItemMeans, analyse: Callable[[ItemMeans], Analysed]) -> dic
     return results
 
 
-def _backwards(evidence: dict[str, Evidence]) -> list[str]:
-    """The datasets that get no verdict on α: all, if the pooled pull is negative."""
-    if pulls_backwards(headline(evidence)):
-        return list(evidence)
-    return [name for name, e in evidence.items() if pulls_backwards(e)]
-
-
-def _note_dominant(c: Comparison) -> None:
-    if c.outcome and (factor := c.outcome.difference.dominant):
-        levels = c.outcome.difference.levels[factor]
-        c.reasons += (Reason(Compared.DOMINATED, factor=factor, levels=levels),)
-
-
 def find(means: ItemMeans, margins: Margins, *, with_spread: bool = True) -> Findings:
-    evidence = scopes(means, means.metric)
-    everything, main = list(evidence.values()), headline(evidence)
+    by_name = scopes(means, means.metric)
+    evidence, main = list(by_name.values()), headline(by_name)
     parts = _of_parts(means, lambda part: find(part, margins, with_spread=False))
-    backwards, negative = _backwards(evidence), Reason(Compared.NEGATIVE_PULL)
+    comparisons = [c for rule in RULES for c in apply_rule(rule, evidence, margins)]
+    rivals = apply_rule(RIVAL, evidence, margins, by_radius=False)
+    of_gap = judge_slopes(evidence, "gap")
+    slopes = [*of_gap, *judge_slopes(evidence, "M")]
 
-    comparisons = [c for rule in RULES for c in apply_rule(rule, everything, main, margins)]
-    rivals = apply_rule(RIVAL, everything, main, margins, by_radius=False)
-    for c in (*comparisons, *rivals):
-        _note_dominant(c)
-        if c.evidence.dataset in backwards and c.outcome:
-            c.withhold(negative)
-    of_parts = {level: [*part.comparisons, *part.rivals] for level, part in parts.items()}
-    mixtures.withhold_comparisons([*comparisons, *rivals], means, of_parts, margins)
-    primary = [c for c in comparisons if c.primary and c.rule is GAP]
+    tested = [(c, c.outcome.difference) for c in (*comparisons, *rivals) if c.outcome]
+    for c, difference in tested:
+        if factor := difference.dominant:
+            levels = difference.levels[factor]
+            c.reasons += (Reason(Compared.DOMINATED, factor=factor, levels=levels),)
+    # A negative pull leaves its dataset no verdict on α, and a negative pooled one leaves none at all.
+    backwards = {e.dataset for e in evidence if pulls_backwards(e)}
+    rows = [*(c for c, _ in tested), *slopes]
+    for row in rows:
+        if backwards & {row.key[0], main.dataset}:
+            row.withhold(Reason(Compared.NEGATIVE_PULL))
+    of_parts = {level: [*x.comparisons, *x.rivals, *x.slopes] for level, x in parts.items()}
+    withhold_contradicted(rows, means, of_parts)
+
+    gaps = [c for c in comparisons if c.rule is GAP]
+    primary = [c for c in gaps if c.primary]
     spread = spread_table(primary if with_spread else [], main, margins)
     if means.mixed or main.dataset in backwards:  # these would be the verdicts just withheld
-        withheld = [c.intervention for c in primary if c.verdict == Change.INCONCLUSIVE]
-        spread.loc[spread["intervention"].isin(withheld), "verdict_without"] = Change.INCONCLUSIVE
+        unsettled = spread["intervention"].isin([c.intervention for c in primary if c.is_open])
+        spread.loc[unsettled, "verdict_without"] = Change.INCONCLUSIVE.value
     note_fragile(primary, spread)
 
-    hypotheses = hypothesis_table(everything, main)
-    for row in hypotheses.index[hypotheses["dataset"].isin(backwards)]:
-        hypotheses.at[row, "verdict"] = Slope.INCONCLUSIVE
-        hypotheses.at[row, "reason"] = (negative,)
-    hypotheses = mixtures.uncontradicted(
-        hypotheses,
-        means,
-        {level: part.hypotheses for level, part in parts.items()},
-        ["dataset", "distance", "outcome"],
-        [Slope.INCONCLUSIVE],
-    )
-    answers = mixtures.uncontradicted(
-        answer_table(main, comparisons, hypotheses, spread, margins),
-        means,
-        {level: part.answers for level, part in parts.items()},
-        ["part"],
-        [Answer.UNDECIDED],
-        lambda reason: Reason(Found.WITHHELD, why=reason),
-    )
-    return Findings(comparisons, rivals, hypotheses, answers, spread)
+    found = answers(main, gaps, [x for x in of_gap if x.key[0] == main.dataset], spread, margins)
+    for part, (verdict, *_) in found.items():
+        agreeing = (verdict, Shown.UNDECIDED)
+        against = [
+            level for level, own in parts.items() if own.answers[part].verdict not in agreeing
+        ]
+        if verdict != Shown.UNDECIDED and (reason := objection(means, verdict, against)):
+            found[part] = withheld(reason)
+    return Findings(comparisons, rivals, slopes, found, spread)
 
 
-def check_assumptions(means: ItemMeans, assumptions: Sequence[Assumption]) -> pd.DataFrame:
-    return mixtures.uncontradicted(
-        assumption_table(assumptions, list(scopes(means, means.probability).values())),
-        means,
-        _of_parts(means, lambda part: check_assumptions(part, assumptions)),
-        ["dataset", "assumption", "check"],
-        [Support.INCONCLUSIVE, Support.UNTESTABLE],
+def check_assumptions(means: ItemMeans, assumptions: Sequence[Assumption]) -> list[Row]:
+    evidence = scopes(means, means.probability).values()
+    rows = [row for e in evidence for assumption in assumptions for row in judge(assumption, e)]
+    withhold_contradicted(
+        rows, means, _of_parts(means, lambda x: check_assumptions(x, assumptions))
     )
+    return rows

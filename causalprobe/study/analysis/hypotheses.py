@@ -1,17 +1,17 @@
 """The four hypotheses of §3.5, as within-item slopes on the distances that each names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from causalprobe.inference.estimates import LEVEL, Estimate
 from causalprobe.inference.multiplicity import adjust
 from causalprobe.inference.reasons import Reason
 from causalprobe.study.analysis.evidence import Evidence
-from causalprobe.study.analysis.verdicts import Missing, Slope
+from causalprobe.study.analysis.rows import Row, on_both_scales, with_interval
+from causalprobe.study.analysis.verdicts import Missing, Slope, measured
 from causalprobe.study.wording.reasons import Compared, Lacks
 
 DISTANCES = {
@@ -27,7 +27,7 @@ DISTANCES = {
 }
 COLUMNS = """
     dataset hypothesis distance outcome predicted_sign estimate ci_low ci_high p_value
-    p_adjusted verdict reason covers
+    p_adjusted verdict reason covers held_fixed
 """.split()
 
 
@@ -75,15 +75,11 @@ def slope(e: Evidence, distance: str, outcome: str) -> Estimate:
     if distance not in e.means.values:
         raise Missing(Reason(Lacks.GEOMETRY))
 
-    def cells(column: str) -> np.ndarray:
-        return np.concatenate([e.by_radius(column, arm) for arm in e.targeted])
+    def cells(values: Callable[[str], np.ndarray]) -> np.ndarray:
+        return np.concatenate([values(arm) for arm in e.targeted])
 
-    x, delta = cells(distance), cells(e.means.delta)
-    y = (
-        np.concatenate([e.gaps(arm) for arm in e.targeted])
-        if outcome == "gap"
-        else cells(e.outcome)
-    )
+    x, delta = (cells(partial(e.by_radius, column)) for column in (distance, e.means.delta))
+    y = cells(e.gaps if outcome == "gap" else partial(e.by_radius, e.outcome))
     kept = np.isfinite(x + y + delta)
     x = residual(x, [delta, delta**2], kept)
     absent = np.where(kept.any(0), 0, np.nan)
@@ -92,52 +88,20 @@ def slope(e: Evidence, distance: str, outcome: str) -> Estimate:
     return e.clusters.ratio(top, (x**2).sum(0), "the distance's variation apart from δ", resolution)
 
 
-def _rows(e: Evidence, outcome: str) -> Iterator[dict[str, Any]]:
-    for hypothesis in HYPOTHESES:
-        for distance, sign in hypothesis.signs.items():
-            row = {"dataset": e.dataset, "hypothesis": hypothesis.name, "distance": distance}
-            key = row | {"outcome": outcome, "predicted_sign": sign, "covers": e.coverage}
-            try:
-                fitted = slope(e, distance, outcome)
-            except Missing as missing:
-                yield key | {"p_value": np.nan, "problem": missing.reason}
-                continue
-            low, high = fitted.interval()
-            test = {"estimate": fitted.value, "ci_low": low, "ci_high": high}
-            yield key | test | {"p_value": fitted.p_two_sided(), "problem": fitted.problem}
+def _family(evidence: Sequence[Evidence], outcome: str, scale: str) -> Iterator[Row]:
+    tests = [(e, h, distance) for e in evidence for h in HYPOTHESES for distance in h.signs]
+    slopes = [measured(slope, e.on(scale), distance, outcome) for e, _, distance in tests]
+    adjusted = adjust([x.p_two_sided() for x in slopes], [e.is_headline for e, *_ in tests])
+    for (e, h, distance), fitted, p in zip(tests, slopes, adjusted, strict=True):
+        verdict, sign = Slope.INCONCLUSIVE, h.signs[distance]
+        if p < LEVEL:
+            verdict = Slope.AS_PREDICTED if fitted.value * sign > 0 else Slope.OPPOSITE
+        reason = fitted.problem or Reason(Compared.SLOPE, verdict=verdict)
+        cells = {"predicted_sign": sign, "p_value": fitted.p_two_sided(), "p_adjusted": p}
+        cells |= with_interval(fitted) | e.covers
+        yield Row((e.dataset, h.name, distance, outcome), verdict, reasons=(reason,), cells=cells)
 
 
-def _verdict(row: dict[str, Any]) -> Slope:
-    if not row["p_adjusted"] < LEVEL:
-        return Slope.INCONCLUSIVE
-    return Slope.AS_PREDICTED if row["estimate"] * row["predicted_sign"] > 0 else Slope.OPPOSITE
-
-
-def _on_one_scale(evidence: Sequence[Evidence], headline: Evidence) -> list[dict[str, Any]]:
-    table = []
-    for outcome in ("gap", "M"):
-        rows = [row for e in evidence for row in _rows(e, outcome)]
-        primary = [row["dataset"] == headline.dataset for row in rows]
-        for row, p in zip(rows, adjust([row["p_value"] for row in rows], primary), strict=True):
-            row["p_adjusted"] = p
-            row["verdict"] = _verdict(row)
-            row["reason"] = (row["problem"] or Reason(Compared.SLOPE, verdict=row["verdict"]),)
-        table += rows
-    return table
-
-
-def hypothesis_table(evidence: Sequence[Evidence], headline: Evidence) -> pd.DataFrame:
-    """A slope's sign must be established on both scales."""
-    table = _on_one_scale(evidence, headline)
-    if scale := headline.means.second_scale:
-        second = _on_one_scale([e.on(scale) for e in evidence], headline)
-        for row, other in zip(table, second, strict=True):
-            if row["verdict"] != other["verdict"]:
-                verdicts = {headline.outcome: row["verdict"], scale: other["verdict"]}
-                row["reason"] = (Reason(Compared.DEPENDS_ON_SCALE, **verdicts),)
-                row["verdict"] = Slope.INCONCLUSIVE
-    else:
-        for row in table:
-            if row["verdict"] != Slope.INCONCLUSIVE:
-                row["reason"] += (Reason(Compared.ONE_SCALE),)
-    return pd.DataFrame(table, columns=COLUMNS)
+def judge_slopes(evidence: Sequence[Evidence], outcome: str) -> list[Row]:
+    """Those of the `gap`, or of `M`."""
+    return on_both_scales(partial(_family, evidence, outcome), evidence[0].scales)

@@ -16,7 +16,7 @@ from causalprobe.inference.reasons import Reason, Untestable
 from causalprobe.study.analysis import contrasts
 from causalprobe.study.analysis.evidence import Evidence
 from causalprobe.study.analysis.hypotheses import residual
-from causalprobe.study.analysis.verdicts import Missing
+from causalprobe.study.analysis.verdicts import Missing, testable
 from causalprobe.study.samples.schema import FACTORS
 from causalprobe.study.simulation.simulator import in_turns
 
@@ -55,12 +55,9 @@ def _draw_variance(e: Evidence, arm: str) -> float:
 
 def _at_ratio(e: Evidence, arm: str, ratio: float) -> np.ndarray:
     """Each item's gap less its control's, had the arm that ratio."""
-    observed = contrasts.alpha_ratio(e, arm)
-    if observed.problem or observed.value <= 0:
-        raise Missing(
-            observed.problem
-            or Reason(Untestable.DENOMINATOR_NOT_POSITIVE, name=f"the gap under {arm}")
-        )
+    observed = testable(contrasts.alpha_ratio(e, arm))
+    if observed.value <= 0:
+        raise Missing(Reason(Untestable.DENOMINATOR_NOT_POSITIVE, name=f"the gap under {arm}"))
     own, control = e.paired_gaps(arm)
     return own * ratio / observed.value - control
 
@@ -82,7 +79,7 @@ def _factor_variances(r: np.ndarray, factors: Mapping[str, np.ndarray]) -> np.nd
 
 
 def pilot_noise(e: Evidence, arm: str, ratio: float) -> Noise:
-    scales = [e, e.on("logit")] if e.means.second_scale else [e]
+    scales = [e.on(scale) for scale in e.scales]
     y = np.stack([_at_ratio(scale, arm, ratio) for scale in scales])
     kept = np.isfinite(y).all(0)
     clusters = e.clusters.take(kept)

@@ -1,8 +1,9 @@
-"""The four rules of §3.3: which arms each tests, against what, and what a result means."""
+"""The four rules of §3.3 and one for rivals: which arms each tests, and what a result means."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -70,8 +71,6 @@ class Rule:
     arms: Callable[[Evidence], list[str]]
     test: Callable[[Evidence, str, Radii, Margins], Outcome]
     decide: Callable[[Outcome, Margins], tuple[Change, Reason]]
-    against_control: bool = False
-    rests_on_a7: bool = False
 
 
 def _pair(e: Evidence, targeted: np.ndarray, reference: np.ndarray) -> Outcome:
@@ -151,9 +150,8 @@ def _nearest_baseline(e: Evidence, arm: str, radii: Radii) -> Lookup:
 def baseline(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
     """M₀ < M₁, δ₀ ≥ δ₁ and A7 give α₁ > α₀, with f₀ a random move."""
     if arm in e.controlled:
-        return _paper_rule(
-            e, arm, radii, margins, lambda c: e.by_radius(c, arm, radii, control=True), 1
-        )
+        control = partial(e.by_radius, intervention=arm, radii=radii, control=True)
+        return _paper_rule(e, arm, radii, margins, control, 1)
     try:
         reference = _nearest_baseline(e, arm, radii)
     except Missing:
@@ -173,15 +171,14 @@ def naive(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
 
 def _decide_naive(o: Outcome, margins: Margins) -> tuple[Change, Reason]:
     if o.significant:
-        return Change.INCONCLUSIVE, Reason(Compared.ERROR_CHANGED, rose=o.difference.value > 0)
+        went = "rose" if o.direction == Change.HIGHER else "fell"
+        return Change.INCONCLUSIVE, Reason(Compared.ERROR_CHANGED, went=went)
     return Change.INCONCLUSIVE, Reason(Compared.ERROR_UNCHANGED)
 
 
-def of_ratio(
-    e: Evidence, own: np.ndarray, other: np.ndarray, ratio: Ratio, margins: Margins
-) -> Outcome:
+def _of_ratio(e: Evidence, gaps: Iterable[np.ndarray], ratio: Ratio, margins: Margins) -> Outcome:
     """Two gaps, (items,) each: whether they differ, and where their ratio lies."""
-    outcome = _pair(e, own[None], other[None])
+    outcome = _pair(e, *(y[None] for y in gaps))
     outcome.ratio = ratio
     if not ratio.problem:
         low, high = margins.ratio
@@ -192,11 +189,17 @@ def of_ratio(
 
 def gap(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
     """An arm's gap against its control's, which compares α without A7."""
-    gaps = e.paired_gaps(arm, radii)
-    return of_ratio(e, *gaps, contrasts.alpha_ratio(e, arm, radii, margins.delta), margins)
+    ratio = contrasts.alpha_ratio(e, arm, radii, margins.delta)
+    return _of_ratio(e, e.paired_gaps(arm, radii), ratio, margins)
 
 
-def decide_gap(o: Outcome, margins: Margins, other: str = "the control's") -> tuple[Change, Reason]:
+def rival(e: Evidence, arm: str, radii: Radii, margins: Margins) -> Outcome:
+    """`match-subject`'s gap against that of another move that goes as far, and is swapped alike."""
+    ratio = contrasts.rival_ratio(e, arm, margins.delta)
+    return _of_ratio(e, (e.gap(MATCH_SUBJECT), e.gap(arm)), ratio, margins)
+
+
+def _decide_gap(other: str, o: Outcome, margins: Margins) -> tuple[Change, Reason]:
     if o.ratio and o.ratio.problem:
         return Change.INCONCLUSIVE, o.ratio.problem
     if o.significant:
@@ -212,21 +215,11 @@ def _but_match_subject(e: Evidence) -> list[str]:
 
 
 def _but_identity(e: Evidence) -> list[str]:
-    others = {arm.intervention for arm in e.means.arms} - {IDENTITY, *e.targeted, *e.rivals}
-    return [*e.targeted, *sorted(others)]
+    return [*e.targeted, *sorted(e.arms.keys() - {IDENTITY, *e.targeted, *e.rivals})]
 
 
-GAP = Rule("gap", lambda e: e.targeted, gap, decide_gap, against_control=True)
-RULES = (
-    GAP,
-    Rule(
-        "baseline",
-        _but_match_subject,
-        baseline,
-        _decide_conditions,
-        against_control=True,
-        rests_on_a7=True,
-    ),
-    Rule("match-subject", _but_match_subject, match_subject, _decide_conditions),
-    Rule("naive", _but_identity, naive, _decide_naive),
-)
+GAP = Rule("gap", lambda e: e.targeted, gap, partial(_decide_gap, "the control's"))
+BASELINE_RULE = Rule("baseline", _but_match_subject, baseline, _decide_conditions)
+MATCH_RULE = Rule("match-subject", _but_match_subject, match_subject, _decide_conditions)
+RULES = (GAP, BASELINE_RULE, MATCH_RULE, Rule("naive", _but_identity, naive, _decide_naive))
+RIVAL = Rule("rival", lambda e: e.rivals, rival, partial(_decide_gap, "the rival's"))

@@ -1,16 +1,27 @@
 """α beside the total effect of changing the distractor's word, as plain estimates."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
 
-from causalprobe.inference.estimates import Estimate, Mean
-from causalprobe.study.analysis.contrasts import attraction, gamma, total_effect
+from causalprobe.inference.estimates import Estimate
+from causalprobe.inference.reasons import Reason, say
+from causalprobe.study.analysis.contrasts import attraction, gamma
 from causalprobe.study.analysis.evidence import Evidence
-from causalprobe.study.analysis.verdicts import Missing
+from causalprobe.study.analysis.rows import with_interval
+from causalprobe.study.analysis.verdicts import Missing, measured
+from causalprobe.study.arms import IDENTITY
+from causalprobe.study.wording.reasons import Lacks
 
-COLUMNS = ("dataset", "quantity", "estimate", "ci_low", "ci_high", "reason", "covers")
+
+def total_effect(e: Evidence) -> np.ndarray:
+    """The rise in error from changing the distractor's word, of which α is the part at its token."""
+    if "prob_twin" not in e.items or e.outcome != "prob":
+        raise Missing(Reason(Lacks.TWIN))
+    return e.M(IDENTITY) - e.items["prob_twin"].to_numpy(float)
+
+
 QUANTITIES: dict[str, Callable[[Evidence], Estimate]] = {
     "alpha": lambda e: e.mean(attraction(e)),
     "total": lambda e: e.mean(total_effect(e)),
@@ -19,14 +30,10 @@ QUANTITIES: dict[str, Callable[[Evidence], Estimate]] = {
 }
 
 
-def size_table(evidence: Sequence[Evidence]) -> pd.DataFrame:
-    rows = []
-    for e in evidence:
-        for name, measure in QUANTITIES.items():
-            try:
-                size = measure(e)
-            except Missing as missing:
-                size = Mean(np.nan, problem=missing.reason)
-            reasons = (size.problem,) if size.problem else ()
-            rows.append((e.dataset, name, size.value, *size.interval(), reasons, e.coverage))
-    return pd.DataFrame(rows, columns=COLUMNS)
+def size_table(evidence: Iterable[Evidence]) -> pd.DataFrame:
+    sizes = ((e, name, measured(size, e)) for e in evidence for name, size in QUANTITIES.items())
+    return pd.DataFrame(
+        {"dataset": e.dataset, "quantity": name, **with_interval(x), "reason": say(x.problem)}
+        | e.covers
+        for e, name, x in sizes
+    )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from causalprobe.progress import progress
 from causalprobe.study.analysis.comparisons import Comparison, apply_rule
 from causalprobe.study.analysis.evidence import Evidence
 from causalprobe.study.analysis.rules import GAP, Margins, Outcome
-from causalprobe.study.analysis.verdicts import Change, Missing
+from causalprobe.study.analysis.verdicts import Missing
 from causalprobe.study.arms import IDENTITY
 from causalprobe.study.wording.reasons import Compared
 
@@ -50,59 +50,56 @@ def _within(o: Outcome | None, items: np.ndarray) -> tuple[float, float]:
 
 def _rows(
     primary: Sequence[Comparison], e: Evidence, items: np.ndarray, margins: Margins
-) -> Iterator[dict[str, Any]]:
-    rest = e.without(items)
-    others = {c.intervention: c for c in apply_rule(GAP, [rest], rest, margins, by_radius=False)}
+) -> Iterator[tuple]:
+    rest = apply_rule(GAP, [replace(e, left_out=items)], margins, by_radius=False)
+    others = {c.intervention: c for c in rest}
     for c in primary:
+        ratio, effect = _within(c.outcome, items)
+        logit_ratio, logit_effect = _within(c.by_scale.get("logit"), items)
         without = others[c.intervention]
-        ratio = without.outcome and without.outcome.ratio
-        row: dict[str, Any] = {"intervention": c.intervention, "items": int(items.sum())}
-        row["ratio"], row["effect"] = _within(c.outcome, items)
-        row["logit_ratio"], row["logit_effect"] = _within(c.by_scale.get("logit"), items)
-        row["ratio_without"] = ratio.value if ratio and ratio.bottom.value > 0 else math.nan
-        yield row | {"verdict_without": without.verdict}
+        left = without.ratio.value if without.ratio and without.ratio.bottom.value > 0 else math.nan
+        yield c.intervention, ratio, logit_ratio, left, without.verdict.value, effect, logit_effect
 
 
 def spread_table(primary: Sequence[Comparison], e: Evidence, margins: Margins) -> pd.DataFrame:
     """`primary` are the gap rule's primary comparisons, on `e`."""
-    tested = [c for c in primary if c.outcome]
+    tested, rows = [c for c in primary if c.outcome], []
     levels = [
         (factor, level, column.to_numpy() == level)
         for factor, column in (_factors(e) if tested else ())
         for level in sorted(column.value_counts().index[:MAX_LEVELS])
     ]
-    rows: list[dict[str, Any]] = []
     with progress("Leaving out each level", len(levels)) as advance:
         for factor, level, items in levels:
-            rows += (
-                {"factor": factor, "level": level} | row for row in _rows(tested, e, items, margins)
-            )
+            for arm, *cells in _rows(tested, e, items, margins):
+                rows.append((arm, factor, level, items.sum(), *cells))
             advance(1)
-    return pd.DataFrame(rows, columns=COLUMNS).sort_values(
-        "intervention", kind="stable", ignore_index=True
-    )
+    return pd.DataFrame(sorted(rows, key=lambda row: row[0]), columns=COLUMNS)
+
+
+def _by_shift(primary: Sequence[Comparison], spread: pd.DataFrame) -> pd.DataFrame:
+    """With each arm's pooled ratio, and those levels first whose absence shifts it most."""
+    pooled = {c.intervention: c.ratio.value for c in primary if c.ratio}
+    rows = spread.assign(ratio=spread["intervention"].map(pooled).astype(float))
+    rows["shift"] = (rows["ratio_without"].astype(float) - rows["ratio"]).abs()
+    return rows.sort_values("shift", ascending=False, kind="stable")
 
 
 def note_fragile(primary: Sequence[Comparison], spread: pd.DataFrame) -> None:
     """A verdict that leaving out one level reverses or removes says so."""
+    rows = _by_shift(primary, spread)
     for c in primary:
-        own = spread[spread["intervention"] == c.intervention]
-        changed = own[own["verdict_without"] != c.verdict]
-        if c.verdict != Change.INCONCLUSIVE and len(changed) and c.outcome and c.outcome.ratio:
-            shift = (changed["ratio_without"] - c.outcome.ratio.value).abs()
-            ordered = changed.loc[shift.sort_values(ascending=False).index]
-            c.reasons += (Reason(Compared.FRAGILE, rows=tuple(ordered.itertuples())),)
+        changed = rows[
+            (rows["intervention"] == c.intervention) & (rows["verdict_without"] != c.verdict)
+        ]
+        if not c.is_open and len(changed):
+            factor, level, verdict = changed[["factor", "level", "verdict_without"]].iloc[0]
+            facts = {"factor": factor, "level": level, "verdict": verdict}
+            c.reasons += (Reason(Compared.FRAGILE, others=len(changed) - 1, **facts),)
 
 
-def most_influential(primary: Sequence[Comparison], spread: pd.DataFrame) -> dict[str, Any] | None:
+def most_influential(primary: Sequence[Comparison], spread: pd.DataFrame) -> pd.Series | None:
     """The template or probe whose absence moves a pooled ratio most, if one moves it notably."""
-    ratios = {
-        c.intervention: c.outcome.ratio.value for c in primary if c.outcome and c.outcome.ratio
-    }
-    rows = spread[spread["factor"] != CLEAN_ERROR]
-    rows = rows.assign(ratio=rows["intervention"].map(ratios).astype(float))
-    shift = (rows["ratio_without"].astype(float) - rows["ratio"]).abs()
-    if not (shift > NOTABLE).any():
-        return None
-    columns = ["intervention", "factor", "level", "items", "ratio", "ratio_without"]
-    return rows.loc[shift.idxmax(), columns].to_dict()
+    rows = _by_shift(primary, spread)
+    notable = rows[(rows["factor"] != CLEAN_ERROR) & (rows["shift"] > NOTABLE)]
+    return notable.iloc[0] if len(notable) else None

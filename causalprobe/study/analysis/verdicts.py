@@ -1,20 +1,11 @@
 """Every verdict that the study gives. The values are the stored ones."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
 from enum import StrEnum
 
+from causalprobe.inference.estimates import Estimate, Mean
 from causalprobe.inference.reasons import Reason
-
-Reasons = tuple[Reason, ...]
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """What an interval generalises over."""
-
-    levels: Mapping[str, int]  # of each factor; with none, the items are taken as independent
-    items: int  # 0 where there is no interval
 
 
 class Change(StrEnum):
@@ -42,15 +33,24 @@ class Support(StrEnum):
     UNTESTABLE = "untestable"
 
 
-class Answer(StrEnum):
-    YES = "yes"
-    NO = "no"
-    UNDECIDED = "undecided"
-
-
 class Missing(Exception):
     """The table lacks an arm, a column or a precondition."""
 
     def __init__(self, reason: Reason) -> None:
         super().__init__(reason)
         self.reason = reason
+
+
+def testable(estimate: Estimate) -> Estimate:
+    """Raises `Missing` if it has a problem."""
+    if estimate.problem:
+        raise Missing(estimate.problem)
+    return estimate
+
+
+def measured(measure: Callable[..., Estimate], *arguments: object) -> Estimate:
+    """Its problem is whatever was `Missing`."""
+    try:
+        return measure(*arguments)
+    except Missing as missing:
+        return Mean(math.nan, problem=missing.reason)

@@ -1,6 +1,7 @@
 """Words that predict an error (§5.3, Appendix B): PMI = ln P(error | word) / P(error)."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from causalprobe.study.analysis.verdicts import Missing
 from causalprobe.study.arms import IDENTITY
 
 COLUMNS = ("dataset", "metric", "word", "sentences", "errors", "pmi", "ci_low", "ci_high")
+METRICS = ("sd", "pmv")
 _MASK = re.compile(r"\[mask\]|<mask>")
 
 
@@ -25,7 +27,7 @@ def problem_words(sentences: pd.DataFrame) -> pd.DataFrame:
     Example:
         problem_words(pd.read_csv("sentences.csv"))
     """
-    metrics = [metric for metric in ("sd", "pmv") if metric in sentences]
+    metrics = [metric for metric in METRICS if metric in sentences]
     if not metrics or not {"dataset", "text"} <= set(sentences):
         raise InputError("Problem words need the columns dataset, text, and sd or pmv.")
     words = [sorted(set(re.findall(r"\w+", _MASK.sub(" ", t.lower())))) for t in sentences["text"]]
@@ -50,11 +52,8 @@ def problem_words(sentences: pd.DataFrame) -> pd.DataFrame:
 def word_table(e: Evidence) -> pd.DataFrame:
     """Problem words of a run's items under `identity`; empty if the table has no text."""
     items = e.items.assign(text=e.items["text"] + " " + e.items["verb"])
-    try:
-        items = items.assign(
-            **{m: e.values(m, IDENTITY) for m in ("sd", "pmv") if m in e.means.values}
-        )
-    except Missing:
-        return pd.DataFrame(columns=COLUMNS)
+    for metric in METRICS:
+        with suppress(Missing):
+            items[metric] = e.values(metric, IDENTITY)
     items = items[e.items["text"] != ""]
-    return problem_words(items) if {"sd", "pmv"} & set(items) else pd.DataFrame(columns=COLUMNS)
+    return problem_words(items) if set(METRICS) & set(items) else pd.DataFrame(columns=COLUMNS)

@@ -16,12 +16,7 @@ from causalprobe.study.analysis.assumptions.judging import Assumption
 from causalprobe.study.analysis.bayes.priors import Priors
 from causalprobe.study.analysis.rules import Margins
 from causalprobe.study.api.fitting import Fit, FitOptions, fit_step
-from causalprobe.study.api.opening import (
-    Folder,
-    default_folder,
-    open_samples,
-    source_paths,
-)
+from causalprobe.study.api.opening import Folder, default_folder, open_samples, source_paths
 from causalprobe.study.api.verdicts import check_step, compare_step
 from causalprobe.study.report import write_report
 from causalprobe.study.report.sections import report_blocks
@@ -86,16 +81,15 @@ def analyze(
     fitted, fit_done = fit_step(means, options)
     steps = [compared, checked, fit_done]
     save_steps(to, samples, steps, lambda stage: write_report(load_results(stage), stage))
-    stored = load_results(to.folder)
     return Analysis(
-        compared.tables["comparisons"],
-        compared.tables["hypotheses"],
-        compared.tables["answers"],
-        checked.tables["assumptions"],
-        fitted.parameters,
-        fitted,
-        compared.tables["rivals"],
+        **{
+            name: compared.tables[name]
+            for name in ("comparisons", "hypotheses", "answers", "rivals")
+        },
+        assumptions=checked.tables["assumptions"],
+        parameters=fitted.parameters,
+        fit=fitted,
         report=to.folder / "report.html",
-        document=report_blocks(stored),
-        notes=stored.warnings,
+        document=report_blocks(load_results(to.folder)),
+        notes=fitted.notes,
     )

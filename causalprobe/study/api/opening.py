@@ -5,7 +5,6 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from causalprobe.inference.reasons import say
 from causalprobe.runs.tables import paths_of
 from causalprobe.study.analysis.cautions import cautions
 from causalprobe.study.samples.means import ItemMeans
@@ -34,7 +33,7 @@ def default_folder(source: Source) -> Path:
 
 
 def with_cautions(means: ItemMeans) -> ItemMeans:
-    notes = (*map(say, cautions(means)), *means.notes)
+    notes = (*cautions(means), *means.notes)
     return replace(means, notes=list(dict.fromkeys(notes)))
 
 

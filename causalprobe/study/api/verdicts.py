@@ -1,7 +1,8 @@
 """`compare` and `check`: the paired tests and the assumptions. No torch."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import pandas as pd
 
@@ -12,35 +13,24 @@ from causalprobe.files.header import column_names
 from causalprobe.progress import progress
 from causalprobe.reporting.result import Result
 from causalprobe.settings import POOLED
-from causalprobe.study.analysis.assumptions.judging import Assumption, statement_table
+from causalprobe.study.analysis import differences, hypotheses
+from causalprobe.study.analysis.assumptions.judging import COLUMNS, Assumption
 from causalprobe.study.analysis.assumptions.paper import ASSUMPTIONS
 from causalprobe.study.analysis.comparison_table import comparison_table, rival_table
 from causalprobe.study.analysis.curves import curve_table
-from causalprobe.study.analysis.differences import difference_table
-from causalprobe.study.analysis.evidence import scopes
+from causalprobe.study.analysis.evidence import headline, scopes
 from causalprobe.study.analysis.findings import check_assumptions, find
+from causalprobe.study.analysis.rows import table
 from causalprobe.study.analysis.rules import Margins
 from causalprobe.study.analysis.sizes import size_table
 from causalprobe.study.analysis.words import word_table
-from causalprobe.study.api.opening import (
-    Folder,
-    open_samples,
-    source_paths,
-    with_cautions,
-)
+from causalprobe.study.api.opening import Folder, open_samples, source_paths, with_cautions
 from causalprobe.study.report import steps
 from causalprobe.study.samples.means import ItemMeans
-from causalprobe.study.samples.source import Source, item_means_by, level_name
-from causalprobe.study.stored import (
-    Step,
-    Stored,
-    check_samples,
-    describe,
-    save_steps,
-    step_files,
-)
+from causalprobe.study.samples.source import Source, item_means, item_means_by, level_name
+from causalprobe.study.stored import Step, Stored, check_samples, describe, save_steps, step_files
+from causalprobe.study.wording.answers import answer_table
 from causalprobe.study.wording.plain import about
-from causalprobe.study.wording.tables import worded, worded_answers, worded_rivals
 
 Columns = str | Sequence[str]
 EACH_ALONE = "Each level is analysed alone, so p-values are not corrected for the number of levels."
@@ -62,24 +52,23 @@ class Checks(Result):
     assumptions: pd.DataFrame
 
 
-def compare_step(means: ItemMeans, margins: Margins, *, with_figures: bool = True) -> Step:
-    findings = find(means, margins)
+def compare_step(
+    means: ItemMeans, margins: Margins, other: ItemMeans | None = None, *, with_figures: bool = True
+) -> Step:
+    found, evidence = find(means, margins), scopes(means, means.metric)
     made = {
-        "comparisons": worded(comparison_table(findings.comparisons)),
-        "rivals": worded_rivals(rival_table(findings.rivals)),
-        "hypotheses": worded(findings.hypotheses),
-        "answers": worded_answers(findings.answers, means.feature),
-        "spread": worded(findings.spread),
-        "sizes": worded(size_table(list(scopes(means, means.probability).values()))),
+        "comparisons": comparison_table(found.comparisons),
+        "rivals": rival_table(found.rivals),
+        "hypotheses": table(found.slopes, hypotheses.COLUMNS),
+        "answers": answer_table(found.answers, headline(evidence)),
+        "spread": found.spread,
+        "sizes": size_table(e.on(means.probability) for e in evidence.values()),
     }
     if with_figures:
-        evidence = scopes(means, means.metric)
-        made |= {
-            "curves": curve_table(list(evidence.values())),
-            "words": word_table(evidence[POOLED]),
-        }
-    covers = dict(findings.answers["covers"].iloc[0].levels)
-    return Step("compare", made, {"margins": asdict(margins), "covers": covers})
+        made |= {"curves": curve_table(evidence.values()), "words": word_table(evidence[POOLED])}
+    if other:
+        made["differences"] = table(differences.between(means, other), differences.COLUMNS)
+    return Step("compare", made, {"margins": asdict(margins), "covers": headline(evidence).levels})
 
 
 def check_step(means: ItemMeans, assumptions: Sequence[Assumption]) -> Step:
@@ -88,60 +77,59 @@ def check_step(means: ItemMeans, assumptions: Sequence[Assumption]) -> Step:
         for a in ASSUMPTIONS
     )
     everything = [*papers, *assumptions]
-    checked = worded(check_assumptions(means, everything))
-    return Step("check", {"assumptions": checked, "statements": statement_table(everything)})
+    statements = pd.DataFrame(
+        [(a.name, a.statement, a.model, " ".join(a.supports)) for a in everything],
+        columns=["assumption", "statement", "model", "supports"],
+    )
+    if len(twice := statements["assumption"][statements["assumption"].duplicated()]):
+        raise InputError(f"Two assumptions are named {twice.iloc[0]}.")
+    checked = table(check_assumptions(means, everything), COLUMNS)
+    return Step("check", {"assumptions": checked, "statements": statements})
 
 
-@dataclass(frozen=True)
-class _Levels:
-    """The samples at each level of some columns; with no column, all of them at once."""
+def _with_level(step: Step, by: Sequence[str], level: tuple) -> dict[str, pd.DataFrame]:
+    """Its tables, led by the columns of `by`."""
+    if taken := [name for name in by if any(name in own for own in step.tables.values())]:
+        raise InputError(f"The results have a column {taken[0]}, so --by cannot.")
+    return {
+        name: pd.DataFrame([level] * len(own), own.index, by).join(own)
+        for name, own in step.tables.items()
+    }
 
-    by: Sequence[str]
-    means: Mapping[tuple, ItemMeans] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, source: Source, by: Columns, to: Destination | None) -> "_Levels":
-        if not (columns := column_names(by)):
-            means: dict[tuple, ItemMeans] = {(): open_samples(source)}
-        elif isinstance(source, ItemMeans):
-            raise InputError("by needs the table itself, not its item means.")
-        else:
-            means = {x: with_cautions(own) for x, own in item_means_by(source, columns).items()}
-        if to:
-            check_samples(to, next(iter(means.values())))
-        return cls(columns, means)
+def _at_each_level(
+    analyse: Callable[[ItemMeans], Step], source: Source, by: Sequence[str], to: Destination | None
+) -> tuple[dict[str, pd.DataFrame], dict[str, Stored]]:
+    """The tables, and each level's own results by its name. With no `by`, there is one, with no name."""
+    if by and isinstance(source, ItemMeans):
+        raise InputError("by needs the table itself, not its item means.")
+    means = item_means_by(source, by) if by else {(): item_means(source)}
+    means = {level: with_cautions(own) for level, own in means.items()}
+    if to:
+        check_samples(to, next(iter(means.values())))
+    parts, levels = [], {}
+    with progress(f"Analysing each {', '.join(by) or 'table'}", len(means)) as advance:
+        for level, own in means.items():
+            step = analyse(own)
+            parts.append(_with_level(step, by, level))
+            levels[level_name(by, level)] = Stored.of(describe([own]), [step])
+            advance(1)
+    made = {
+        name: pd.concat([own[name] for own in parts], ignore_index=True) for name in step.tables
+    }
+    if to:
+        save_steps(to, describe(list(means.values()), by), [replace(step, tables=made)])
+    return made, levels
 
-    @property
-    def notes(self) -> list[str]:
-        """One that holds at only some levels names them."""
-        notes = [EACH_ALONE] if self.by else []
-        for level, means in self.means.items():
-            for text in means.notes:
-                everywhere = all(text in other.notes for other in self.means.values())
-                notes.append(text if everywhere else f"At {level_name(self.by, level)}: {text}")
-        return list(dict.fromkeys(notes))
 
-    def step(self, analyse: Callable[[ItemMeans], Step]) -> Step:
-        if not self.by:
-            return analyse(self.means[()])
-        parts: dict[str, list[pd.DataFrame]] = {}
-        with progress(f"Analysing each {', '.join(self.by)}", len(self.means)) as advance:
-            for level, means in self.means.items():
-                step = analyse(means)
-                for name, table in step.tables.items():
-                    if taken := [column for column in self.by if column in table]:
-                        raise InputError(f"The results have a column {taken[0]}, so --by cannot.")
-                    own = pd.DataFrame([level] * len(table), table.index, list(self.by))
-                    parts.setdefault(name, []).append(pd.concat([own, table], axis=1))
-                advance(1)
-        joined = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
-        return Step(step.name, joined, step.details)
-
-    def save(self, to: Destination | None, step: Step) -> Stored:
-        samples = describe(list(self.means.values()), self.by)
-        if to:
-            save_steps(to, samples, [step])
-        return Stored.of(samples, [step])
+def _notes(levels: Mapping[str, Stored]) -> list[str]:
+    """One that holds at only some levels names them."""
+    notes = [] if "" in levels else [EACH_ALONE]
+    for name, own in levels.items():
+        for text in own.samples["notes"]:
+            everywhere = all(text in other.samples["notes"] for other in levels.values())
+            notes.append(text if everywhere else f"At {name}: {text}")
+    return list(dict.fromkeys(notes))
 
 
 @checks_types
@@ -166,27 +154,16 @@ def compare(
         raise InputError("Give --by or --against, not both.")
     files = step_files("compare") + ([] if against is None else ["differences.csv"])
     to = optional_destination(out, files, source_paths(source, against), overwrite)
-    levels = _Levels.of(source, by, to)
     other = None if against is None else open_samples(against)
-    step = levels.step(
-        lambda means: compare_step(means, margins or Margins(), with_figures=bool(to))
+    analyse = partial(
+        compare_step, margins=margins or Margins(), other=other, with_figures=bool(to)
     )
-    made, notes = dict(step.tables), levels.notes
-    if other is not None:
-        made["differences"] = worded(difference_table(levels.means[()], other))
-        notes += (f"In the other run: {text}" for text in other.notes if text not in notes)
-    stored = levels.save(to, Step(step.name, made, step.details))
-    return Comparisons(
-        made["comparisons"],
-        made["hypotheses"],
-        made["answers"],
-        made["spread"],
-        made["sizes"],
-        made.get("differences"),
-        made["rivals"],
-        document=list(steps.compared(stored)),
-        notes=notes,
-    )
+    made, levels = _at_each_level(analyse, source, column_names(by), to)
+    notes = _notes(levels)
+    if other:
+        notes += [f"In the other run: {text}" for text in other.notes if text not in notes]
+    shown = {name: own for name, own in made.items() if name not in ("curves", "words")}
+    return Comparisons(**shown, document=list(steps.compared(levels)), notes=notes)
 
 
 @checks_types
@@ -204,7 +181,6 @@ def check(
         check("runs/quick").assumptions
     """
     to = optional_destination(out, step_files("check"), source_paths(source), overwrite)
-    levels = _Levels.of(source, by, to)
-    step = levels.step(lambda means: check_step(means, assumptions))
-    document = list(steps.checked(levels.save(to, step)))
-    return Checks(step.tables["assumptions"], notes=levels.notes, document=document)
+    analyse = partial(check_step, assumptions=assumptions)
+    made, levels = _at_each_level(analyse, source, column_names(by), to)
+    return Checks(made["assumptions"], notes=_notes(levels), document=list(steps.checked(levels)))

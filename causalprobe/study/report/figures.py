@@ -15,9 +15,11 @@ from causalprobe.study.report.tables import scales
 from causalprobe.study.wording.plain import MOVES
 
 MAX_DATASETS = 12  # beyond this, figures by dataset show only the pooled values
-MAX_ARMS = 6  # side by side
-TEMPLATE_WIDTH = 100  # letters
-_VERDICTS = {"supported": (BLUE, "o"), "violated": (VERMILION, "X"), "inconclusive": (ORANGE, "s")}
+_VERDICTS = {
+    "supported": {"color": BLUE, "marker": "o"},
+    "violated": {"color": VERMILION, "marker": "X"},
+    "inconclusive": {"color": ORANGE, "marker": "s"},
+}
 
 
 def shown(table: pd.DataFrame) -> pd.DataFrame:
@@ -56,16 +58,11 @@ def ratios(
     names = [MOVES.get(arm, arm) for arm in comparisons["intervention"]]
     figure, axes = panels(5.4, 1.5 + rows_height(names, 0.4, 20))
     ax, y = axes[0, 0], np.arange(len(comparisons))
-    looks = zip(scales(metric).items(), [(BLUE, "o"), (VERMILION, "s")], strict=False)
-    drawn = [
-        (*scale, *look)
-        for scale, look in looks
-        if comparisons.get(scale[0], pd.Series()).notna().any()
-    ]
-    for index, (name, label, color, marker) in enumerate(drawn):
-        at = y + 0.26 * (index - (len(drawn) - 1) / 2)
+    units, looks = scales(comparisons, metric), style.series(["ratio", "logit_ratio"])
+    for index, (name, unit) in enumerate(units.items()):
+        at = y + 0.26 * (index - (len(units) - 1) / 2)
         columns = (name, f"{name}_low", f"{name}_high")
-        dots_and_bars(ax, at, comparisons, columns, label, color=color, marker=marker)
+        dots_and_bars(ax, at, comparisons, columns, unit, **looks[name])
     named(ax.axvspan(*margins, color=GREY, alpha=0.12, linewidth=0), "counts as no change")
     ax.axvline(1, color=GREY, linewidth=0.8)
     label_rows(ax, names, 20)
@@ -96,59 +93,22 @@ def ratios_by_radius(comparisons: pd.DataFrame, margins: tuple[float, float]) ->
     return figure
 
 
-def by_template(spread: pd.DataFrame) -> Figure:
-    """A panel for each arm, with the templates in the order of their mean effect."""
-    order = spread.groupby("level")["effect"].mean().sort_values().index
-    arms = list(spread["intervention"].unique())[:MAX_ARMS]
-    height = 1.4 + rows_height(order, 0.16, TEMPLATE_WIDTH)
-    figure, axes = panels(5.5 + 1.3 * len(arms), height, 1, len(arms), sharey=True)
-    for ax, arm in zip(axes[0], arms, strict=True):
-        rows = spread[spread["intervention"] == arm].set_index("level").reindex(order)
-        for column, label, color, marker in (
-            ("effect", "in probability", BLUE, "o"),
-            ("logit_effect", "in log-odds", VERMILION, "x"),
-        ):
-            if rows[column].notna().any():
-                dots = ax.plot(rows[column], range(len(rows)), marker, color=color, markersize=3.5)
-                named(dots[0], label)
-        ax.axvline(0, color=GREY, linewidth=0.6)
-        ax.grid(axis="y", linewidth=0.3, alpha=0.5)
-        ax.set_title(wrap(arm, 14))
-    label_rows(axes[0, 0], order, TEMPLATE_WIDTH)
-    axes[0, 0].tick_params(axis="y", labelsize=7.5)
-    legend(figure, axes)
-    return figure
-
-
 def assumption(checks: pd.DataFrame) -> Figure:
     """A panel for each check, with the allowed values shaded."""
     checks = shown(checks)
     names = checks["check"].str.partition(": ")
     checks = checks.assign(family=names[0], part=names[2])
     datasets, families = list(checks["dataset"].unique()), list(checks["family"].unique())
-    figure, axes = panels(
-        min(11, 3.5 + 2.8 * len(families)),
-        1.7 + rows_height(datasets, 0.32),
-        1,
-        len(families),
-        sharey=True,
-    )
+    size = min(11, 3.5 + 2.8 * len(families)), 1.7 + rows_height(datasets, 0.32)
+    figure, axes = panels(*size, 1, len(families), sharey=True)
     for ax, name in zip(axes[0], families, strict=True):
         rows = checks[checks["family"] == name]
         parts = list(rows["part"].unique())
         offset = (rows["part"].map(parts.index) - (len(parts) - 1) / 2) * 0.7 / len(parts)
         y = (rows["dataset"].map(datasets.index) + offset).to_numpy(float)
-        for verdict, (color, marker) in _VERDICTS.items():
+        for verdict, look in _VERDICTS.items():
             own = (rows["verdict"] == verdict).to_numpy()
-            dots_and_bars(
-                ax,
-                y[own],
-                rows[own],
-                ("estimate", "ci_low", "ci_high"),
-                verdict,
-                color=color,
-                marker=marker,
-            )
+            dots_and_bars(ax, y[own], rows[own], ("estimate", "ci_low", "ci_high"), verdict, **look)
         bounds = rows[["bound_low", "bound_high"]].iloc[0].to_numpy(float)
         for bound in bounds[np.isfinite(bounds)]:
             ax.axvline(bound, color=GREY, linewidth=0.8)
@@ -164,9 +124,8 @@ def curves(points: pd.DataFrame, distance: str, label: str) -> Figure:
     """Error against a distance: a row for each dataset, a column for each metric."""
     points = shown(points)
     if distance != "delta":  # the far radii would squeeze everything else into a corner
-        points = points[
-            ~((points["intervention"] == arms.BASELINE) & points["radius"].isin(arms.FAR_RADII))
-        ]
+        is_far = (points["intervention"] == arms.BASELINE) & points["radius"].isin(arms.FAR_RADII)
+        points = points[~is_far]
     datasets, metrics = list(points["dataset"].unique()), list(points["metric"].unique())
     size = (1.2 + 2.3 * max(3, len(metrics)), 1.3 + 1.45 * len(datasets))
     figure, axes = panels(*size, len(datasets), len(metrics), sharex=True, sharey="row")

@@ -23,42 +23,34 @@ METRIC_MEANINGS = {
 
 
 def _sampling(manifest: dict[str, Any]) -> str:
-    model, probe, settings = manifest["model"], manifest["probe"], manifest["settings"]
-    origin = ""
-    if treebank := probe["training"].get("treebank"):
-        uuas = probe["scores"].get("uuas")
-        score = (
-            f", with a held-out UUAS (share of tree edges recovered) of {uuas:.3f}" if uuas else ""
-        )
-        rate = probe["training"].get("dropout")
-        dropout = f" under input dropout of {rate:g} (Tucker et al. 2022)" if rate else ""
-        origin = f" trained on {treebank}{dropout}{score}"
-    words = (
-        f"the stimuli in {settings['stimuli']}"
-        if settings["stimuli"]
-        else f"the {settings['lexicon']} lexicon"
-    )
-    if not settings["stimuli"] and settings.get("templates"):
-        words += f" in the {settings['templates']} templates"
-    several = len(manifest.get("probes", ()))
-    assignment = f" Items were shared among {several} such probes." if several > 1 else ""
-    placebo = (
-        " The probe was a placebo, trained on meaningless trees." if manifest.get("placebo") else ""
-    )
-    scale = (
-        ""
-        if probe["tree_distances"]
-        else f" Radii were scaled by the median ‖s − d‖², {manifest['radius_scale']:.3g}."
-    )
-    return (
+    probe, settings = manifest["probe"], manifest["settings"]
+    text = (
         f"We intervened on the distractor's vector after block {settings['layer']} of "
-        f"{model_named(model)}, within the rank-{probe['rank']} subspace of a probe"
-        f"{origin}.{placebo}{assignment} Sentences came from {words}; "
-        f"{manifest['dropped']:,} that could not be served were dropped. "
-        f"Each random arm had {settings['radii']} radii and "
-        f"{settings['draws']} draws in mirrored pairs (seed {settings['seed']}; cone rate λ = "
-        f"{settings['cone_rate']:g}).{scale} The verb list had {manifest['verbs']['count']} verbs."
+        f"{model_named(manifest['model'])}, within the rank-{probe['rank']} subspace of a probe"
     )
+    if treebank := probe["training"].get("treebank"):
+        text += f" trained on {treebank}"
+        if rate := probe["training"].get("dropout"):
+            text += f" under input dropout of {rate:g} (Tucker et al. 2022)"
+        if uuas := probe["scores"].get("uuas"):
+            text += f", with a held-out UUAS (share of tree edges recovered) of {uuas:.3f}"
+    if manifest.get("placebo"):
+        text += ". The probe was a placebo, trained on meaningless trees"
+    if (several := len(manifest.get("probes", ()))) > 1:
+        text += f". Items were shared among {several} such probes"
+    words = f"the {settings['lexicon']} lexicon"
+    if settings["stimuli"]:
+        words = f"the stimuli in {settings['stimuli']}"
+    elif settings.get("templates"):
+        words += f" in the {settings['templates']} templates"
+    text += (
+        f". Sentences came from {words}; {manifest['dropped']:,} that could not be served were dropped. "
+        f"Each random arm had {settings['radii']} radii and {settings['draws']} draws in mirrored pairs "
+        f"(seed {settings['seed']}; cone rate λ = {settings['cone_rate']:g})."
+    )
+    if not probe["tree_distances"]:
+        text += f" Radii were scaled by the median ‖s − d‖², {manifest['radius_scale']:.3g}."
+    return f"{text} The verb list had {manifest['verbs']['count']} verbs."
 
 
 def _tests(stored: Stored) -> str:
@@ -95,23 +87,13 @@ def paragraph(stored: Stored) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _flatten(content: Any, prefix: str) -> Iterator[tuple[str, str]]:
-    if isinstance(content, dict):
-        for key, value in content.items():
-            yield from _flatten(value, f"{prefix} {key}".strip())
-    elif content is not None:
-        yield prefix, str(content)
-
-
 def methods(stored: Stored) -> Iterator[Block]:
     yield Text(paragraph(stored), name="methods")
-    recorded = {
-        "": {key: value for key, value in stored.manifest.items() if key != "identity"},
+    recorded = {key: value for key, value in stored.manifest.items() if key != "identity"} | {
         "items in": stored.samples["datasets"],
         "margin of": stored.steps.get("compare", {}).get("margins"),
         "prior on": stored.steps.get("fit", {}).get("priors"),
         "analysed with": stored.versions,
     }
-    yield Table(
-        "Settings", pd.DataFrame(_flatten(recorded, ""), columns=["Setting", "Value"]), folded=True
-    )
+    flat = pd.json_normalize(recorded, sep=" ").dropna(axis=1).astype(object).iloc[0]
+    yield Table("Settings", flat.rename_axis("Setting").reset_index(name="Value"), folded=True)

@@ -16,26 +16,15 @@ def power(table: pd.DataFrame, target: float) -> Figure:
     down = -(-len(names) // across) * len(draws)
     size = (max(7, 2.3 * across), 1.2 + 2.2 * down)
     figure, axes = panels(*size, down, across, sharex=True, sharey=True)
-    levels = table.columns.intersection([f"{name}s" for name in FACTORS])
-    table = table.assign(
-        lemmas=[
-            ", ".join(f"{count} {name}" for name, count in row.items() if count > 1)
-            or "items alone"
-            for _, row in table[levels].iterrows()
-        ]
-    )
-    looks = style.series(list(table["lemmas"].unique()))
-    for (name, count, lemmas), rows in table.groupby(
-        ["intervention", "draws", "lemmas"], sort=False
-    ):
+    levels = table.filter([f"{name}s" for name in FACTORS]).iterrows()
+    sizes = [", ".join(f"{n} {x}" for x, n in row.items() if n > 1) for _, row in levels]
+    table = table.assign(size=[size or "items alone" for size in sizes])
+    looks = style.series(list(table["size"].unique()))
+    for (name, count, label), rows in table.groupby(["intervention", "draws", "size"], sort=False):
         block, column = divmod(names.index(name), across)
         ax = axes[block * len(draws) + draws.index(count), column]
-        named(
-            ax.errorbar(
-                rows["items"], rows["power"], rows["mc_error"], markersize=4, **looks[lemmas]
-            ),
-            lemmas,
-        )
+        points = rows["items"], rows["power"], rows["mc_error"]
+        named(ax.errorbar(*points, markersize=4, **looks[label]), label)
         ax.axhline(target, color=GREY, linewidth=0.6)
         ax.set(title=wrap(f"{name}, {count} draws", 24), xscale="log", ylim=(0, 1.03))
     ticks = sorted(table["items"].unique())

@@ -24,10 +24,12 @@ from causalprobe.study.analysis.hypotheses import HYPOTHESES
 from causalprobe.study.arms import BASELINE, MATCH_SUBJECT
 from causalprobe.study.report import figures, fit_sections, tables
 from causalprobe.study.report.methods import METRIC_MEANINGS, methods
-from causalprobe.study.stored import TABLES, Stored
+from causalprobe.study.report.tables import table
+from causalprobe.study.stored import Stored
 from causalprobe.study.wording import plain
-from causalprobe.study.wording.summary import primary_gaps, rivals, summary, what_would_settle
+from causalprobe.study.wording.summary import summary, what_would_settle
 
+STEPS = {"compare": "the comparisons", "check": "the assumptions' tests", "fit": "the regression"}
 RULES = {
     "gap": "The arm's gap less its control's. The ratio of the two gaps estimates the ratio of the "
     "two αs; equivalent means that it is shown to lie within the margins.",
@@ -37,8 +39,7 @@ RULES = {
     "on the subject (M₀ > M₁), although the arm moves as far and keeps as much of the number.",
     "naive": "The change in the error from no intervention. It says nothing about α.",
 }
-# The distances of the paper's Figures 1, 2 and 3.
-PAPER_FIGURES = {"relative_dp_v": 1, "dist_dp_s": 2, "delta": 3}
+PAPER_FIGURES = {"relative_dp_v": 1, "dist_dp_s": 2, "delta": 3}  # by their distances
 MIN_ERRORS = 3  # where errors are rare, a single one lifts every rare word of its sentence
 
 
@@ -57,41 +58,27 @@ def _prose(stored: Stored, text: str) -> Text:
 
 
 def _rivals_figure(stored: Stored) -> Iterator[Block]:
-    gaps, rows = primary_gaps(stored), rivals(stored)
-    control = gaps[gaps["intervention"] == MATCH_SUBJECT].assign(intervention=BASELINE)
-    rows = pd.concat([control, rows.assign(intervention=rows["rival"])]).dropna(subset="ratio")
+    control = stored.gaps[stored.gaps["intervention"] == MATCH_SUBJECT].assign(
+        intervention=BASELINE
+    )
+    rivals = stored.rivals.rename(columns={"rival": "intervention"})
+    rows, axis = pd.concat([control, rivals]).dropna(subset="ratio"), "probe's pull ÷ rival's"
     yield Picture(
         "rivals",
         "How hard the distracting noun pulls when it is moved onto the subject in the probe's "
         "subspace, against other moves of the same length. Right of 1, the probe's move wins.",
-        partial(
-            figures.ratios,
-            rows,
-            stored.margins,
-            stored.samples["metric"],
-            "probe's pull ÷ rival's",
-        ),
+        partial(figures.ratios, rows, stored.margins, stored.samples["metric"], axis),
     )
 
 
-def _arms_figure(stored: Stored) -> Iterator[Block]:
-    if (rows := primary_gaps(stored))["ratio"].notna().any():
+def arms_figure(stored: Stored, rows: pd.DataFrame) -> Iterator[Block]:
+    if rows["ratio"].notna().any():
         yield Picture(
             "alpha-ratios",
             "How hard the distracting noun pulls after each targeted move, against a random move of "
             "the same length. Right of 1, it pulls harder.",
             partial(figures.ratios, rows, stored.margins, stored.samples["metric"]),
         )
-
-
-def _not_computed(stored: Stored) -> Iterator[Block]:
-    steps = {
-        "compare": "the comparisons",
-        "check": "the assumptions' tests",
-        "fit": "the regression",
-    }
-    if missing := [f"{steps[step]} ({step})" for step in TABLES if step not in stored.steps]:
-        yield Text(f"Not computed: {listed(missing)}. “causalprobe analyze” runs every step.")
 
 
 def _terms(stored: Stored) -> Iterator[Block]:
@@ -119,46 +106,27 @@ def _terms(stored: Stored) -> Iterator[Block]:
     )
 
 
-def _gap_caveat(stored: Stored) -> Text:
-    rows = primary_gaps(stored)
-    text = (
+def _gap_caveat(stored: Stored) -> Iterator[str]:
+    yield (
         "The gap measures α only if an arm and its control suffer the same damage, have the same γ, "
         "and the parts of the vector inside and outside the subspace do not interact (A4). "
         "A6's checks test how far from δ = 0 that holds."
     )
-    if rows["delta"].notna().any():
-        text += (
-            f" The targeted arms' mean δ is {rows['delta'].min():.2g} to {rows['delta'].max():.2g}."
+    if len(delta := stored.gaps["delta"].dropna()):
+        yield f"The targeted arms' mean δ is {delta.min():.2g} to {delta.max():.2g}."
+    if stored.samples["match"] == "hidden":
+        yield "Controls were matched in hidden space, where δ is measured too."
+    elif len(hidden := stored.gaps["control_hidden_ratio"].dropna()):
+        yield (
+            f"Controls move {hidden.min():.2f} to {hidden.max():.2f} times as far in the model's "
+            "full hidden space; a run with --match hidden removes that difference."
         )
-    if (hidden := rows["control_hidden_ratio"]).notna().any():
-        if stored.samples["match"] == "hidden":
-            text += " Controls were matched in hidden space, where δ is measured too."
-        else:
-            text += (
-                f" Controls move {hidden.min():.2f} to {hidden.max():.2f} times as far in the model's "
-                "full hidden space; a run with --match hidden removes that difference."
-            )
-    return Text(text, "caveat")
-
-
-def _spread(rows: pd.DataFrame) -> Iterator[Block]:
-    if len(templates := rows[rows["factor"] == "template"].dropna(subset="effect")):
-        yield Picture(
-            "effect-by-template",
-            "Each arm's effect in each template: its gap less its control's, as a share of the "
-            "controls' mean gap in all templates. Right of 0, the distractor matters more.",
-            partial(figures.by_template, templates),
-        )
-    yield tables.spread(rows)
 
 
 def _ratios(stored: Stored) -> Iterator[Block]:
-    gaps = stored.of_headline("comparisons").query("rule == 'gap'")
-    if primary_gaps(stored)["ratio"].isna().all():
-        return
-    if len(rivals(stored)):  # whose figure leads the report in this one's place
-        yield from _arms_figure(stored)
-    single = gaps.dropna(subset=["radius", "ratio"])
+    if len(stored.rivals):  # whose figure leads the report in this one's place
+        yield from arms_figure(stored, stored.gaps)
+    single = stored.of_headline("comparisons").dropna(subset=["radius", "ratio"])
     if len(single := single[single["intervention"].duplicated(keep=False)]):
         yield Picture(
             "alpha-ratios-by-radius",
@@ -167,39 +135,40 @@ def _ratios(stored: Stored) -> Iterator[Block]:
             partial(figures.ratios_by_radius, single, stored.margins),
         )
     if "spread" in stored.tables:
-        yield from _spread(stored.tables["spread"])
-    yield _gap_caveat(stored)
+        caption = "Each α ratio by level, and with that level left out"
+        names = "intervention factor level items ratio logit_ratio ratio_without verdict_without"
+        rows = stored.tables["spread"].replace({"verdict_without": {"inconclusive": "none"}})
+        yield table(caption, rows, names, folded=True)
+    yield from paragraph(_gap_caveat(stored), "caveat")
 
 
 def _rivals(stored: Stored) -> Iterator[Block]:
-    if (table := stored.tables.get("rivals")) is None or table.empty:
-        return
-    moves = "; ".join(f"{arm}, {plain.move(arm)}" for arm in table["rival"].unique())
+    rows = stored.tables["rivals"]
+    moves = "; ".join(f"{arm}, {plain.move(arm)}" for arm in rows["rival"].unique())
     yield Text(f"A rival moves the distractor as far as match-subject does: {moves}.")
-    yield tables.rivals(stored.of_headline("rivals"))
-    if len(stored.samples["datasets"]) > 1:
-        yield tables.rivals(table[table["dataset"] != POOLED], folded=True)
+    yield from tables.rivals(stored.of_headline("rivals"))
+    yield from tables.rivals(rows[~rows["dataset"].isin([POOLED, stored.headline])], folded=True)
 
 
 def _answers(stored: Stored) -> Iterator[Block]:
-    violated = stored.violated()
     if "sizes" in stored.tables:
-        yield tables.sizes(stored.of_headline("sizes"))
+        rows = stored.of_headline("sizes").dropna(subset="estimate")
+        caption = "The distractor's effect, as plain estimates"
+        yield table(caption, rows, "quantity estimate", name="sizes")
     for row in stored.tables["answers"].itertuples():
         yield Heading(f"{row.part[:2].upper()}. {row.question} {row.answer.capitalize()}.", 3)
         yield from paragraph([row.sentence, *what_would_settle(stored, row.part)])
-        if violated and (names := violated.get((row.dataset, row.part))):
-            why = stored.overall_checks().set_index("assumption")["reason"]
+        if names := stored.violated[row.dataset, row.part]:
+            why = stored.overall_checks.set_index("assumption")["reason"]
             rejected = listed(f"{name} ({why[name]})" for name in names)
             yield Text(f"This rests on violated assumptions: {rejected}.", "caveat")
-        if row.part == "q1-changes":
+        if row.part == "q1-changes" and stored.gaps["ratio"].notna().any():
             yield from _ratios(stored)
-        if row.part == "q1-special":
+        if row.part == "q1-special" and len(stored.tables.get("rivals", ())):
             yield from _rivals(stored)
 
 
 def _comparisons(stored: Stored) -> Iterator[Block]:
-    table, violated = stored.tables["comparisons"], stored.violated()
     yield Text(
         "Each rule of the paper's §3.3 compares a targeted arm (subscript 1) with a reference (0) on "
         "the same sentences; a difference is targeted less reference. The arms put the distractor on "
@@ -209,15 +178,24 @@ def _comparisons(stored: Stored) -> Iterator[Block]:
         "those factors' levels. A direction must hold in probability and in log-odds. "
         "The primary tests, shown here, pool radii and datasets and are corrected by Holm's method."
     )
+    every = stored.tables["comparisons"]
+    every = every.assign(
+        radius=every["radius"].map("{:g}".format).replace("nan", "all"),
+        violated=[
+            ", ".join(stored.violated[key]) or None
+            for key in zip(every["dataset"], every["rule"], strict=True)
+        ],
+    )
+    cells = "difference ratio logit_ratio p_adjusted a7_overturn violated"
     for rule, meaning in RULES.items():
-        if len(rows := table[table["rule"] == rule]):
+        if len(rows := every[every["rule"] == rule]):
             yield Heading(f"The {rule} rule", 3)
             yield _prose(stored, meaning)
-            if rows["primary"].any():
-                yield tables.comparisons(rows[rows["primary"]], "Primary tests", violated)
-            yield tables.comparisons(rows[~rows["primary"]], "By radius and dataset", violated)
-    if table["primary"].any():
-        yield tables.conventional(table[table["primary"]])
+            primary, others = rows[rows["primary"]], rows[~rows["primary"]]
+            yield table("Primary tests", primary, f"intervention {cells} verdict reason")
+            yield table(
+                "By radius and dataset", others, f"intervention radius {cells} why", folded=True
+            )
 
 
 def _hypotheses(stored: Stored) -> Iterator[Block]:
@@ -232,16 +210,22 @@ def _hypotheses(stored: Stored) -> Iterator[Block]:
     if main["p_value"].isna().all():
         yield Text(f"They cannot be tested: {main['reason'].iloc[0]}.")
         return
-    yield tables.hypotheses(main, f"Slopes for {tables.scope(stored.headline)}", folded=False)
-    yield tables.hypotheses(stored.tables["hypotheses"], "Slopes by dataset", folded=True)
+    names = "hypothesis outcome distance predicted_sign slope p_adjusted why"
+    yield table(f"Slopes for {tables.scope(stored.headline)}", main, names)
+    yield table("Slopes by dataset", stored.tables["hypotheses"], names, folded=True)
+
+
+def checks_figure(name: str, rows: pd.DataFrame) -> Iterator[Block]:
+    """`rows` are one assumption's."""
+    if (checks := rows[rows["check"] != "overall"])["ci_low"].notna().any():
+        caption = f"The checks of {rows['assumption'].iloc[0]}, with 95% intervals."
+        if checks["check"].str.contains(": ").any():
+            caption += " Several marks in a row are the arms or radii, in assumptions.csv's order."
+        yield Picture(name, caption, partial(figures.assumption, checks))
 
 
 def _assumptions(stored: Stored) -> Iterator[Block]:
-    table = stored.tables["assumptions"]
-    verdicts = table[table["check"] == "overall"]
-    yield tables.assumptions(verdicts[verdicts["dataset"] == stored.headline])
-    if len(stored.samples["datasets"]) > 1:
-        yield tables.checks(verdicts, "The assumptions, by dataset")
+    yield tables.assumptions(stored)
     yield _prose(
         stored,
         "Each assumption restricts some quantities to a range, margin included. It is supported when "
@@ -251,21 +235,15 @@ def _assumptions(stored: Stored) -> Iterator[Block]:
         "for the subject's number and 1 for the distractor's. β_s and β_d are the rises in error when "
         "the subject's or the distractor's vector takes the wrong number.",
     )
-    for index, a in enumerate(stored.tables["statements"].itertuples(), start=1):
-        rows = table[table["assumption"] == a.assumption]
-        overall = rows[(rows["check"] == "overall") & (rows["dataset"] == stored.headline)].iloc[0]
-        yield Heading(f"{a.assumption}: {overall['verdict']}", 3)
-        yield Text(f"{a.statement} Result: {overall['reason']}.")
+    every, statements = stored.tables["assumptions"], stored.tables["statements"]
+    for index, a in enumerate(statements.merge(stored.overall_checks).itertuples(), start=1):
+        yield Heading(f"{a.assumption}: {a.verdict}", 3)
+        yield Text(f"{a.statement} Result: {a.reason}.")
         yield Text(a.model, "formula")
-        checks = rows[rows["check"] != "overall"]
-        if checks["ci_low"].notna().any():
-            caption = f"The checks of {a.assumption}, with 95% intervals."
-            if checks["check"].str.contains(": ").any():
-                caption += (
-                    " Several marks in a row are the arms or radii, in the order of the table."
-                )
-            yield Picture(f"assumption-{index}", caption, partial(figures.assumption, checks))
-        yield tables.checks(rows, f"The checks of {a.assumption}")
+        rows = every[every["assumption"] == a.assumption]
+        yield from checks_figure(f"assumption-{index}", rows)
+        names = "check estimate p_adjusted verdict reason"
+        yield table(f"The checks of {a.assumption}", rows, names, folded=True)
 
 
 def _curves(stored: Stored) -> Iterator[Block]:
@@ -281,20 +259,12 @@ def _curves(stored: Stored) -> Iterator[Block]:
     )
     for distance, label in AXES.items():
         if distance in points and points[distance].notna().any():
-            like = (
-                f", as in the paper's Figure {PAPER_FIGURES[distance]}"
-                if distance in PAPER_FIGURES
-                else ""
-            )
+            figure = PAPER_FIGURES.get(distance)
+            like = f", as in the paper's Figure {figure}" if figure else ""
             rows = points if like else points[points["dataset"] == stored.headline]
+            name, caption = f"error-{distance}".replace("_", "-"), f"Error against {label}{like}."
             draw = partial(figures.curves, rows, distance, label)
-            yield Picture(
-                f"error-{distance}".replace("_", "-"),
-                f"Error against {label}{like}.",
-                draw,
-                folded=distance != "delta",
-                raster=True,
-            )
+            yield Picture(name, caption, draw, folded=distance != "delta", raster=True)
 
 
 def _words(stored: Stored) -> Iterator[Block]:
@@ -313,43 +283,40 @@ def _words(stored: Stored) -> Iterator[Block]:
     )
     top = words[words["errors"] >= MIN_ERRORS].sort_values("ci_low", ascending=False, kind="stable")
     caption = f"The words most clearly tied to errors, of those with at least {MIN_ERRORS}"
-    yield tables.words(top.head(10), caption, folded=False)
-    yield tables.words(words, "Every word", folded=True)
+    names = "dataset metric word errors sentences PMI"
+    yield table(caption, top.head(10), names)
+    yield table("Every word", words, names, folded=True)
 
 
 def _of_fit(stored: Stored, blocks: Iterator[Block]) -> Iterator[Block]:
-    for block in blocks:
-        yield (
-            replace(block, text=plain.about(stored.feature, block.text))
-            if isinstance(block, Text)
-            else block
-        )
+    for x in blocks:
+        yield replace(x, text=plain.about(stored.feature, x.text)) if isinstance(x, Text) else x
 
 
 def _sizes(stored: Stored) -> Iterator[Block]:
+    """The regression's warnings stand here, since the opening does not rest on it."""
     yield from warnings(stored.steps["fit"]["warnings"])
     yield from _of_fit(stored, fit_sections.sizes(stored))
 
 
-def _first_warnings(stored: Stored) -> list[str]:
-    """The regression's own stand beside its results, since the opening does not rest on it."""
+def main_blocks(stored: Stored) -> Iterator[Block]:
+    """The figure and the table that stand beneath the opening."""
+    yield from _rivals_figure(stored) if len(stored.rivals) else arms_figure(stored, stored.gaps)
+    yield from tables.primary(stored)
+    yield from scope(stored.tables["answers"])
+
+
+def report_blocks(stored: Stored) -> list[Block]:
     notes, fit = list(stored.samples["notes"]), stored.steps.get("fit")
     if fit and fit["sampled"] and not fit["converged"]:
         notes.append(
             "The regression did not converge. Nothing above rests on it, but do not quote its sizes."
         )
-    return notes
-
-
-def main_blocks(stored: Stored) -> Iterator[Block]:
-    """The figure and the table that stand beneath the opening."""
-    yield from _rivals_figure(stored) if len(rivals(stored)) else _arms_figure(stored)
-    if len(rows := stored.tables["comparisons"].query("primary")):
-        yield tables.primary(rows, stored)
-    yield from scope(stored.tables["answers"])
-
-
-def report_blocks(stored: Stored) -> list[Block]:
+    main = list(main_blocks(stored)) if "compare" in stored.steps else []
+    if missing := [f"{what} ({step})" for step, what in STEPS.items() if step not in stored.steps]:
+        main.append(
+            Text(f"Not computed: {listed(missing)}. “causalprobe analyze” runs every step.")
+        )
     parts = (
         ("compare", "The answers, with their evidence", _answers(stored)),
         ("fit", "Sizes, by regression", _sizes(stored)),
@@ -362,9 +329,8 @@ def report_blocks(stored: Stored) -> list[Block]:
     )
     return page(
         summary(stored),
-        _first_warnings(stored),
-        main_blocks(stored) if "compare" in stored.steps else (),
-        *_not_computed(stored),
+        notes,
+        main,
         section("The terms used below", _terms(stored)),
         *(section(name, blocks) for step, name, blocks in parts if step in stored.steps),
         section("Methods and settings", methods(stored)),

@@ -1,71 +1,58 @@
-"""What `compare` and `check` show, at one level or at each of `by`."""
+"""What `compare` and `check` show, from each level's results by its name; without `by`, that is ""."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from causalprobe.reporting.blocks import Block, Heading, Picture, opening
+from causalprobe.inference.claims import Shown
+from causalprobe.reporting.blocks import Block, Heading, opening
 from causalprobe.reporting.family import scope
 from causalprobe.reporting.phrases import counted
-from causalprobe.settings import POOLED
-from causalprobe.study.analysis.verdicts import Answer, Support
-from causalprobe.study.report import figures, sections, tables
-from causalprobe.study.samples.source import level_name
+from causalprobe.study.analysis.verdicts import Support
+from causalprobe.study.report import sections, tables
 from causalprobe.study.stored import Stored
-from causalprobe.study.wording.summary import primary_gaps, rivals, summary
+from causalprobe.study.wording.summary import summary
 
 
-def _levels(stored: Stored) -> Iterator[tuple[str, Stored]]:
-    """Each level's name and its own results; without `by`, all of them under no name."""
-    if not (by := stored.samples["by"]):
-        yield "", stored
+def _alone(stored: Stored) -> Iterator[Block]:
+    yield from opening(summary(stored))
+    if "differences" in stored.tables:
+        rows = stored.tables["differences"].query("primary")
+        paired = f"{rows['shared_items'].iloc[0]:,} shared items are paired"
+        caption = f"Against the other run ({paired}; ratios are at shared radii)"
+        names = "parameter intervention value other_value difference p_adjusted verdict reason"
+        yield tables.table(caption, rows, names)
+    yield from sections.main_blocks(stored)
+    yield from tables.rivals(stored.rivals)
+
+
+def compared(levels: Mapping[str, Stored]) -> Iterator[Block]:
+    if "" in levels:
+        yield from _alone(levels[""])
         return
-    names = {x: _names(table, by) for x, table in stored.tables.items()}
-    for level in next(iter(names.values())).unique():
-        own = {x: table[names[x] == level] for x, table in stored.tables.items()}
-        first = next(iter(own.values()))  # a level need not have the others' datasets
-        datasets = dict.fromkeys(first["dataset"][first["dataset"] != POOLED])
-        yield level, replace(stored, tables=own, samples=stored.samples | {"datasets": datasets})
-
-
-def _names(table: pd.DataFrame, by: list[str]) -> pd.Series:
-    levels = table[by].itertuples(index=False)
-    return pd.Series([level_name(by, level) for level in levels], table.index, dtype=object)
-
-
-def compared(stored: Stored) -> Iterator[Block]:
-    if not (by := stored.samples["by"]):
-        yield from opening(summary(stored))
-        if "differences" in stored.tables:
-            yield tables.differences(stored.tables["differences"].query("primary"))
-        yield from sections.main_blocks(stored)
-        yield from [tables.rivals(rivals(stored))] if len(rivals(stored)) else ()
-        return
-    answers = stored.tables["answers"].query("part == 'q1-changes'")["answer"]
-    found = f"{(answers == Answer.YES).sum()} of {counted(len(answers), 'level')}"
+    answers = pd.concat(own.tables["answers"] for own in levels.values())
+    responds = sum(answers.query("part == 'q1-changes'")["answer"] == Shown.YES)
+    found = f"{responds} of {counted(len(levels), 'level')}"
     yield from opening([[f"The model responds to where a noun lies in the subspace at {found}."]])
-    if len(gaps := primary_gaps(stored).dropna(subset="ratio")):
-        rows = gaps.assign(intervention=_names(gaps, by) + ": " + gaps["intervention"])
-        draw = partial(figures.ratios, rows, stored.margins, stored.samples["metric"])
-        yield Picture("alpha-ratios", "The noun's pull after each move, by level.", draw)
-    for level, own in _levels(stored):
-        yield Heading(level)
-        if len(rows := own.tables["comparisons"].query("primary")):
-            yield tables.primary(rows, own)
-        yield tables.answers(own.tables["answers"])
-        yield from [tables.rivals(rivals(own))] if len(rivals(own)) else ()
-    yield from scope(stored.tables["answers"])
+    gaps = pd.concat(
+        own.gaps.assign(intervention=f"{name}: " + own.gaps["intervention"])
+        for name, own in levels.items()
+    )
+    yield from sections.arms_figure(next(iter(levels.values())), gaps.dropna(subset="ratio"))
+    for name, own in levels.items():
+        yield Heading(name)
+        yield from tables.primary(own)
+        yield tables.table("The answers", own.tables["answers"], "question answer sentence")
+        yield from tables.rivals(own.rivals)
+    yield from scope(answers)
 
 
-def checked(stored: Stored) -> Iterator[Block]:
-    for level, own in _levels(stored):
-        yield from [Heading(level)] if level else opening(summary(own))
-        yield tables.assumptions(own.overall_checks())
-        checks = own.tables["assumptions"].query("check != 'overall'").dropna(subset="ci_low")
-        if len(checks):  # those of the first violated assumption, or else of the first
-            name = checks["assumption"][(checks["verdict"] == Support.VIOLATED).idxmax()]
-            draw = partial(figures.assumption, checks[checks["assumption"] == name])
-            yield Picture("assumption", f"The checks of {name}, with 95% intervals.", draw)
-    yield from scope(stored.overall_checks())
+def checked(levels: Mapping[str, Stored]) -> Iterator[Block]:
+    for name, own in levels.items():
+        yield from [Heading(name)] if name else opening(summary(own))
+        yield tables.assumptions(own)
+        if len(checks := own.tables["assumptions"].dropna(subset="ci_low")):
+            # Those of the first violated assumption, or else of the first.
+            first = checks["assumption"][(checks["verdict"] == Support.VIOLATED).idxmax()]
+            yield from sections.checks_figure("assumption", checks[checks["assumption"] == first])
+    yield from scope(pd.concat(own.overall_checks for own in levels.values()))

@@ -25,6 +25,7 @@ from causalprobe.study.report import sweep_figure
 from causalprobe.study.wording import plain
 
 COLUMNS = "layer quantity intervention estimate ci_low ci_high reason p_value".split()
+ENDS = ["estimate", "ci_low", "ci_high"]
 TERMS = (
     "UUAS is the share of parse-tree edges that the layer's probes recover. β_s and α are the "
     "rises in agreement error when the subject's or the distractor's vector at that layer takes "
@@ -57,9 +58,7 @@ def _answer(table: pd.DataFrame) -> Iterator[list[str]]:
     size = "At no layer is the noun's own vector shown to raise the error."
     if len(pulls := table[(table["quantity"] == "alpha") & (table["ci_low"] > 0)]):
         top = pulls.loc[pulls["estimate"].idxmax()]
-        points = with_ends(
-            *100 * top[["estimate", "ci_low", "ci_high"]], after=" percentage points"
-        )
+        points = with_ends(*100 * top[ENDS], after=" percentage points")
         size = f"Unmoved, the noun raises the error most at layer {top['layer']}, by {points}."
     yield [
         "The pull is how far the noun draws the model toward the wrong form of the word that agrees.",
@@ -79,12 +78,10 @@ def _by_layer(table: pd.DataFrame) -> Table:
     wide = rows.assign(shown=shown).pivot(index="layer", columns="quantity", values="shown")
     wide = wide[rows["quantity"].unique()].rename(columns=sweep_figure.SWEEP_QUANTITIES)
     if len(ratios):
-        at = ratios["layer"].to_numpy()
-        wide[f"α ratio, {ratios['intervention'].iloc[0]}"] = pd.Series(
-            intervals(ratios, "estimate"), at
-        )
+        ratios, title = ratios.set_index("layer"), f"α ratio, {ratios['intervention'].iloc[0]}"
+        wide[title] = pd.Series(intervals(ratios, "estimate"), ratios.index)
         if "p_value" in ratios:
-            wide["its p"] = pd.Series(p_values(ratios["p_value"]), at)
+            wide["its p"] = pd.Series(p_values(ratios["p_value"]), ratios.index)
     return Table("By layer, with 95% intervals", wide.fillna("–").reset_index(), name="sweep")
 
 
@@ -117,11 +114,7 @@ def _document(table: pd.DataFrame, record: Record) -> list[Block]:
 SWEEP = ResultFiles(
     "sweep",
     1,
-    Columns(
-        ["intervention"],
-        ["quantity", "reason"],
-        ["layer", "estimate", "ci_low", "ci_high", "p_value"],
-    ),
+    Columns(["intervention"], ["quantity", "reason"], ["layer", *ENDS, "p_value"]),
     EveryRecord,
     "The study across the layers of {model}",
     _document,

@@ -1,6 +1,6 @@
 """Result tables as people read them, for the report and the terminal alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -8,13 +8,10 @@ import pandas as pd
 from causalprobe.reporting.blocks import Table, intervals, number, p_values, verdicts
 from causalprobe.settings import POOLED
 from causalprobe.study.analysis.hypotheses import DISTANCES
-from causalprobe.study.analysis.rules import GAP
 from causalprobe.study.stored import Stored
 from causalprobe.study.wording.plain import MOVES
 from causalprobe.study.wording.summary import to_clear
 
-Violated = Mapping[tuple[str, str], list[str]]
-RESTS_ON = "Rests on violated"
 SYMBOLS = {
     "alpha": "α",
     "gamma": "γ",
@@ -25,13 +22,35 @@ SYMBOLS = {
     "Delta": "Δ",
     "Delta_paper": "Δ on the paper's scale",
 }
-
-
 SIZES = {
     "total": "the total effect of the distractor's word",
     "alpha": "α, the part through this layer's vector",
     "alpha_over_total": "α over the total",
     "gamma": "γ, the share of α inside the subspace",
+}
+# A column's title is its name, and its cells are its values, but for these.
+TITLES = {
+    "intervention": "Arm",
+    "logit_ratio": "In log-odds",
+    "p_adjusted": "Adjusted p",
+    "a7_overturn": "Overturned if N₁ − N₀ exceeds",
+    "violated": "Rests on violated",
+    "ratio_without": "Ratio without it",
+    "verdict_without": "Verdict without it",
+    "value": "This run",
+    "other_value": "The other",
+    "outcome": "Slope of",
+    "distance": "On",
+    "predicted_sign": "Predicted",
+    "sentence": "Evidence",
+}
+# What lies between ci_low and ci_high, by the names that it is shown under.
+WITH_CI = {"estimate": "estimate", "difference": "estimate", "slope": "estimate", "PMI": "pmi"}
+LABELS: dict[str, dict] = {
+    "parameter": SYMBOLS,
+    "quantity": SIZES,
+    "distance": DISTANCES,
+    "predicted_sign": {1: "positive", -1: "negative"},
 }
 
 
@@ -43,34 +62,42 @@ def with_datasets(
     caption: str, rows: pd.DataFrame, columns: dict, folded: bool = False, name: str = ""
 ) -> Table:
     """The dataset is shown only where the rows have more than one."""
-    if rows["dataset"].nunique() > 1:
+    if len(set(rows.get("dataset", ()))) > 1:
         columns = {"Dataset": rows["dataset"]} | columns
-    return Table(
-        caption, pd.DataFrame({title: list(x) for title, x in columns.items()}), folded, name
+    cells = pd.DataFrame({title: list(x) for title, x in columns.items()})
+    return Table(caption, cells, folded, name)
+
+
+def _column(rows: pd.DataFrame, name: str) -> tuple[str, Iterable]:
+    title = TITLES.get(name, name[0].upper() + name[1:])
+    if name in WITH_CI:
+        return f"{title} [95%]", intervals(rows, WITH_CI[name])
+    if f"{name}_low" in rows:
+        return f"{title} [95%]", intervals(rows, name, f"{name}_low", f"{name}_high")
+    if name == "p_adjusted":
+        return title, p_values(rows[name])
+    if name in LABELS:
+        return title, rows[name].map(LABELS[name])
+    return title, rows[name].map(number) if rows[name].dtype == float else rows[name]
+
+
+def table(
+    caption: str, rows: pd.DataFrame, names: str, *, folded: bool = False, name: str = ""
+) -> Table:
+    """The columns in `names` that are not empty. `why` is the verdict, with its reason if it is open."""
+    filled = rows.columns[rows.notna().any()]
+    columns = dict(_column(rows, x) for x in names.split() if WITH_CI.get(x, x) in filled)
+    why = verdicts(rows) if "why" in names.split() else {}
+    return with_datasets(caption, rows, columns | why, folded, name)
+
+
+def scales(rows: pd.DataFrame, metric: str) -> dict[str, str]:
+    """The columns of comparisons.csv in which `rows` have a ratio, and what each is measured in."""
+    first = {"prob": "in probability", "logit": "in log-odds"}.get(metric, f"by {metric}")
+    every = (
+        {"ratio": first} if metric == "logit" else {"ratio": first, "logit_ratio": "in log-odds"}
     )
-
-
-def _rests_on(rows: pd.DataFrame, column: str, violated: Violated | None) -> dict[str, list[str]]:
-    keys = zip(rows["dataset"], rows[column], strict=True)
-    names = [", ".join((violated or {}).get(key, [])) for key in keys]
-    return {RESTS_ON: names} if any(names) else {}
-
-
-def answers(rows: pd.DataFrame) -> Table:
-    columns = {
-        "Question": rows["part"].str[:2].str.upper() + ". " + rows["question"],
-        "Answer": rows["answer"],
-        "Evidence": rows["sentence"],
-    }
-    return with_datasets("The answers", rows, columns)
-
-
-def scales(metric: str) -> dict[str, str]:
-    """The columns of comparisons.csv that hold a ratio, and what each is measured in."""
-    if metric == "logit":
-        return {"ratio": "in log-odds"}
-    first = "in probability" if metric == "prob" else f"by {metric}"
-    return {"ratio": first, "logit_ratio": "in log-odds"}
+    return {name: unit for name, unit in every.items() if name in rows and rows[name].notna().any()}
 
 
 def _to_decide(row: pd.Series, margins: tuple[float, float], tests: int) -> float:
@@ -81,12 +108,15 @@ def _to_decide(row: pd.Series, margins: tuple[float, float], tests: int) -> floa
     return np.fmin(to_clear(row, [1], tests), to_clear(row, margins) if is_small else np.nan)
 
 
-def alpha_ratios(rows: pd.DataFrame, stored: Stored) -> Table:
-    """The gap rule's primary rows, small enough for a paper."""
+def primary(stored: Stored) -> list[Table]:
+    """The gap rule's primary rows, small enough for a paper; without a ratio, every rule's."""
+    if (rows := stored.gaps)["ratio"].isna().all():
+        rows = stored.tables["comparisons"].query("primary")
+        names = "intervention rule difference p_adjusted why"
+        return [table("Primary comparisons", rows, names, name="comparisons")] if len(rows) else []
     columns = {"Arm": [f"{x} ({MOVES[x]})" if x in MOVES else x for x in rows["intervention"]]}
-    for name, title in scales(stored.samples["metric"]).items():
-        if name in rows and rows[name].notna().any():
-            columns[title.capitalize()] = intervals(rows, name, f"{name}_low", f"{name}_high")
+    for name, unit in scales(rows, stored.samples["metric"]).items():
+        columns[unit.capitalize()] = intervals(rows, name, f"{name}_low", f"{name}_high")
     columns["Adjusted p"] = p_values(rows["p_adjusted"])
     needed = (_to_decide(row, stored.margins, len(rows)) for _, row in rows.iterrows())
     caption = (
@@ -94,154 +124,15 @@ def alpha_ratios(rows: pd.DataFrame, stored: Stored) -> Table:
     )
     if stored.samples.get("second_scale"):
         caption += ". A verdict needs both scales to agree"
-    return with_datasets(caption, rows, columns | verdicts(rows, needed), name="alpha-ratios")
+    return [with_datasets(caption, rows, columns | verdicts(rows, needed), name="alpha-ratios")]
 
 
-def primary(rows: pd.DataFrame, stored: Stored) -> Table:
-    """Of the primary comparisons, the gap rule's; the paper's rules only where it has no ratio."""
-    gaps = rows[rows["rule"] == GAP.name]
-    if gaps["ratio"].notna().any():
-        return alpha_ratios(gaps, stored)
-    columns = {"Arm": rows["intervention"], "Rule": rows["rule"]}
-    columns |= {
-        "Difference [95%]": intervals(rows, "estimate"),
-        "Adjusted p": p_values(rows["p_adjusted"]),
-    }
-    return with_datasets("Primary comparisons", rows, columns | verdicts(rows), name="comparisons")
-
-
-def rivals(rows: pd.DataFrame, folded: bool = False) -> Table:
-    columns = {"Rival": rows["rival"]}
-    for name, title in (("ratio", "Ratio [95%]"), ("logit_ratio", "In log-odds")):
-        if rows[name].notna().any():
-            columns[title] = intervals(rows, name, f"{name}_low", f"{name}_high")
-    columns["Adjusted p"] = p_values(rows["p_adjusted"])
+def rivals(rows: pd.DataFrame, folded: bool = False) -> list[Table]:
     caption = "match-subject's gap over each rival's" + ", by dataset" * folded
-    return with_datasets(
-        caption, rows, columns | verdicts(rows), folded, "" if folded else "rivals"
-    )
+    names, name = "rival ratio logit_ratio p_adjusted why", "" if folded else "rivals"
+    return [table(caption, rows, names, folded=folded, name=name)] if len(rows) else []
 
 
-def assumptions(rows: pd.DataFrame) -> Table:
-    """One dataset's overall verdicts."""
-    columns = {
-        "Assumption": rows["assumption"],
-        "Verdict": rows["verdict"],
-        "Reason": rows["reason"],
-    }
-    caption = f"The assumptions, for {scope(rows['dataset'].iloc[0])}"
-    return with_datasets(caption, rows, columns, name="assumptions")
-
-
-def checks(rows: pd.DataFrame, caption: str) -> Table:
-    columns = {"Assumption": rows["assumption"]}
-    if not (rows["check"] == "overall").all():
-        columns |= {
-            "Check": rows["check"],
-            "Estimate [95%]": intervals(rows, "estimate"),
-            "Holm p": p_values(rows["p_adjusted"]),
-        }
-    columns |= {"Verdict": rows["verdict"], "Reason": rows["reason"]}
-    return with_datasets(caption, rows, columns, folded=True)
-
-
-def _radii(rows: pd.DataFrame) -> dict[str, list[str]]:
-    labels = ["all" if np.isnan(r) else f"{r:g}" for r in rows["radius"].to_numpy(float)]
-    return {"Radius": labels} if set(labels) - {"all"} else {}
-
-
-def comparisons(rows: pd.DataFrame, caption: str, violated: Violated | None = None) -> Table:
-    columns = {"Arm": rows["intervention"]} | _radii(rows)
-    columns |= {"Rule": rows["rule"]} if rows["rule"].nunique() > 1 else {}
-    columns["Difference [95%]"] = intervals(rows, "estimate")
-    if rows["ratio"].notna().any():
-        columns["α ratio [95%]"] = intervals(rows, "ratio", "ratio_low", "ratio_high")
-    if rows["logit_ratio"].notna().any():
-        columns["In log-odds"] = intervals(
-            rows, "logit_ratio", "logit_ratio_low", "logit_ratio_high"
-        )
-    columns["Adjusted p"] = p_values(rows["p_adjusted"])
-    primary = rows["primary"].all()
-    columns |= {"Verdict": rows["verdict"], "Reason": rows["reason"]} if primary else verdicts(rows)
-    if rows["a7_overturn"].notna().any():
-        columns["Overturned if N₁ − N₀ exceeds"] = map(number, rows["a7_overturn"])
-    return with_datasets(
-        caption, rows, columns | _rests_on(rows, "rule", violated), folded=not primary
-    )
-
-
-def sizes(rows: pd.DataFrame) -> Table:
-    rows = rows.dropna(subset="estimate")
-    columns = {
-        "Quantity": rows["quantity"].map(SIZES),
-        "Estimate [95%]": intervals(rows, "estimate"),
-    }
-    return with_datasets("The distractor's effect, as plain estimates", rows, columns, name="sizes")
-
-
-def spread(rows: pd.DataFrame) -> Table:
-    columns = {"Arm": "intervention", "Factor": "factor", "Level": "level", "Items": "items"}
-    ratios = {"Ratio": "ratio", "In log-odds": "logit_ratio", "Ratio without it": "ratio_without"}
-    cells = {title: rows[name] for title, name in columns.items()}
-    cells |= {title: rows[name].map(number) for title, name in ratios.items()}
-    cells["Verdict without it"] = rows["verdict_without"].replace("inconclusive", "none")
-    return Table("Each α ratio by level, and with that level left out", pd.DataFrame(cells), True)
-
-
-def differences(rows: pd.DataFrame) -> Table:
-    columns = {
-        "Parameter": (rows["parameter"].map(SYMBOLS) + " " + rows["intervention"]).str.strip(),
-        "This run": map(number, rows["value"]),
-        "The other": map(number, rows["other_value"]),
-        "Difference [95%]": intervals(rows, "estimate"),
-        "Adjusted p": p_values(rows["p_adjusted"]),
-        "Verdict": rows["verdict"],
-        "Reason": rows["reason"],
-    }
-    shared = f"{rows['shared_items'].iloc[0]:,} shared items are paired; ratios are at shared radii"
-    return with_datasets(f"Against the other run ({shared})", rows, columns)
-
-
-def conventional(rows: pd.DataFrame) -> Table:
-    columns = {
-        "Arm": rows["intervention"],
-        "Rule": rows["rule"],
-        "Clustered p": p_values(rows["p_value"]),
-    }
-    for title, name in (
-        ("Paired t p", "p_t"),
-        ("Wilcoxon p", "p_wilcoxon"),
-        ("McNemar p", "p_mcnemar"),
-    ):
-        columns[title] = p_values(rows[f"{name}_ignoring_lemmas"])
-    columns["Hedges' g"] = map(number, rows["hedges_g_ignoring_lemmas"])
-    caption = (
-        "Conventional two-sided tests of the same differences, ignoring the factors and unadjusted"
-    )
-    return with_datasets(caption, rows, columns, folded=True)
-
-
-def hypotheses(rows: pd.DataFrame, caption: str, folded: bool) -> Table:
-    columns = {
-        "Hypothesis": rows["hypothesis"],
-        "Slope of": rows["outcome"],
-        "On": rows["distance"].map(DISTANCES),
-        "Predicted": rows["predicted_sign"].map({1: "positive", -1: "negative"}),
-        "Slope [95%]": intervals(rows, "estimate"),
-        "Adjusted p": p_values(rows["p_adjusted"]),
-        **verdicts(rows),
-    }
-    return with_datasets(caption, rows, columns, folded)
-
-
-def words(rows: pd.DataFrame, caption: str, folded: bool) -> Table:
-    columns = {
-        "Dataset": rows["dataset"],  # the top rows may all be from one of several
-        "Metric": rows["metric"],
-        "Word": rows["word"],
-        "Errors": [
-            f"{k:g} of {n:g}" for k, n in zip(rows["errors"], rows["sentences"], strict=True)
-        ],
-        "PMI [95%]": intervals(rows, "pmi"),
-    }
-    return with_datasets(caption, rows, columns, folded)
+def assumptions(stored: Stored) -> Table:
+    caption = f"The assumptions, for {scope(stored.headline)}"
+    return table(caption, stored.overall_checks, "assumption verdict reason", name="assumptions")

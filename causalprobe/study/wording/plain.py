@@ -3,10 +3,8 @@
 import re
 
 from causalprobe.inference.reasons import Reason, Untestable, say
-from causalprobe.reporting.phrases import brief, counted
+from causalprobe.reporting.phrases import brief
 from causalprobe.study import arms
-from causalprobe.study.analysis.verdicts import Answer, Reasons
-from causalprobe.study.wording.answers import Found
 from causalprobe.study.wording.reasons import Compared, Lacks
 
 MOVES = {
@@ -65,39 +63,13 @@ def move(arm: str) -> str:
 
 
 def is_noise(why: str) -> bool:
-    """Whether more data could remove what `why_undecided` gave as the reason."""
+    """Whether more data could remove what an answer's `why_undecided` gives as the reason."""
     return not any(x in why for x in _OBSTACLES.values() if x != ON_SCALE)
 
 
-def _obstacle(why: Reason) -> str:
+def obstacle(why: Reason) -> str:
     if why.cause in _OBSTACLES:
         return _OBSTACLES[why.cause]
     if why.cause in (*Untestable, Lacks.ARM, Lacks.ROWS, Lacks.TARGETED_ARM, Lacks.CONTROLLED_ARM):
         return say(why)
     return "the samples lack a column or an arm that this needs"
-
-
-def why_undecided(evidence: Reasons) -> str:
-    """The first obstacle, from the gravest down."""
-    causes = {reason.cause: reason.facts for reason in evidence}
-    if Found.PART in causes:
-        unsettled = (part.facts for part in evidence if part.facts["answer"] == Answer.UNDECIDED)
-        return why_undecided(next(unsettled)["evidence"])
-    differ = ""
-    if facts := causes.get(Found.DOMINATED):
-        noun = LEVELS.get(facts["factor"], f"{facts['factor']} level")
-        differ = f"the {counted(facts['levels'], noun)} differ widely"
-    for cause in (Found.UNTESTABLE, Found.WITHHELD):
-        if cause in causes and causes[cause]["why"].cause is not Compared.ONE_SCALE:
-            return ", and ".join(filter(None, [_obstacle(causes[cause]["why"]), differ]))
-    if Found.COMPARISONS_DISAGREE in causes:
-        return "two fair ways of comparing them disagree"
-    if Found.PERHAPS_LARGE in causes:
-        return "changes at single distances or in single datasets may cancel"
-    if Found.NOT_BEYOND_MARGINS in causes:
-        return "there is a change, but none is shown to be large, and not all are shown to be small"
-    if Found.LOG_ODDS_RATIOS in causes and causes[Found.LOG_ODDS_RATIOS]["depends"]:
-        return ON_SCALE
-    if Found.HYPOTHESES in causes:
-        return "no hypothesis is borne out in full, and not all are contradicted"
-    return differ or "the interval allows both answers"

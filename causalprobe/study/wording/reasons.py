@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from enum import member
-from typing import Any
 
 from causalprobe.inference.families import FEW_LEVELS, Direction
 from causalprobe.inference.reasons import Cause
@@ -17,7 +16,7 @@ def level_named(factor: str, level: str) -> str:
     return f"the {factor} “{level}”"
 
 
-def dominated(factor: str, levels: int) -> str:
+def _dominated(factor: str, levels: int) -> str:
     clause = (
         f"most of the uncertainty comes from differences between the {levels:,} levels of {factor}"
     )
@@ -54,14 +53,9 @@ def _unsettled(checks: Sequence[str], causes: Sequence[str]) -> str:
     return f"the data do not settle {_quoted(checks)}{asides}"
 
 
-def _fragile(rows: Sequence[Any]) -> str:
-    first, others = rows[0], len(rows) - 1
-    clause = f"without {level_named(first.factor, first.level)} it is “{first.verdict_without}”"
-    return (
-        f"{clause}, and leaving out {counted(others, 'other level')} changes it too"
-        if others
-        else clause
-    )
+def _fragile(factor: str, level: str, verdict: str, others: int) -> str:
+    more = f", and leaving out {counted(others, 'other level')} changes it too" if others else ""
+    return f"without {level_named(factor, level)} it is “{verdict}”{more}"
 
 
 _DIFFERENCES = {
@@ -110,9 +104,7 @@ class Compared(Cause):
     CONDITIONS_HOLD = member(lambda conditions: ", ".join(conditions))
     CONDITIONS_FAIL = member(lambda conditions: f"not shown: {', '.join(conditions)}")
     CONDITION_FAILS_CORRECTED = "not shown after correction for multiplicity: {condition}"
-    ERROR_CHANGED = member(
-        lambda rose: f"M {'rose' if rose else 'fell'}; this rule says nothing about α"
-    )
+    ERROR_CHANGED = "M {went}; this rule says nothing about α"
     ERROR_UNCHANGED = "no change in M was detected; this rule says nothing about α"
     NUMBER_ASSUMED = "{condition} is assumed, for want of decoded numbers"
     NEAREST_BASELINE = "with no control, the reference is the nearest baseline radius"
@@ -127,7 +119,7 @@ class Compared(Cause):
     )
     CONTRADICTED = "the rows' average is “{verdict}”, but {level} contradicts that"
     UNCHECKED_MIXTURE = "it averages over {columns}, whose levels were not checked"
-    DOMINATED = member(dominated)
+    DOMINATED = member(_dominated)
     FRAGILE = member(_fragile)
     WEAKENS = "the move onto the subject weakens the pull, and this asks if it strengthens it most"
     NO_SHARED_RADIUS = "the two runs have no radius of this arm in common"

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
+from causalprobe.inference.claims import Shown
 from causalprobe.inference.deciding import times_the_data
 from causalprobe.reporting.blocks import with_ends
 from causalprobe.reporting.phrases import brief, counted, what_would_decide
 from causalprobe.study.analysis.contrasts import SHARE_MARGIN
-from causalprobe.study.analysis.rules import GAP
-from causalprobe.study.analysis.verdicts import DIRECTIONS, Answer, Change, Support
+from causalprobe.study.analysis.verdicts import DIRECTIONS, Change, Support
 from causalprobe.study.arms import MATCH_OTHER, MATCH_PCA, MATCH_SUBJECT
 from causalprobe.study.stored import Stored
 from causalprobe.study.wording import plain
@@ -23,21 +23,9 @@ OUTDATED = (
 MAX_EXAMPLE = 25  # words
 
 
-def primary_gaps(stored: Stored) -> pd.DataFrame:
-    rows = stored.tables["comparisons"]
-    return rows[rows["primary"].astype(bool) & (rows["rule"] == GAP.name)]
-
-
-def rivals(stored: Stored) -> pd.DataFrame:
-    """Those that have a ratio. Results from before the rivals have no such table."""
-    if "rivals" not in stored.tables:
-        return pd.DataFrame(columns=["rival", "ratio", "ratio_low", "ratio_high"])
-    return stored.of_headline("rivals").dropna(subset="ratio")
-
-
 def _leading_arm(stored: Stored) -> pd.Series | None:
     """The largest change that has a direction; failing that, the largest."""
-    if (rows := primary_gaps(stored).dropna(subset="ratio")).empty:
+    if (rows := stored.gaps.dropna(subset="ratio")).empty:
         return None
     directed = rows[rows["verdict"].isin(DIRECTIONS)]
     rows = directed if len(directed) else rows
@@ -68,7 +56,7 @@ def _data_needed(stored: Stored, part: str) -> float:
     """NaN, where no stored interval tells."""
     low, high = stored.margins
     if part == "q1-changes":  # yes needs one move beyond the margins, and no needs all within
-        rows = primary_gaps(stored)
+        rows = stored.gaps
         needed = pd.Series([to_clear(x, (low, high), len(rows)) for _, x in rows.iterrows()])
         is_beyond = ((rows["ratio"] < low) | (rows["ratio"] > high)).to_numpy()
         return needed[is_beyond].min() if is_beyond.any() else needed.max()
@@ -76,15 +64,15 @@ def _data_needed(stored: Stored, part: str) -> float:
         value, lowest, highest = sizes.loc["gamma"]
         return times_the_data(value, lowest, highest, (-SHARE_MARGIN, SHARE_MARGIN))
     rival = {"q1-specific": MATCH_OTHER, "q1-special": MATCH_PCA}.get(part)
-    rows = rivals(stored)[rivals(stored)["rival"] == rival]
+    rows = stored.rivals[stored.rivals["rival"] == rival]
     if part == "q1-special":  # a yes would also need the random subspace, which has no table
         rows = rows[rows["ratio"] < high]
     return to_clear(rows.iloc[0], [high]) if len(rows) else np.nan
 
 
-def _answer(stored: Stored, part: str) -> Answer:
+def _answer(stored: Stored, part: str) -> Shown:
     answers = stored.tables["answers"].set_index("part")["answer"]
-    return Answer(answers.get(part, Answer.UNDECIDED))
+    return Shown(answers.get(part, Shown.UNDECIDED))
 
 
 def what_would_settle(stored: Stored, part: str) -> Iterator[str]:
@@ -103,15 +91,15 @@ def _headline(stored: Stored) -> Iterator[str]:
     subspace = f"{'a placebo' if stored.manifest.get('placebo') else 'the'} probe's subspace"
     responds = f"to where a noun lies in {subspace}"
     yield {
-        Answer.YES: f"The model responds {responds}.",
-        Answer.NO: f"The model responds little or not at all {responds}.",
-        Answer.UNDECIDED: f"It is not settled whether the model responds {responds}.",
+        Shown.YES: f"The model responds {responds}.",
+        Shown.NO: f"The model responds little or not at all {responds}.",
+        Shown.UNDECIDED: f"It is not settled whether the model responds {responds}.",
     }[_answer(stored, "q1-changes")]
     if _is_rivalled(stored):
         yield {
-            Answer.YES: "It responds less in the other subspaces that were tried.",
-            Answer.NO: "But that subspace is not special.",
-            Answer.UNDECIDED: "It may respond as much in another subspace.",
+            Shown.YES: "It responds less in the other subspaces that were tried.",
+            Shown.NO: "But that subspace is not special.",
+            Shown.UNDECIDED: "It may respond as much in another subspace.",
         }[_answer(stored, "q1-special")]
     if stored.manifest.get("placebo"):
         yield "A placebo learned meaningless trees, so this is no evidence about syntax."
@@ -119,8 +107,8 @@ def _headline(stored: Stored) -> Iterator[str]:
 
 def _is_rivalled(stored: Stored) -> bool:
     """Only the move onto the subject is also made in other subspaces."""
-    verdict = primary_gaps(stored).set_index("intervention")["verdict"].get(MATCH_SUBJECT)
-    return _answer(stored, "q1-changes") == Answer.YES and verdict in DIRECTIONS
+    verdict = stored.gaps.set_index("intervention")["verdict"].get(MATCH_SUBJECT)
+    return _answer(stored, "q1-changes") == Shown.YES and verdict in DIRECTIONS
 
 
 def _design(stored: Stored) -> Iterator[str]:
@@ -133,18 +121,15 @@ def _design(stored: Stored) -> Iterator[str]:
     yield "The study moves the distracting noun's vector within the subspace, and measures its pull."
 
 
-def _tally(verdicts: pd.Series) -> Iterator[str]:
-    for change, word in ((Change.HIGHER, "strengthen"), (Change.LOWER, "weaken")):
-        if count := (verdicts == change).sum():
-            yield f"{count} {word}{'s' * int(count == 1)}"
+def _tally(verdicts: pd.Series) -> str:
+    counts = {"strengthen": sum(verdicts == Change.HIGHER), "weaken": sum(verdicts == Change.LOWER)}
+    return " and ".join(counted(n, f"{verb}s", verb) for verb, n in counts.items() if n)
 
 
 def _how_large(stored: Stored) -> Iterator[str]:
     if (lead := _leading_arm(stored)) is None:
         rows = stored.tables["comparisons"].query("primary")
-        if tally := " and ".join(
-            _tally(rows.drop_duplicates(["intervention", "verdict"])["verdict"])
-        ):
+        if tally := _tally(rows.drop_duplicates(["intervention", "verdict"])["verdict"]):
             yield f"By the paper's own rules, which give no size, {tally} the pull of the moves tried."
         return
     hard = " times as hard as after a random move of the same length"
@@ -154,8 +139,8 @@ def _how_large(stored: Stored) -> Iterator[str]:
         yield "That is in log-odds."
     elif lead["verdict"] == Change.INCONCLUSIVE and pd.notna(other := lead.get("logit_ratio")):
         yield f"In log-odds it is {other:.2f} times."
-    if len(rows := primary_gaps(stored)) > 1:
-        tally = " and ".join(_tally(rows["verdict"])) or "none clearly changes"
+    if len(rows := stored.gaps) > 1:
+        tally = _tally(rows["verdict"]) or "none clearly changes"
         yield f"Of the {len(rows)} moves that were tried, {tally} the pull."
 
 
@@ -163,13 +148,13 @@ def _against_rivals(stored: Stored) -> Iterator[str]:
     if not _is_rivalled(stored):
         return
     answer = _answer(stored, "q1-special")
-    pca = rivals(stored).set_index("rival")["ratio_high"].get(MATCH_PCA, np.nan)
+    pca = stored.rivals.set_index("rival")["ratio_high"].get(MATCH_PCA, np.nan)
     components = "the top principal components, the directions in which vectors vary most"
-    if answer == Answer.NO and pca < stored.margins[1]:
+    if answer == Shown.NO and pca < stored.margins[1]:
         yield f"But the noun pulls about as hard or harder when moved toward the subject in {components}."
-    elif answer == Answer.NO:
+    elif answer == Shown.NO:
         yield "But a move onto the subject does about as much in a random subspace."
-    elif answer == Answer.YES:
+    elif answer == Shown.YES:
         yield "A move onto the subject does less in a random subspace."
         yield f"The noun also pulls less when moved in {components}." * pd.notna(pca)
     else:
@@ -187,14 +172,15 @@ def _share(stored: Stored) -> Iterator[str]:
         held = f"the {stored.feature} held in the subspace"
         bar = f", which would take a share above {SHARE_MARGIN:.0%}" * ("gamma" in sizes.index)
         yield {
-            Answer.YES: f"The model uses {held}{bar.replace('would take', 'takes')}.",
-            Answer.NO: f"The model makes little or no use of {held}{bar}.",
-            Answer.UNDECIDED: f"It is not settled whether the model uses {held}{bar}.",
+            Shown.YES: f"The model uses {held}{bar.replace('would take', 'takes')}.",
+            Shown.NO: f"The model makes little or no use of {held}{bar}.",
+            Shown.UNDECIDED: f"It is not settled whether the model uses {held}{bar}.",
         }[_answer(stored, "q2-used")]
         yield from undecided(stored, "q2-used")
 
 
-def checked(verdicts: pd.Series) -> Iterator[str]:
+def _checked(stored: Stored) -> Iterator[str]:
+    verdicts = stored.overall_checks["verdict"]
     held, rejected = ((verdicts == x).sum() for x in (Support.SUPPORTED, Support.VIOLATED))
     yield f"Of the study's {len(verdicts)} assumptions, the data support {held} and reject {rejected}."
     if left := len(verdicts) - held - rejected:
@@ -205,16 +191,13 @@ def _doubts(stored: Stored) -> Iterator[str]:
     if "check" not in stored.steps:
         yield "These results rest on assumptions that “causalprobe check” has yet to test."
     else:
-        yield from checked(stored.overall_checks()["verdict"])
-        violated = stored.violated() or {}
-        names = [
-            x for y in ("q1-changes", "q2-used") for x in violated.get((stored.headline, y), ())
-        ]
-        if names:
-            ours = plain.ASSUMED.get(names[0])
-            claim = f"that {plain.about(stored.feature, ours)}" if ours else f"“{brief(names[0])}”"
-            yield f"Some answers rest on the rejected assumption {claim}."
-    if len(rivals(stored)) and _answer(stored, "q1-specific") != Answer.YES:
+        yield from _checked(stored)
+    parts = ("q1-changes", "q2-used")
+    if names := [name for part in parts for name in stored.violated[stored.headline, part]]:
+        ours = plain.ASSUMED.get(names[0])
+        claim = f"that {plain.about(stored.feature, ours)}" if ours else f"“{brief(names[0])}”"
+        yield f"Some answers rest on the rejected assumption {claim}."
+    if len(stored.rivals) and _answer(stored, "q1-specific") != Shown.YES:
         yield "A move onto the subject is not shown to pull harder than one toward another noun."
     yield from _of_spread(stored)
     if not stored.samples.get("second_scale"):
@@ -237,17 +220,17 @@ def _of_spread(stored: Stored) -> Iterator[str]:
 
 def summary(stored: Stored) -> Iterator[Iterable[str]]:
     """Its paragraphs."""
-    if stored.outdated:
+    if "factors" not in stored.samples:  # the first format
         yield OUTDATED
     if "compare" not in stored.steps:
-        checks = checked(stored.overall_checks()["verdict"]) if "check" in stored.steps else ()
+        checks = _checked(stored) if "check" in stored.steps else ()
         yield [*_share(stored), *checks] or ["These samples measure none of the study's effects."]
         return
     yield _headline(stored)
     yield _design(stored)
     is_mixed = stored.samples.get("mixed")  # an average's size would mislead
     found = [] if is_mixed else [*_how_large(stored), *_against_rivals(stored)]
-    if _answer(stored, "q1-changes") == Answer.UNDECIDED:
+    if _answer(stored, "q1-changes") == Shown.UNDECIDED:
         found += ["Whether any move changes the pull much is not settled."]
     yield [*found, *undecided(stored, "q1-changes")]
     if not is_mixed:

@@ -5,52 +5,59 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from by_hand import ITEMS, UNTESTABLE, Between, Table, around, causes, spanning
+from by_hand import ITEMS, UNTESTABLE, Between, Table, around, spanning
 
-from causalprobe.inference.reasons import say_all
+from causalprobe.inference.claims import Shown
+from causalprobe.inference.reasons import Reason
 from causalprobe.study.analysis import answers, contrasts, spread
 from causalprobe.study.analysis.comparisons import apply_rule
-from causalprobe.study.analysis.evidence import Evidence, headline, scopes
+from causalprobe.study.analysis.evidence import Evidence, scopes
+from causalprobe.study.analysis.findings import find
 from causalprobe.study.analysis.hypotheses import HYPOTHESES
-from causalprobe.study.analysis.rules import RULES, Margins
+from causalprobe.study.analysis.rows import Row
+from causalprobe.study.analysis.rules import GAP, Margins
 from causalprobe.study.analysis.verdicts import Missing
-from causalprobe.study.wording.answers import Found
-from causalprobe.study.wording.reasons import Compared
+from causalprobe.study.wording import answers as said
+from causalprobe.study.wording.plain import ON_SCALE
+from causalprobe.study.wording.reasons import Compared, Lacks
 
 HIGHER, LOWER, SAME = around(1.5), around(0.5), spanning(0.9, 1.1)
 A_LITTLE_HIGHER, A_LITTLE_LOWER, VAGUE = around(1.1), around(0.9), spanning(0, 2)
 NO_SPREAD = pd.DataFrame(columns=spread.COLUMNS)
 
 
-def comparisons(table, rules=RULES[:1]):
-    evidence = scopes(table.means(), "prob")
-    every, main = list(evidence.values()), headline(evidence)
-    return [c for rule in rules for c in apply_rule(rule, every, main, Margins())]
+def comparisons(table):
+    return apply_rule(GAP, list(scopes(table.means(), "prob").values()), Margins())
 
 
 def changes(table):
-    answer, reasons = answers.changes_alpha(comparisons(table), NO_SPREAD)
-    return answer, {reason.cause: reason for reason in reasons}
+    return answers.changes_alpha(comparisons(table), NO_SPREAD)
+
+
+def beside_the_changes(answer):
+    """Its other sentences, less that about the one scale."""
+    assert answer.evidence[0].startswith("Against a random move")
+    return [x for x in answer.evidence[1:] if not x.startswith("Only one scale")]
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "expected", "has_a_lesser_change"),
+    ("first", "second", "expected", "lesser"),
     [
-        (HIGHER, SAME, "yes", False),
-        (VAGUE, LOWER, "yes", False),
-        (SAME, SAME, "no", False),
-        (SAME, A_LITTLE_HIGHER, "no", True),
-        (SAME, spanning(1.1, 2), "undecided", True),
-        (SAME, VAGUE, "undecided", False),
-        (SAME, np.nan, "undecided", False),
+        (HIGHER, SAME, "yes", []),
+        (VAGUE, LOWER, "yes", []),
+        (SAME, SAME, "no", []),
+        (SAME, A_LITTLE_HIGHER, "no", [said.ALL_SMALL]),
+        (SAME, spanning(1.1, 2), "undecided", [said.NONE_LARGE]),
+        (SAME, VAGUE, "undecided", []),
+        (SAME, np.nan, "undecided", []),
     ],
 )
 def test_alpha_changes_if_one_arm_is_beyond_the_margins_and_not_if_all_are_within(
-    first, second, expected, has_a_lesser_change
+    first, second, expected, lesser
 ):
-    answer, said = changes(Table().ratio("a", prob=first).ratio("b", prob=second))
-    assert (answer, Found.NOT_BEYOND_MARGINS in said) == (expected, has_a_lesser_change)
-    assert not {Found.HIDDEN_BY_POOLING, Found.PERHAPS_LARGE, Found.UNTESTABLE} & set(said)
+    answer = changes(Table().ratio("a", prob=first).ratio("b", prob=second))
+    assert (answer.verdict, beside_the_changes(answer)) == (expected, lesser)
+    assert (answer.why == said.EITHER) == (not lesser)
 
 
 @pytest.mark.parametrize("ratio", [HIGHER, SAME])
@@ -62,8 +69,8 @@ def test_a_verdict_that_was_withheld_answers_nothing(ratio):
 
 
 def test_only_the_gap_rule_says_whether_alpha_changes():
-    family = comparisons(Table().ratio("a", prob=SAME), RULES)
-    assert answers.changes_alpha(family, NO_SPREAD)[0] == "no"
+    found = find(Table().ratio("a", prob=SAME).means(), Margins())
+    assert found.answers["q1-changes"].verdict == "no"
 
 
 @pytest.mark.parametrize(
@@ -74,8 +81,8 @@ def test_only_the_gap_rule_says_whether_alpha_changes():
     ],
 )
 def test_without_a_ratio_of_gaps_nothing_is_said_of_alpha(table):
-    answer, said = changes(table)
-    assert (answer, list(said)) == ("undecided", [Found.UNTESTABLE])
+    verdict, [sentence], _ = changes(table)
+    assert verdict == "undecided" and sentence.startswith("This cannot be tested")
 
 
 def test_without_a_targeted_arm_nothing_is_said_of_alpha():
@@ -87,9 +94,9 @@ def test_without_a_targeted_arm_nothing_is_said_of_alpha():
 @pytest.mark.parametrize(
     ("first", "second", "expected", "hidden"),
     [
-        (HIGHER, LOWER, "undecided", ["alpha-higher", "alpha-lower"]),
-        (A_LITTLE_HIGHER, A_LITTLE_LOWER, "no", ["alpha-higher", "alpha-lower"]),
-        (around(3), LOWER, "yes", ["alpha-lower"]),
+        (HIGHER, LOWER, "undecided", ["higher", "lower"]),
+        (A_LITTLE_HIGHER, A_LITTLE_LOWER, "no", ["higher", "lower"]),
+        (around(3), LOWER, "yes", ["lower"]),
         (HIGHER, HIGHER, "yes", []),
         (spanning(0.7, 1.3), SAME, "no", []),
     ],
@@ -101,41 +108,44 @@ def test_changes_that_cancel_in_the_pool_are_named_and_if_large_forbid_a_no(
         table = Table().ratio("a", 1, prob=first).ratio("a", 2, prob=second)
     else:
         table = Table(["one", "two"]).ratio("a", prob=np.concatenate([first, second]))
-    answer, said = changes(table)
-    named = said.get(Found.HIDDEN_BY_POOLING)
-    assert [c.verdict for c in (named.facts["comparisons"] if named else ())] == hidden
-    assert (answer, Found.PERHAPS_LARGE in said) == (expected, expected == "undecided")
+    verdict, evidence, why = changes(table)
+    where = "at 1 radius" if across == "radii" else "in 1 dataset"
+    named = "; ".join(f"{change} under a ({where})" for change in hidden)
+    assert [x for x in evidence if "Pooling" in x] == [f"Pooling hides that α is {named}."] * bool(
+        hidden
+    )
+    assert verdict == expected
+    assert (said.PERHAPS_LARGE in evidence) == ("may cancel" in why) == (expected == "undecided")
 
 
 def test_a_dataset_that_differs_from_the_pool_is_named_once_for_all_its_radii():
     table, ratio = Table(["one", "two"]), np.concatenate([around(3), LOWER])
-    _, said = changes(table.ratio("a", 1, prob=ratio).ratio("a", 2, prob=ratio))
-    named = said[Found.HIDDEN_BY_POOLING].facts["comparisons"]
-    assert [c.key for c in named] == [("two", "a", None, "gap")]
+    answer = changes(table.ratio("a", 1, prob=ratio).ratio("a", 2, prob=ratio))
+    assert beside_the_changes(answer) == ["Pooling hides that α is lower under a (in 1 dataset)."]
 
 
 def test_an_arms_only_radius_is_not_named_for_passing_a_milder_correction():
     barely = spanning(1.04, 2)
-    answer, said = changes(Table().ratio("a", prob=barely).ratio("b", prob=barely))
-    assert (answer, list(said)) == ("undecided", [Found.CHANGES])
+    answer = changes(Table().ratio("a", prob=barely).ratio("b", prob=barely))
+    assert (answer.verdict, beside_the_changes(answer)) == ("undecided", [])
 
 
-def slopes(other=None, **verdicts):
-    """The gap's slopes are inconclusive unless given. M's, and another dataset's, are `other`."""
+def slopes(**verdicts):
+    """They are inconclusive unless given, and the first was not tested."""
     rows = [
-        (dataset, outcome, h.name, verdicts.get(name, "inconclusive") if own else other)
-        for dataset, outcome, own in (("all", "gap", True), ("all", "M", 0), ("one", "gap", 0))
+        Row(
+            ("one", h.name, name, "gap"), verdicts.get(name, "inconclusive"), cells={"p_value": 0.5}
+        )
         for h in HYPOTHESES
         for name in h.signs
     ]
-    table = pd.DataFrame(rows, columns=["dataset", "outcome", "hypothesis", "verdict"])
-    return table.assign(p_value=[np.nan] + [0.5] * (len(table) - 1))
+    rows[0].cells["p_value"] = np.nan
+    return rows
 
 
 ONE_OF_EACH = dict.fromkeys(("dist_dp_v", "dist_dp_s", "angle_ps", "angle_pd"), "opposite")
 
 
-@pytest.mark.parametrize("other", ["as-predicted", "opposite"])
 @pytest.mark.parametrize(
     ("verdicts", "expected"),
     [
@@ -148,15 +158,20 @@ ONE_OF_EACH = dict.fromkeys(("dist_dp_v", "dist_dp_s", "angle_ps", "angle_pd"), 
         (ONE_OF_EACH | {"angle_pd": "inconclusive"}, "undecided"),
     ],
 )
-def test_a_prediction_needs_all_of_one_hypothesis_and_a_no_refutes_each(verdicts, expected, other):
-    assert answers.as_predicted(slopes(other, **verdicts), "all")[0] == expected
+def test_a_prediction_needs_all_of_one_hypothesis_and_a_no_refutes_each(verdicts, expected):
+    assert answers.as_predicted(slopes(**verdicts))[0] == expected
 
 
 def test_slopes_that_were_not_tested_give_their_reason():
-    table = slopes().assign(p_value=np.nan)
-    table["reason"] = [("why",)] + [("another",)] * (len(table) - 1)
-    with pytest.raises(Missing, match="why"):
-        answers.as_predicted(table, "all")
+    rows = [
+        replace(row, cells={"p_value": np.nan}, reasons=(Reason(Lacks.DELTA),)) for row in slopes()
+    ]
+    rows[0].reasons = (Reason(Lacks.GEOMETRY),)
+    with pytest.raises(Missing, match="GEOMETRY"):
+        answers.as_predicted(rows)
+
+
+ONE_SCALE, DEPENDS, DISAGREE = "Only one scale", "It depends on", "The first comparison"
 
 
 def special(probe, random=0.0, swap=0.0, logit=None):
@@ -166,8 +181,10 @@ def special(probe, random=0.0, swap=0.0, logit=None):
     on_logit = {} if logit is None else {"logit": 0.25 * (1 + logit)}
     table.gap("match-subject", prob=0.25 * (1 + probe), **on_logit)
     table.gap("match-random", prob=0.25 * (1 + random) + around(0, 1e-6, noise=1))
-    answer, reasons = answers.beats_random(table.evidence())
-    return answer, *causes(reasons[1:])
+    verdict, evidence, why = answers.beats_random(table.evidence())
+    remarks = [" ".join(sentence.split()[:3]) for sentence in evidence[1:]]
+    assert (why == ON_SCALE, "disagree" in why) == (DEPENDS in remarks, DISAGREE in remarks)
+    return verdict, *remarks
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -175,10 +192,10 @@ def special(probe, random=0.0, swap=0.0, logit=None):
 @pytest.mark.parametrize(
     ("low", "high", "expected"),
     [
-        (0.301, 0.5, ("yes", Found.WITHHELD)),
+        (0.301, 0.5, ("yes", ONE_SCALE)),
         (0.299, 0.5, ("undecided",)),
         (0.1, 0.301, ("undecided",)),
-        (0.1, 0.299, ("no", Found.WITHHELD)),
+        (0.1, 0.299, ("no", ONE_SCALE)),
     ],
 )
 def test_the_subspace_is_special_if_its_change_exceeds_a_random_ones_by_a_tenth(
@@ -200,9 +217,9 @@ def test_a_change_that_is_far_less_than_a_random_subspaces_is_not_special():
 @pytest.mark.parametrize(
     ("random", "swap", "expected"),
     [
-        (0.2, 0.2, ("yes", Found.WITHHELD)),
-        (0.2, -0.2, ("undecided", Found.COMPARISONS_DISAGREE)),
-        (0.4, 0.4, ("undecided", Found.COMPARISONS_DISAGREE)),
+        (0.2, 0.2, ("yes", ONE_SCALE)),
+        (0.2, -0.2, ("undecided", DISAGREE)),
+        (0.4, 0.4, ("undecided", DISAGREE)),
     ],
 )
 def test_special_is_judged_as_it_stands_and_net_of_the_swap_arms(random, swap, expected):
@@ -214,9 +231,9 @@ def test_special_is_judged_as_it_stands_and_net_of_the_swap_arms(random, swap, e
     [
         (around(0.5), around(0.5), ("yes",)),
         (around(0.5), spanning(0.001, 0.5), ("yes",)),
-        (around(0.5), spanning(-0.001, 0.5), ("undecided", Found.WITHHELD)),
+        (around(0.5), spanning(-0.001, 0.5), ("undecided", DEPENDS)),
         (around(0), spanning(0.095, 0.099), ("no",)),
-        (around(0), spanning(-0.01, 0.101), ("undecided", Found.WITHHELD)),
+        (around(0), spanning(-0.01, 0.101), ("undecided", DEPENDS)),
         (spanning(0, 1), around(0.5), ("undecided",)),
     ],
 )
@@ -261,8 +278,8 @@ def used(monkeypatch):
 def test_number_is_used_above_a_share_of_a_tenth_and_not_within_it(
     used, low, high, expected, small
 ):
-    answer, [shown] = used(prob=Between(low, high))
-    assert (answer, shown.facts["small"]) == (expected, small)
+    verdict, [sentence], _ = used(prob=Between(low, high))
+    assert (verdict, "not zero" in sentence) == (expected, small)
 
 
 LARGE, NOTHING, UNKNOWN = Between(0.2, 0.4), Between(-0.05, 0.05), Between(-1, 1)
@@ -295,16 +312,14 @@ def test_a_negative_pull_leaves_only_readability(pull, others):
     table.arm("identity", prob=around(0.5 + 0.1 * pull), n_subspace=1.0)
     table.arm("identity", swapped=True, prob=0.5).arm("swap-subspace", prob=0.1)
     table.arm("swap-subspace", swapped=True, prob=np.linspace(0, 0.01, ITEMS), n_subspace=0.0)
-    hypotheses = slopes(dist_dp_s="as-predicted").replace({"dataset": {"all": "one", "one": "all"}})
-    rows = answers.answer_table(
-        table.evidence(), comparisons(table), hypotheses, NO_SPREAD, Margins()
-    )
-    assert dict(zip(rows["part"], rows["verdict"], strict=True)) == {
+    predicted = slopes(dist_dp_s="as-predicted")
+    found = answers.answers(table.evidence(), comparisons(table), predicted, NO_SPREAD, Margins())
+    assert {part: answer.verdict for part, answer in found.items()} == {
         **dict.fromkeys(("q1-changes", "q1-predicted", "q2-used"), others),
         **dict.fromkeys(("q1-specific", "q1-special"), "undecided"),  # for want of their arms
         "q2-readable": "yes",
     }
-    assert (Compared.NEGATIVE_PULL.value in say_all(rows["reason"][0])) == (pull < 0)
+    assert (Compared.NEGATIVE_PULL.value in found["q1-changes"].evidence[0]) == (pull < 0)
 
 
 @pytest.mark.parametrize(
@@ -319,11 +334,10 @@ def test_a_negative_pull_leaves_only_readability(pull, others):
 def test_no_rival_wins_because_the_move_weakens_the_pull(
     arm, ratio, primary, expected, monkeypatch
 ):
-    monkeypatch.setattr(answers, "beats_rival", lambda *_: (answers.Answer.NO, ()))
+    monkeypatch.setattr(answers, "beats_rival", lambda *_: said.Answer(Shown.NO, []))
     table = Table().ratio(arm, prob=around(ratio))
-    hypotheses = slopes(dist_dp_s="as-predicted").replace({"dataset": {"all": "one", "one": "all"}})
     tested = [replace(c, primary=c.primary and primary) for c in comparisons(table)]
-    rows = answers.answer_table(table.evidence(), tested, hypotheses, NO_SPREAD, Margins())
-    verdicts = rows.set_index("part")["verdict"]
-    assert set(verdicts[["q1-specific", "q1-special"]]) == {expected}
-    assert verdicts["q1-predicted"] == "yes"
+    predicted = slopes(dist_dp_s="as-predicted")
+    found = answers.answers(table.evidence(), tested, predicted, NO_SPREAD, Margins())
+    assert found["q1-specific"].verdict == found["q1-special"].verdict == expected
+    assert found["q1-predicted"].verdict == "yes"

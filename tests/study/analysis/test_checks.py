@@ -18,7 +18,7 @@ from causalprobe.study.wording.reasons import Checked, Lacks
 NO_ITEMS = Mean(nan, problem=Reason(Untestable.NO_ITEMS))
 
 
-def of_a6(name, e=None):
+def of_a6(name, e):
     """The rows of one of A6's checks."""
     return judge(Assumption("A6", "", "", [c for c in A6.checks if c.name == name]), e)[1:]
 
@@ -91,8 +91,8 @@ def test_a_ceiling_is_too_low_only_once_the_error_has_levelled_off(
 ):
     monkeypatch.setattr(contrasts, "ceiling", lambda e: ceiling)
     monkeypatch.setattr(contrasts, "levelled_off", lambda e: levelled_off)
-    [row] = of_a6("c = 1")
-    assert (row.verdict, *causes(row.reason)) == (verdict, why)
+    [row] = of_a6("c = 1", Table().evidence())
+    assert (row.verdict, *causes(row.reasons)) == (verdict, why)
 
 
 def shrinking(pull):
@@ -116,7 +116,7 @@ def test_the_gaps_shrinking_is_checked_given_a_clear_gap_and_a_ceiling(
     pull, levelled_off, expected, monkeypatch
 ):
     monkeypatch.setattr(contrasts, "levelled_off", lambda e: levelled_off)
-    assert [(row.verdict, *causes(row.reason)) for row in shrinking(pull)] == expected
+    assert [(row.verdict, *causes(row.reasons)) for row in shrinking(pull)] == expected
 
 
 def test_a_gap_whose_interval_ends_on_0_is_not_clear(monkeypatch):

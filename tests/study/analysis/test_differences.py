@@ -6,7 +6,7 @@ from by_hand import ITEMS, NOISE, Table, around, causes, spanning, t_for
 
 from causalprobe.inference.reasons import Untestable
 from causalprobe.study.analysis import differences
-from causalprobe.study.analysis.differences import difference_table
+from causalprobe.study.analysis.rows import table as as_table
 from causalprobe.study.wording.reasons import Compared, Lacks
 
 RISE, FALL, VAGUE = around(0.5), around(-0.5), spanning(-1, 1)
@@ -18,9 +18,14 @@ def run(datasets=("one",), radius=1.0, **changes):
     return Table(datasets, two_scales="logit" in changes).ratio("arm", radius, **ratios)
 
 
+def difference_table(ours, theirs):
+    rows = differences.between(ours, theirs)
+    return as_table(rows, differences.COLUMNS).assign(reason=[row.reasons for row in rows])
+
+
 def ratios(ours, theirs, **fields):
-    table = difference_table(ours.means(**fields), theirs.means())
-    return table[table["parameter"] == "alpha_ratio"].set_index("dataset")
+    rows = difference_table(ours.means(**fields), theirs.means())
+    return rows[rows["parameter"] == "alpha_ratio"].set_index("dataset")
 
 
 def judged(ours, theirs, **fields):
@@ -57,6 +62,15 @@ def test_a_difference_has_a_direction_when_its_interval_excludes_0(low, high, ex
 )
 def test_a_direction_needs_both_scales(prob, logit, expected):
     assert judged(run(prob=prob, logit=logit), run(logit=0)) == expected
+
+
+def test_a_scale_that_cannot_be_tested_still_says_why():
+    ours, theirs = run(logit=RISE), run(logit=0)
+    assert judged(ours, theirs) == (
+        "inconclusive",
+        Untestable.NO_VARIANCE,
+        Compared.DEPENDS_ON_SCALE,
+    )
 
 
 def test_log_odds_count_only_where_both_runs_have_them():
@@ -128,7 +142,5 @@ def test_alpha_and_gamma_each_get_their_own_direction_if_each_run_can_test_them(
     table = difference_table(ours, with_shares(alpha, around(0.5, noise=3)))
     assert table["verdict"].tolist() == expected
     assert table["estimate"][1] == pytest.approx(-0.4)
-    assert [covers.items for covers in table["covers"]] == [
-        ITEMS * (expected[0] == "higher"),
-        ITEMS,
-    ]
+    covered = f"item ({ITEMS})"
+    assert table["covers"].tolist() == [covered * (expected[0] == "higher"), covered]

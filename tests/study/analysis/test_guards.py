@@ -1,5 +1,7 @@
 """The "Tables that would mislead" of docs/methods/statistics.md: the warnings, and what is withheld."""
 
+import re
+
 import numpy as np
 import pytest
 from by_hand import ITEMS, Between, Table, around, causes, spanning, with_p
@@ -9,7 +11,6 @@ from causalprobe.study.analysis.assumptions.judging import Assumption, Check
 from causalprobe.study.analysis.cautions import cautions, pulls_backwards
 from causalprobe.study.analysis.evidence import Evidence
 from causalprobe.study.analysis.rules import GAP, Margins
-from causalprobe.study.wording.cautions import Caution
 from causalprobe.study.wording.reasons import Compared, Lacks
 
 FORWARDS, BACKWARDS = around(0.1), around(-0.1)
@@ -43,17 +44,19 @@ def test_a_backwards_pull_need_not_generalise_over_templates_or_probes(factor, b
 
 @pytest.mark.parametrize(
     ("pulls", "named"),
-    [((0.1, 0.1), []), ((0.3, -0.1), [("two",)]), ((0.1, -0.3), [None])],
+    [((0.1, 0.1), []), ((0.3, -0.1), ["In two the"]), ((0.1, -0.3), ["The"])],
 )
 def test_a_backwards_pull_is_pointed_out_in_the_pool_or_else_in_a_dataset(pulls, named):
     table = Table(["one", "two"]).gap("identity", prob=np.concatenate([around(x) for x in pulls]))
-    assert [reason.facts["datasets"] for reason in cautions(table.means())] == named
+    assert [
+        x.partition(" distractor's pull is clearly negative")[0] for x in cautions(table.means())
+    ] == named
 
 
-@pytest.mark.parametrize(("low", "said"), [(0.501, [Caution.MOSTLY_WRONG]), (0.499, [])])
+@pytest.mark.parametrize(("low", "said"), [(0.501, [True]), (0.499, [])])
 def test_a_model_that_is_clearly_wrong_more_often_than_not_is_pointed_out(low, said):
     table = Table().arm("arm", 0, prob=around(0.1)).arm("identity", prob=spanning(low, 0.9))
-    assert causes(cautions(table.means())) == said
+    assert ["worse than chance" in x for x in cautions(table.means())] == said
 
 
 @pytest.mark.parametrize("ends", [(-1, 0), (0.5, 1)])
@@ -65,7 +68,12 @@ def test_an_interval_that_ends_on_0_or_on_a_half_gets_no_warning(ends, monkeypat
 @pytest.mark.parametrize(("mass", "named"), [(0.299, [["b"]]), (0.3, [])])
 def test_a_template_whose_median_mass_is_under_three_tenths_is_named(mass, named):
     table = Table(template=TEMPLATES, mass=[0.9] * 17 + [mass] * 15).arm("identity", prob=FORWARDS)
-    assert [list(reason.facts["masses"]) for reason in cautions(table.means())] == named
+    assert [re.findall("“(.*?)”", x) for x in cautions(table.means())] == named
+
+
+def too_small(means):
+    """Each dataset that a warning names, with how little it has."""
+    return [re.match(r"The dataset (\w+) has only (\w+)", x).groups() for x in cautions(means)]
 
 
 @pytest.mark.parametrize(
@@ -73,19 +81,18 @@ def test_a_template_whose_median_mass_is_under_three_tenths_is_named(mass, named
     [
         ((16, 16), []),
         ((4, 2), []),
-        ((9, 4), [(Caution.SMALL_DATASET, "two")]),
-        ((5, 2), [(Caution.SMALL_DATASET, "two")]),
+        ((9, 4), [("two", str(ITEMS))]),
+        ((5, 2), [("two", str(ITEMS))]),
         ((16, 7), []),
-        ((16, 6), [(Caution.SMALL_DATASET, "two")]),
-        ((16, 1), [(Caution.UNTESTABLE_DATASET, "two")]),
+        ((16, 6), [("two", str(ITEMS))]),
+        ((16, 1), [("two", "one")]),
         ((16,), []),
     ],
 )
 def test_a_dataset_that_halves_the_degrees_of_freedom_or_stops_the_tests_is_named(levels, said):
     subjects = [f"{at} {item % n}" for at, n in enumerate(levels) for item in range(ITEMS)]
     table = Table(["one", "two"][: len(levels)], subject=subjects).arm("identity", prob=FORWARDS)
-    found = cautions(table.means(factors=("subject",)))
-    assert [(reason.cause, reason.facts["dataset"]) for reason in found] == said
+    assert too_small(table.means(factors=("subject",))) == said
 
 
 def test_exactly_half_the_degrees_of_freedom_get_no_warning():
@@ -95,11 +102,11 @@ def test_exactly_half_the_degrees_of_freedom_get_no_warning():
     assert cautions(table.means(factors=("subject",))) == []
 
 
-@pytest.mark.parametrize(("items", "named"), [(ITEMS + 1, ["two"]), (1, [])])
+@pytest.mark.parametrize(("items", "named"), [(ITEMS + 1, [("two", "one")]), (1, [])])
 def test_a_dataset_of_one_item_is_named_if_there_are_others(items, named):
     table = Table(["one", "two"]).arm("identity", prob=FORWARDS)
     table.items = table.items.head(items)
-    assert [reason.facts["dataset"] for reason in cautions(table.means())] == named
+    assert too_small(table.means()) == named
 
 
 @pytest.fixture
@@ -116,9 +123,9 @@ def find(monkeypatch):
 
 def by_dataset(found):
     """The verdicts on the arm's gap, and on its slope."""
-    slopes = found.hypotheses.query("distance == 'dist_dp_s' and outcome == 'gap'")
-    gaps = {c.key[0]: c.verdict for c in found.comparisons if c.rule is GAP and c.radius is None}
-    return {row.dataset: (gaps[row.dataset], row.verdict) for row in slopes.itertuples()}
+    slopes = [row for row in found.slopes if row.key[2:] == ("dist_dp_s", "gap")]
+    gaps = {c.key[0]: c.verdict for c in found.comparisons if c.rule is GAP and not c.radii}
+    return {row.key[0]: (gaps[row.key[0]], row.verdict) for row in slopes}
 
 
 GIVEN, WITHHELD = ("alpha-higher", "as-predicted"), ("inconclusive", "inconclusive")
@@ -140,7 +147,7 @@ def test_a_backwards_pull_withholds_its_datasets_verdicts_and_in_the_pool_all(
     assert set(found.spread["verdict_without"]) == {expected["all"][0]}
     reasons = {c.rule.name: causes(c.reasons) for c in found.comparisons if c.key[0] == "two"}
     assert (reasons["gap"], reasons["match-subject"]) == ([Compared.NEGATIVE_PULL], [Lacks.ARM])
-    assert causes(found.hypotheses["reason"].iloc[-1]) == [Compared.NEGATIVE_PULL]
+    assert causes(found.slopes[-1].reasons) == [Compared.NEGATIVE_PULL]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +159,19 @@ def test_no_finding_stands_that_a_layer_contradicts(find, ratio, expected, answe
     found = find(table, mixed=("layer",), parts=parts)
     assert by_dataset(found)["one"] == expected
     assert set(found.spread["verdict_without"]) == {expected[0]}
-    assert found.answers["verdict"].tolist()[:2] == [answer] * 2
+    assert [x.verdict for x in found.answers.values()][:2] == [answer] * 2
+
+
+def test_the_prediction_is_judged_on_the_headlines_slopes_of_the_gap(monkeypatch):
+    def answer(*as_predicted):
+        def slope(e, distance, outcome):
+            return with_p(1e-6 if (e.dataset, outcome) in as_predicted else 1, -1)
+
+        monkeypatch.setattr(hypotheses, "slope", slope)
+        means = Table(["one", "two"]).ratio("arm", prob=around(2)).means()
+        return findings.find(means, Margins()).answers["q1-predicted"].verdict
+
+    assert (answer(("all", "gap")), answer(("all", "M"), ("one", "gap"))) == ("yes", "undecided")
 
 
 def test_no_answer_stands_that_a_layer_contradicts(find):
@@ -163,7 +182,7 @@ def test_no_answer_stands_that_a_layer_contradicts(find):
 
     def readable(number):
         found = find(decoded(np.ones(1)), mixed=("layer",), parts={"1": decoded(number).means()})
-        return found.answers.set_index("part")["verdict"]["q2-readable"]
+        return found.answers["q2-readable"].verdict
 
     assert (readable(np.ones(1)), readable(np.array([0, 0, 0, 1]))) == ("yes", "undecided")
 
@@ -179,8 +198,8 @@ def test_no_answer_stands_that_a_layer_contradicts(find):
 def test_no_assumption_is_supported_that_a_layer_violates(layer, verdict):
     competent = Assumption("B1", "", "", [Check("M", lambda e: e.mean(e.M("identity")), high=0.5)])
     means = Table().arm("identity", prob=FORWARDS).means(mixed=("l",), parts={"1": layer.means()})
-    table = findings.check_assumptions(means, [competent])
-    assert set(table.query("dataset == 'one'")["verdict"]) == {verdict}
+    rows = findings.check_assumptions(means, [competent])
+    assert {row.verdict for row in rows if row.key[0] == "one"} == {verdict}
 
 
 def test_a_verdict_says_which_factor_dominates_it_and_whether_it_rests_on_one_level(find):

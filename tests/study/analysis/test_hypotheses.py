@@ -6,7 +6,8 @@ from by_hand import UNTESTABLE, Between, Table, around, causes, with_p
 
 from causalprobe.inference.reasons import Reason
 from causalprobe.study.analysis import hypotheses
-from causalprobe.study.analysis.evidence import headline, scopes
+from causalprobe.study.analysis.evidence import scopes
+from causalprobe.study.analysis.rows import table as as_table
 from causalprobe.study.analysis.verdicts import Missing
 from causalprobe.study.wording.reasons import Compared, Lacks
 
@@ -26,8 +27,9 @@ def judged(monkeypatch):
         monkeypatch.setattr(hypotheses, "slope", slope)
         means = Table(datasets, two_scales="logit" in by_scale).arm("arm", prob=0.0).means()
         evidence = scopes(means, "prob")
-        rows = hypotheses.hypothesis_table(list(evidence.values()), headline(evidence))
-        return rows.set_index(["outcome", "dataset", "distance"]).sort_index().loc["gap"]
+        slopes = hypotheses.judge_slopes(list(evidence.values()), "gap")
+        rows = as_table(slopes, hypotheses.COLUMNS).assign(reason=[row.reasons for row in slopes])
+        return rows.set_index(["dataset", "distance"]).sort_index()
 
     return table
 

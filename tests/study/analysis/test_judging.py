@@ -26,7 +26,7 @@ def lacking(e):
 
 def judged(*checks):
     """The overall row, and then each check's."""
-    return judge(Assumption("B1", "", "", checks), None)
+    return judge(Assumption("B1", "", "", checks), Table().evidence())
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,12 @@ def test_a_check_is_supported_inside_what_is_allowed_and_violated_wholly_outside
 ):
     overall, row = judged(check(Between(low, high), 1, 2))
     assert overall.verdict == row.verdict == verdict
-    assert (row.ci_low, row.ci_high, row.bound_low, row.bound_high) == (low, high, 1, 2)
+    assert [row.cells[x] for x in ("ci_low", "ci_high", "bound_low", "bound_high")] == [
+        low,
+        high,
+        1,
+        2,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +74,7 @@ def test_a_ratio_is_tested_against_a_bound_on_one_side(bounds):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_checks_p_value_is_two_sided_for_lying_beyond_its_bounds(low, high, p, sign):
     bounds = sorted((sign * low, sign * high))
-    assert judged(check(with_p(0.01, sign), *bounds))[1].p_value == pytest.approx(p)
+    assert judged(check(with_p(0.01, sign), *bounds))[1].cells["p_value"] == pytest.approx(p)
 
 
 HOLDS, FAILS, OPEN = (check(x) for x in (with_p(0.001, -1), with_p(0.001), with_p(0.5)))
@@ -96,7 +101,7 @@ LACKING = Check("it", lacking)
 )
 def test_support_needs_every_check_and_a_violation_needs_one(checks, verdict, why):
     overall = judged(*checks)[0]
-    assert (overall.verdict, *causes(overall.reason)) == (verdict, why)
+    assert (overall.verdict, *causes(overall.reasons)) == (verdict, why)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +116,7 @@ def test_support_needs_every_check_and_a_violation_needs_one(checks, verdict, wh
 def test_a_violation_must_survive_holms_correction_over_the_checks_that_decide(p, other, verdict):
     overall, _, own = judged(other, check(with_p(p)))
     assert (overall.verdict, own.verdict) == (verdict, "violated")
-    assert overall.p_adjusted == own.p_adjusted
+    assert overall.cells["p_adjusted"] == own.cells["p_adjusted"]
 
 
 def test_an_adjusted_p_of_exactly_5_percent_is_no_violation(monkeypatch):
@@ -120,7 +125,7 @@ def test_an_adjusted_p_of_exactly_5_percent_is_no_violation(monkeypatch):
 
 
 def test_an_unsettled_assumption_says_why_a_check_could_not_be_tested():
-    [reason] = judged(OPEN, LACKING)[0].reason
+    [reason] = judged(OPEN, LACKING)[0].reasons
     assert causes(reason.facts["causes"]) == [Lacks.GEOMETRY]
 
 

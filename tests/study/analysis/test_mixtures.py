@@ -1,12 +1,12 @@
 """A table that averages over layers gets no verdict that one layer contradicts."""
 
-import pandas as pd
 import pytest
 from by_hand import NOISE, Table, around, causes, spanning
 
 from causalprobe.study.analysis.comparisons import apply_rule
-from causalprobe.study.analysis.mixtures import uncontradicted, withhold_comparisons
+from causalprobe.study.analysis.rows import Row, withhold_contradicted
 from causalprobe.study.analysis.rules import GAP, Margins
+from causalprobe.study.analysis.verdicts import Support
 from causalprobe.study.wording.reasons import Compared
 
 HIGHER, LOWER, SAME = around(1.5), around(0.5), spanning(0.9, 1.1)
@@ -20,13 +20,13 @@ def compared(table):
     if not isinstance(table, Table):
         table = Table().ratio("arm", prob=table)
     e = table.evidence()
-    return apply_rule(GAP, [e], e, Margins(), by_radius=False)
+    return apply_rule(GAP, [e], Margins(), by_radius=False)
 
 
 def averaged(whole, *layers, means=CHECKED):
     [c] = compared(whole)
     parts = {f"layer {n}": compared(layer) for n, layer in enumerate(layers)}
-    withhold_comparisons([c], means, parts, Margins())
+    withhold_contradicted([c], means, parts)
     return c.verdict, c.reasons[0].cause
 
 
@@ -58,7 +58,8 @@ def test_a_comparison_is_withheld_if_any_layer_contradicts_it(whole, layer, cont
 @pytest.mark.parametrize("edge", [0.5, 2])
 def test_a_layer_whose_ratio_is_on_a_margin_contradicts_equivalence(edge):
     [c] = compared(SAME)
-    withhold_comparisons([c], CHECKED, {"1": compared(edge + NOISE[0])}, Margins(ratio=(0.5, 2)))
+    c.margins = Margins(ratio=(0.5, 2))
+    withhold_contradicted([c], CHECKED, {"1": compared(edge + NOISE[0])})
     assert c.verdict == "inconclusive"
 
 
@@ -68,7 +69,7 @@ def test_an_average_whose_layers_were_not_checked_gets_no_verdict():
 
 
 def rows(**verdicts):
-    return pd.DataFrame({"name": list(verdicts), "verdict": list(verdicts.values()), "reason": ""})
+    return [Row((name,), Support(verdict)) for name, verdict in verdicts.items()]
 
 
 @pytest.mark.parametrize(
@@ -87,5 +88,6 @@ def test_any_other_verdict_is_withheld_if_a_layer_has_another_firm_one(
     whole, layer, means, verdict, why
 ):
     parts = {"layer 1": rows(a=whole), "layer 2": rows(**layer)}
-    table = uncontradicted(rows(a=whole), means, parts, ["name"], ["inconclusive", "untestable"])
-    assert (table["verdict"].item(), causes(table["reason"].item())) == (verdict, why)
+    [row] = rows(a=whole)
+    withhold_contradicted([row], means, parts)
+    assert (row.verdict, causes(row.reasons)) == (verdict, why)

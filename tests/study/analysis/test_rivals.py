@@ -4,17 +4,16 @@ import numpy as np
 import pytest
 from by_hand import ITEMS, Between, Table, around, causes, spanning, t_for
 
+from causalprobe.inference.claims import Shown
 from causalprobe.inference.reasons import Untestable, say_all
-from causalprobe.study.analysis import answers
+from causalprobe.study.analysis import answers, contrasts
 from causalprobe.study.analysis.comparisons import apply_rule
 from causalprobe.study.analysis.findings import find
-from causalprobe.study.analysis.rivals import RIVAL
-from causalprobe.study.analysis.rules import Margins
-from causalprobe.study.analysis.verdicts import Answer, Missing
+from causalprobe.study.analysis.rules import RIVAL, Margins
+from causalprobe.study.analysis.verdicts import Missing
 from causalprobe.study.arms import RIVALS
-from causalprobe.study.wording.answers import Found
-from causalprobe.study.wording.plain import why_undecided
-from causalprobe.study.wording.reasons import Compared, Lacks
+from causalprobe.study.wording.answers import Answer
+from causalprobe.study.wording.reasons import Lacks
 
 HIGHER, LOWER, SAME, VAGUE = around(1.5), around(0.5), spanning(0.9, 1.1), spanning(0, 2)
 USUAL = Margins()
@@ -31,7 +30,7 @@ def over(prob, logit=None, rival="match-other", datasets=("one",), **lengths):
 
 def compared(table, margins=USUAL):
     e = table.evidence()
-    return apply_rule(RIVAL, [e], e, margins, by_radius=False)
+    return apply_rule(RIVAL, [e], margins, by_radius=False)
 
 
 @pytest.mark.parametrize(
@@ -93,13 +92,13 @@ def test_an_arm_with_a_control_is_a_users_own_whatever_its_name():
 
 
 def specific(table, margins=USUAL):
-    answer, reasons = answers.beats_rival(table.evidence(), "match-other", margins)
-    return answer, *(reason.facts["why"].cause for reason in reasons[1:])
+    verdict, evidence, _ = answers.beats_rival(table.evidence(), "match-other", margins)
+    return verdict, *(" ".join(sentence.split()[:3]) for sentence in evidence[1:])
 
 
 ABOVE, ACROSS_ABOVE = spanning(1.251, 2), spanning(1.249, 2)
 BELOW, ACROSS_BELOW = spanning(0.5, 1.249), spanning(0.5, 1.251)
-DEPENDS = "undecided", Compared.DEPENDS_ON_SCALE
+DEPENDS = "undecided", "It depends on"
 
 
 @pytest.mark.parametrize(
@@ -113,8 +112,8 @@ DEPENDS = "undecided", Compared.DEPENDS_ON_SCALE
         (BELOW, ACROSS_BELOW, DEPENDS),
         (ABOVE, BELOW, DEPENDS),
         (VAGUE, VAGUE, ("undecided",)),
-        (ABOVE, None, ("yes", Compared.ONE_SCALE)),
-        (BELOW, None, ("no", Compared.ONE_SCALE)),
+        (ABOVE, None, ("yes", "Only one scale")),
+        (BELOW, None, ("no", "Only one scale")),
     ],
 )
 def test_a_rival_is_beaten_above_the_upper_margin_on_both_scales(prob, logit, expected):
@@ -123,7 +122,7 @@ def test_a_rival_is_beaten_above_the_upper_margin_on_both_scales(prob, logit, ex
 
 @pytest.mark.parametrize("ends", [(1.25, 2), (0.5, 1.25)])
 def test_a_ratio_whose_interval_ends_on_the_margin_is_undecided(ends, monkeypatch):
-    monkeypatch.setattr(answers, "ratio_over", lambda *_: Between(*ends))
+    monkeypatch.setattr(contrasts, "rival_ratio", lambda *_: Between(*ends))
     assert specific(over(HIGHER))[0] == "undecided"
 
 
@@ -148,12 +147,13 @@ def test_the_users_margin_takes_the_place_of_ours_and_an_unfair_rival_gives_no_a
     ],
 )
 def test_special_must_beat_a_random_subspace_and_the_components(random, pca, expected, monkeypatch):
-    monkeypatch.setattr(answers, "beats_random", lambda e: (Answer(random), ()))
+    monkeypatch.setattr(answers, "beats_random", lambda e: Answer(Shown(random), [], "noise"))
     table = over(ABOVE) if pca is None else over(pca, rival="match-pca")
-    answer, evidence = answers.is_special(table.evidence(), USUAL)
-    assert answer == expected and causes(evidence) == [Found.PART] * 2
+    verdict, evidence, why = answers.is_special(table.evidence(), USUAL)
+    assert verdict == expected and evidence[0] == f"Against a random subspace: {random}."
+    assert (why == "noise") == (random == "undecided")
     if (random, pca is None) == ("yes", True):
-        assert why_undecided(evidence) == "the table has no match-pca arm"
+        assert why == "the table has no match-pca arm"
 
 
 def test_the_components_can_say_no_in_a_table_without_a_random_subspace():
@@ -163,7 +163,7 @@ def test_the_components_can_say_no_in_a_table_without_a_random_subspace():
 def found(table, **fields):
     findings = find(table.means(**fields), USUAL)
     assert [c.evidence.dataset for c in findings.rivals] == ["all", "one"]
-    return findings.rivals[-1], findings.answers.set_index("part").loc["q1-specific", "verdict"]
+    return findings.rivals[-1], findings.answers["q1-specific"].verdict
 
 
 @pytest.mark.parametrize(("layer", "stands"), [(HIGHER, True), (VAGUE, True), (LOWER, False)])

@@ -10,7 +10,7 @@ from causalprobe.errors import InputError
 from causalprobe.inference.estimates import Mean
 from causalprobe.inference.reasons import Untestable, say_all
 from causalprobe.study.analysis.comparisons import apply_rule
-from causalprobe.study.analysis.evidence import headline, scopes
+from causalprobe.study.analysis.evidence import scopes
 from causalprobe.study.analysis.rules import GAP, RULES, Margins, Outcome, Rule
 from causalprobe.study.wording.reasons import Compared, Lacks
 
@@ -21,7 +21,7 @@ HALF = np.arange(ITEMS) < ITEMS / 2
 
 def applied(rule, table, margins=USUAL, **fields):
     e = table.evidence(**fields)
-    return apply_rule(BY_NAME[rule], [e], e, margins, by_radius=False)
+    return apply_rule(BY_NAME[rule], [e], margins, by_radius=False)
 
 
 def verdict(rule, table, margins=USUAL, **fields):
@@ -297,7 +297,7 @@ def of_p_values(p_value, difference=None, **others):
         return Outcome(CLEAR, CLEAR, difference or Mean(0.1), p_value, **others)
 
     e = Table().arm("arm", prob=CLEAR).evidence()
-    return apply_rule(Rule("gap", GAP.arms, test, GAP.decide), [e], e, USUAL)[0]
+    return apply_rule(Rule("gap", GAP.arms, test, GAP.decide), [e], USUAL)[0]
 
 
 @pytest.mark.parametrize(("p", "passes"), [(0.0499, True), (0.05, False), (math.nan, False)])
@@ -314,7 +314,7 @@ def test_a_difference_that_cannot_be_tested_has_no_verdict():
 def test_primary_tests_are_the_targeted_arms_pooled_over_radii_and_datasets():
     table = Table(["one", "two"]).arm("identity", prob=0.0).arm("baseline", prob=CLEAR)
     evidence = scopes(table.arm("arm", 1, prob=CLEAR).arm("arm", 2, prob=CLEAR).means(), "prob")
-    family = apply_rule(BY_NAME["naive"], list(evidence.values()), headline(evidence), USUAL)
+    family = apply_rule(BY_NAME["naive"], list(evidence.values()), USUAL)
     assert len(family) == 3 * (3 + 2)
     assert [c.key for c in family if c.primary] == [("all", "arm", None, "naive")]
 
@@ -331,7 +331,7 @@ def test_verdicts_use_holms_correction_among_the_primary_tests(p, passes):
 
 def test_each_radius_is_tested_on_its_own_rows():
     e = Table().ratio("arm", 1, prob=around(0.5)).ratio("arm", 2, prob=around(1.5)).evidence()
-    verdicts = {c.radius: c.verdict for c in apply_rule(GAP, [e], e, USUAL)}
+    verdicts = {c.key[2]: c.verdict for c in apply_rule(GAP, [e], USUAL)}
     assert verdicts == {None: "equivalent", 1: "alpha-lower", 2: "alpha-higher"}
 
 

@@ -13,7 +13,7 @@ from causalprobe.study.wording.reasons import Compared
 
 def primary(table):
     e = table.evidence()
-    return apply_rule(GAP, [e], e, Margins(), by_radius=False)
+    return apply_rule(GAP, [e], Margins(), by_radius=False)
 
 
 def spread_of(table):
@@ -67,8 +67,8 @@ def test_a_verdict_that_one_level_reverses_or_removes_says_so(ratio, row, fragil
 def test_the_level_that_moves_the_ratio_most_is_named_first():
     family = primary(Table().ratio("arm", prob=around(2)).gap("no control", prob=1.0))
     spread = without(*(("arm", "template", x, "inconclusive") for x in (2.5, 1, 2.1)))
-    note_fragile(family, spread)
-    assert family[0].reasons[-1].facts["rows"][0].ratio_without == 1
+    note_fragile(family, spread.assign(level=list("abc")))
+    assert family[0].reasons[-1].facts["level"] == "b"
     assert most_influential(family, spread)["ratio_without"] == 1
 
 

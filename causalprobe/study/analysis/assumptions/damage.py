@@ -6,20 +6,15 @@ import numpy as np
 
 from causalprobe.inference.estimates import Estimate, Mean
 from causalprobe.study.analysis import contrasts
-from causalprobe.study.analysis.evidence import Evidence
-from causalprobe.study.analysis.verdicts import Missing
+from causalprobe.study.analysis.evidence import Evidence, over_radii
 from causalprobe.study.arms import BASELINE, IDENTITY
-
-
-def _is_swapped(e: Evidence) -> bool:
-    """Swapped where the table allows, so that the distractor's own pull is out of the way."""
-    names = {arm.intervention for arm in e.means.arms if arm.swapped}
-    return names >= {IDENTITY, BASELINE}
 
 
 def _ladder(e: Evidence, distance: str) -> np.ndarray:
     """M at δ = 0 and along `baseline`, (1 + radii, items), in each item's order of `distance`."""
-    radii, swapped = list(contrasts.baseline_radii(e)), _is_swapped(e)
+    radii = list(contrasts.baseline_radii(e))
+    # Swapped where the table allows, so that the distractor's own pull is out of the way.
+    swapped = {arm.intervention for arm in e.means.arms if arm.swapped} >= {IDENTITY, BASELINE}
     error = e.by_radius(e.outcome, BASELINE, radii, swapped=swapped)
     lengths = e.by_radius(distance, BASELINE, radii)
     order = np.argsort(lengths, axis=0, kind="stable")
@@ -63,10 +58,7 @@ def near(e: Evidence) -> dict[str, Estimate]:
     """
     clean = e.M(IDENTITY, swapped=True)
     of_number = clean - contrasts.floor(e)
-    try:
-        clean_number = e.average(e.values("n_subspace", IDENTITY))
-    except Missing:
-        clean_number = 1.0
+    clean_number = e.average(over_radii(contrasts.number(e, IDENTITY)))
     shares: dict[str, Estimate] = {}
     for radius in _arms_radii(e):
         lost = clean_number - e.average(contrasts.number(e, BASELINE, [radius])[0])

@@ -1,21 +1,24 @@
 """What an assumption is, and how its checks become a verdict."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
-
-import pandas as pd
 
 from causalprobe.errors import InputError
 from causalprobe.inference.estimates import LEVEL, Estimate
 from causalprobe.inference.multiplicity import holm
 from causalprobe.inference.reasons import Reason, Untestable, is_cause
 from causalprobe.study.analysis.evidence import Evidence
-from causalprobe.study.analysis.verdicts import Missing, Reasons, Support
+from causalprobe.study.analysis.rows import Row, with_interval
+from causalprobe.study.analysis.verdicts import Missing, Support
 from causalprobe.study.wording.reasons import Checked, Lacks
 
 OVERALL = "overall"
+COLUMNS = """
+    dataset assumption check estimate ci_low ci_high p_value verdict reason p_adjusted bound_low
+    bound_high decides covers held_fixed
+""".split()
 
 
 @dataclass(frozen=True)
@@ -49,111 +52,63 @@ class Assumption:
     supports: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class CheckResult:
-    """One row of assumptions.csv. The p-value is for lying beyond the bounds, two-sided."""
-
-    check: str
-    estimate: float = math.nan
-    ci_low: float = math.nan
-    ci_high: float = math.nan
-    p_value: float = math.nan
-    verdict: Support = Support.UNTESTABLE
-    reason: Reasons = ()
-    p_adjusted: float = math.nan
-    bound_low: float = math.nan
-    bound_high: float = math.nan
-    decides: bool = True
-    part: str | None = None  # the arm or radius, for a check that has several
-
-    def row(self) -> dict[str, Any]:
-        name = self.check if self.part is None else f"{self.check}: {self.part}"
-        return {key: x for key, x in vars(self).items() if key != "part"} | {"check": name}
-
-
-def _judge(blank: CheckResult, check: Check, estimate: Estimate) -> CheckResult:
+def _verdict(check: Check, estimate: Estimate) -> tuple[Support, Reason, dict[str, float]]:
+    """The p-value is for lying beyond the bounds, two-sided."""
+    cells = with_interval(estimate)
     if estimate.problem:
         absent = is_cause(estimate.problem, Untestable.NO_ITEMS)
-        verdict = Support.UNTESTABLE if absent else Support.INCONCLUSIVE
-        return replace(blank, estimate=estimate.value, verdict=verdict, reason=(estimate.problem,))
-    low, high = estimate.interval()
+        return Support.UNTESTABLE if absent else Support.INCONCLUSIVE, estimate.problem, cells
     below = estimate.p_less(check.low) if math.isfinite(check.low) else 1.0
     above = estimate.p_greater(check.high) if math.isfinite(check.high) else 1.0
-    if high < check.low or low > check.high:
+    if cells["ci_high"] < check.low or cells["ci_low"] > check.high:
         verdict = Support.VIOLATED
-    elif check.low < low and high < check.high:
+    elif check.low < cells["ci_low"] and cells["ci_high"] < check.high:
         verdict = Support.SUPPORTED
     else:
         verdict = Support.INCONCLUSIVE
-    return replace(
-        blank,
-        estimate=estimate.value,
-        ci_low=low,
-        ci_high=high,
-        p_value=min(1.0, 2 * min(below, above)),
-        verdict=verdict,
-        reason=(Reason(Checked.INTERVAL, verdict=verdict, low=check.low, high=check.high),),
-    )
+    reason = Reason(Checked.INTERVAL, verdict=verdict, low=check.low, high=check.high)
+    return verdict, reason, cells | {"p_value": min(1.0, 2 * min(below, above))}
 
 
-def _results(check: Check, e: Evidence) -> list[CheckResult]:
-    blank = CheckResult(
-        check.name, bound_low=check.low, bound_high=check.high, decides=check.decides
-    )
+def _rows(check: Check, e: Evidence, assumption: str) -> Iterator[Row]:
+    def row(name: str, verdict: Support, reason: Reason, cells: dict[str, Any]) -> Row:
+        own = {"name": check.name, "bound_low": check.low, "bound_high": check.high}
+        own |= {"decides": check.decides, "p_value": math.nan} | e.covers | cells
+        return Row((e.dataset, assumption, name), verdict, reasons=(reason,), cells=own)
+
     try:
-        estimates = check.estimate(e)
+        if not (estimates := check.estimate(e)):
+            raise Missing(Reason(Lacks.ANY_ARM))
     except Missing as missing:
-        return [replace(blank, reason=(missing.reason,))]
-    if not estimates:
-        return [replace(blank, reason=(Reason(Lacks.ANY_ARM),))]
+        yield row(check.name, Support.UNTESTABLE, missing.reason, {})
+        return
     if isinstance(estimates, Estimate):
-        return [_judge(blank, check, estimates)]
-    return [_judge(replace(blank, part=label), check, x) for label, x in estimates.items()]
-
-
-def _overall(results: list[CheckResult]) -> CheckResult:
-    p = min((r.p_adjusted for r in results if not math.isnan(r.p_adjusted)), default=math.nan)
-    if failed := [r for r in results if r.verdict == Support.VIOLATED and r.p_adjusted < LEVEL]:
-        verdict = Support.VIOLATED
-        reason = Reason(Checked.REJECTED, checks=[r.check for r in failed])
-    elif all(r.verdict == Support.UNTESTABLE for r in results):
-        verdict = Support.UNTESTABLE
-        reason = results[0].reason[0] if results else Reason(Checked.NO_CHECK)
-    elif unsettled := [r for r in results if r.verdict != Support.SUPPORTED]:
-        verdict = Support.INCONCLUSIVE
-        causes = [cause for r in unsettled if math.isnan(r.p_value) for cause in r.reason]
-        reason = Reason(Checked.UNSETTLED, checks=[r.check for r in unsettled], causes=causes)
+        yield row(check.name, *_verdict(check, estimates))
     else:
-        verdict, reason = Support.SUPPORTED, Reason(Checked.ALL_INSIDE)
-    return CheckResult(OVERALL, p_value=p, p_adjusted=p, verdict=verdict, reason=(reason,))
+        yield from (row(f"{check.name}: {x}", *_verdict(check, estimates[x])) for x in estimates)
 
 
-def judge(assumption: Assumption, e: Evidence) -> list[CheckResult]:
+def _overall(rows: list[Row]) -> tuple[Support, Reason]:
+    if failed := [row.cells["name"] for row in rows if row.cells["p_adjusted"] < LEVEL]:
+        return Support.VIOLATED, Reason(Checked.REJECTED, checks=failed)
+    if all(row.verdict == Support.UNTESTABLE for row in rows):
+        return Support.UNTESTABLE, rows[0].reasons[0] if rows else Reason(Checked.NO_CHECK)
+    if unsettled := [row for row in rows if row.verdict != Support.SUPPORTED]:
+        causes = [row.reasons[0] for row in unsettled if math.isnan(row.cells["p_value"])]
+        names = [row.cells["name"] for row in unsettled]
+        return Support.INCONCLUSIVE, Reason(Checked.UNSETTLED, checks=names, causes=causes)
+    return Support.SUPPORTED, Reason(Checked.ALL_INSIDE)
+
+
+def judge(assumption: Assumption, e: Evidence) -> list[Row]:
     """The overall verdict, after Holm's correction within the assumption, and then each check."""
-    results = [result for check in assumption.checks for result in _results(check, e)]
-    adjusted = holm([r.p_value if r.decides else math.nan for r in results])
-    results = [replace(r, p_adjusted=p) for r, p in zip(results, adjusted, strict=True)]
-    return [_overall([r for r in results if r.decides]), *results]
-
-
-def assumption_table(
-    assumptions: Sequence[Assumption], evidence: Sequence[Evidence]
-) -> pd.DataFrame:
-    names = [assumption.name for assumption in assumptions]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"Two assumptions are named {twice[0]}.")
-    return pd.DataFrame(
-        {"dataset": e.dataset, "assumption": assumption.name}
-        | result.row()
-        | {"covers": e.coverage}
-        for e in evidence
-        for assumption in assumptions
-        for result in judge(assumption, e)
-    )
-
-
-def statement_table(assumptions: Sequence[Assumption]) -> pd.DataFrame:
-    return pd.DataFrame(
-        [(a.name, a.statement, a.model, " ".join(a.supports)) for a in assumptions],
-        columns=["assumption", "statement", "model", "supports"],
-    )
+    rows = [row for check in assumption.checks for row in _rows(check, e, assumption.name)]
+    deciding = [row for row in rows if row.cells["decides"]]
+    adjusted = holm([row.cells["p_value"] for row in deciding])
+    for row, p in zip(deciding, adjusted, strict=True):
+        row.cells["p_adjusted"] = p
+    verdict, reason = _overall(deciding)
+    least = min((p for p in adjusted if not math.isnan(p)), default=math.nan)
+    cells = {"p_value": least, "p_adjusted": least, "decides": True} | e.covers
+    overall = Row((e.dataset, assumption.name, OVERALL), verdict, reasons=(reason,), cells=cells)
+    return [overall, *rows]

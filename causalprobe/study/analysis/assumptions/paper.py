@@ -18,7 +18,7 @@ from causalprobe.study.analysis.contrasts import (
     share_of_attraction,
     subject_effect,
 )
-from causalprobe.study.analysis.evidence import DECODED_RIGHT, Evidence, over_radii
+from causalprobe.study.analysis.evidence import Evidence, over_radii
 from causalprobe.study.analysis.verdicts import Missing
 from causalprobe.study.arms import BASELINE, IDENTITY, MATCH_SUBJECT, SWAP_RANDOM, SWAP_SUBSPACE
 from causalprobe.study.wording.reasons import Lacks
@@ -39,7 +39,7 @@ def _controlled(e: Evidence) -> list[str]:
 
 def _above_shuffled(e: Evidence) -> Mean:
     real, shuffled = (contrasts.decoded_right(e, name) for name in ("n_hidden", "n_shuffled"))
-    return e.clusters.mean(real - shuffled, DECODED_RIGHT)
+    return e.clusters.mean(real - shuffled, contrasts.DECODED_RIGHT)
 
 
 A1 = Assumption(
@@ -168,12 +168,8 @@ def _gap_shrinks(e: Evidence) -> dict[str, Estimate]:
     if not contrasts.levelled_off(e):
         return {"all": Mean(np.nan, problem=Reason(Lacks.DAMAGE_SCALE))}
     if not e.mean(unit).interval()[0] > 0:
-        return {
-            "all": Mean(
-                np.nan,
-                problem=Reason(Untestable.DENOMINATOR_NOT_POSITIVE, name="the gap under identity"),
-            )
-        }
+        unclear = Reason(Untestable.DENOMINATOR_NOT_POSITIVE, name="the gap under identity")
+        return {"all": Mean(np.nan, problem=unclear)}
     return {
         f"radius {radius:g}": e.smooth(
             lambda gap, unit, damage, most: gap / unit - (1 - damage / most),
@@ -190,7 +186,7 @@ A6 = Assumption(
     "The error is linear in its causes, from 0 with no distractor to 1 when the vector is destroyed.",
     "M = Δ(δ)·c + (1 − Δ(δ))·[(1 − α)·ε + α·(γ·N(d′) + (1 − γ)·k)], with ε = 0 and c = 1",
     (
-        Check("ε = 0", contrasts.epsilon, high=SMALL),
+        Check("ε = 0", lambda e: e.ratio(floor(e), 1 - attraction(e), "1 − α"), high=SMALL),
         Check("ε is small beside α", lambda e: share_of_attraction(e, floor(e)), high=OF_ALPHA),
         Check("c = 1", _ceiling, low=1 - SMALL),
         Check("the gap shrinks as 1 − Δ", _gap_shrinks, -SHARE, SHARE),
