@@ -46,18 +46,9 @@ class Point:
     transposed: bool = False  # the width comes before the tokens
 
 
-@dataclass(frozen=True)
-class _Seen:
-    point: Point
-    x: Tensor
-
-    def holds(self, state: Tensor) -> bool:
-        """Some models pad the tokens."""
-        return torch.equal(self.x[:, : state.shape[1]].nan_to_num(), state.nan_to_num())
-
-
-def _stream_point(state: Tensor, seen: list[_Seen]) -> Point | None:
-    hits = [x.point for x in seen if x.holds(state)]
+def _stream_point(state: Tensor, seen: dict[Point, Tensor]) -> Point | None:
+    state, length = state.nan_to_num(), state.shape[1]  # some models pad the tokens beyond it
+    hits = [point for point, x in seen.items() if torch.equal(x[:, :length].nan_to_num(), state)]
     if not (outputs := [point for point in hits if not point.is_input]):
         return next(iter(hits), None)  # as for embeddings that are summed in no module
     # The outermost module around the first hit: a later hit may feed only one branch.
@@ -90,20 +81,19 @@ class Anatomy:
     @torch.no_grad()
     def _watch(self, network: Any, ids: Tensor) -> None:
         """Find the modules that put out the stream."""
-        seen: list[_Seen] = []
+        seen: dict[Point, Tensor] = {}
         calls: dict[str, int] = {}
         blocks = [f"{self.blocks}.{number}" for number in range(self.layers)]
 
         def before(name: str, _module: Any, inputs: Any) -> None:
             calls[name] = calls.get(name, 0) + 1
             if isinstance(x := main(inputs), Tensor) and x.ndim == 3:
-                seen.append(_Seen(Point(name, True, calls[name]), x.to("cpu", copy=True)))
+                seen[Point(name, True, calls[name])] = x.to("cpu", copy=True)
 
         def after(name: str, _module: Any, _inputs: Any, output: Any) -> None:
             if isinstance(x := main(output), Tensor) and x.ndim == 3:
-                x = x.to("cpu", copy=True)
-                seen.append(_Seen(Point(name, False, calls[name]), x))
-                seen.append(_Seen(Point(name, False, calls[name], transposed=True), x.mT))
+                x = seen[Point(name, False, calls[name])] = x.to("cpu", copy=True)
+                seen[Point(name, False, calls[name], transposed=True)] = x.mT
                 if name == blocks[-1]:
                     self.extras = None if isinstance(output, Tensor) else (None,) * len(output[1:])
 
@@ -111,10 +101,9 @@ class Anatomy:
             module.register_forward_pre_hook(partial(before, name))
             module.register_forward_hook(partial(after, name))
         output = network(input_ids=ids, output_hidden_states=True)
-        at = {x.point: x.x for x in seen if x.x.shape[:2] == ids.shape}
         borders = [*(Point(name, is_input=True) for name in blocks), Point(blocks[-1])]
-        if all(point in at for point in borders):
-            states = [at[point] for point in borders]
+        if all(point in seen and seen[point].shape[:2] == ids.shape for point in borders):
+            states = [seen[point] for point in borders]
         else:  # as where one block serves every layer
             states = [x.cpu() for x in output.get("hidden_states") or ()][: self.layers + 1]
         for layer, state in enumerate(states):

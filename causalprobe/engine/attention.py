@@ -17,8 +17,7 @@ from torch import Tensor
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from causalprobe.engine.batch import CURRENT, sent
-from causalprobe.engine.grid import Stage
+from causalprobe.engine.batch import CURRENT, Stage, sent
 from causalprobe.engine.sites import Site
 from causalprobe.engine.twin import set_attention
 

@@ -1,5 +1,6 @@
 """Passes as flat arrays, and one batch of them, which makes its edits and reads as the model runs."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -20,10 +21,7 @@ from causalprobe.engine.passes import (
     Replace,
 )
 from causalprobe.engine.sites import Site
-from causalprobe.errors import InputError
 
-# From passes, positions and the count of rows in hand to rows; −1 where none is being run.
-Locate = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
 # The batch that this thread is running. Hooks keep no state of their own, so threads share a model.
 CURRENT: ContextVar["Batch"] = ContextVar("batch")
 
@@ -33,6 +31,15 @@ def sent(array: np.ndarray, to: Tensor | torch.device) -> Tensor:
     device = to.device if isinstance(to, Tensor) else to
     x = torch.from_numpy(np.ascontiguousarray(array))
     return x.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else x.to(device)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The rows in hand at a block, by the slots of a `Grid`. Each array is (lines, T)."""
+
+    present: np.ndarray  # whether the slot has a row of its own
+    own: np.ndarray  # that row, or −1
+    held: np.ndarray  # the row that stands for it, which passes may share, or −1
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,33 +58,21 @@ class Entries:
 
     @classmethod
     def flat(cls, of: AtSite | Logits, final: Site) -> "Entries":
-        table: Any = None
+        table: Any
+        table, rows = (of.values, of.rows) if isinstance(of, Edit) else (None, None)
         if isinstance(of, Logits):
             site, units = final, None
             table = None if of.tokens is None else np.array(of.tokens, dtype=np.int64)
         else:
             site, units = of.site.whole, of.site.unit if of.units is None else of.units
-        rows: Any = 0
-        if isinstance(of, Edit):
-            table, rows = of.values, 0 if of.rows is None else of.rows
-        if table is not None and getattr(of, "rows", None) is None:
-            rows = np.arange(np.prod(table.shape[:-1], dtype=int)).reshape(table.shape[:-1])
+        if table is not None and rows is None:
+            rows = np.arange(math.prod(table.shape[:-1])).reshape(table.shape[:-1])
             table = table.reshape(rows.size, table.shape[-1])
-        given = (of.passes, of.positions, 0 if units is None else units, rows)
+        given = [0 if x is None else x for x in (of.passes, of.positions, units, rows)]
         arrays = np.broadcast_arrays(*(np.asarray(x, dtype=np.int64) for x in given))
         passes, positions, each_unit, rows = (x.ravel() for x in arrays)
-        index = np.arange(len(passes))
-        return cls(
-            of,
-            site,
-            arrays[0].shape,
-            table,
-            index,
-            passes,
-            positions,
-            None if units is None else each_unit,
-            rows,
-        )
+        index, units = np.arange(len(passes)), None if units is None else each_unit
+        return cls(of, site, arrays[0].shape, table, index, passes, positions, units, rows)
 
     def __getitem__(self, chosen: Any) -> "Entries":
         names = ("index", "passes", "positions", "units", "rows")
@@ -93,8 +88,7 @@ class Entries:
 
 
 class Batch:
-    locate_edit: Locate
-    locate_read: Locate  # a read may be of a row that passes share
+    stage: Stage | None = None  # without one, every token of every pass has a row
     attend: Callable[..., Any] | None = None  # in place of the model's own attention
     # While some rows are known to be equal: the distinct ones, and each row's index among those.
     repeats: tuple[np.ndarray, np.ndarray] | None = None
@@ -146,18 +140,22 @@ class Batch:
         is_everywhere = len(first) == self.lengths[self.prompt].sum() and first.of.subspace is None
         return bool(is_everywhere) and first.site == Site("resid", self.lowest - 1)
 
+    def _rows(self, entries: Entries, count: int) -> np.ndarray:
+        """Each entry's, among the `count` in hand; −1 where none is being run."""
+        if self.stage is None:  # some models pad the tokens
+            return entries.passes * (count // len(self.prompt)) + entries.positions
+        rows = self.stage.own if isinstance(entries.of, Edit | Gradients) else self.stage.held
+        return rows[len(self.ids) + entries.passes, entries.positions]
+
     def _by_unit(self, x: Tensor, entries: Entries, rows: np.ndarray) -> tuple[Tensor, tuple]:
         """x (N, D) as it is indexed, and the index."""
         if entries.units is None:
             return x, (sent(rows, x),)
         units = x.shape[1] if entries.site.kind == "neuron" else self.heads
-        if (last := int(entries.units.max())) >= units:
-            site = replace(entries.site, unit=last)
-            raise InputError(f"The model has no {site}: that block's count from 0 to {units - 1}.")
         return x.unflatten(1, (units, -1)), (sent(rows, x), sent(entries.units, x))
 
     def _edited(self, x: Tensor, entries: Entries) -> Tensor:
-        rows = self.locate_edit(entries.passes, entries.positions, len(x))
+        rows = self._rows(entries, len(x))
         if isinstance(entries.of, Gradients):
             units, index = self._by_unit(x, entries, rows.clip(0))
             nudge = torch.zeros(len(rows), units.shape[-1], device=x.device, requires_grad=True)
@@ -181,15 +179,14 @@ class Batch:
         flat, self.repeats = x.reshape(-1, x.shape[-1]), None
         for entries in self.waiting.pop(site):
             if isinstance(entries.of, Activations):
-                rows = self.locate_read(entries.passes, entries.positions, len(flat))
-                units, index = self._by_unit(flat, entries, rows)
+                units, index = self._by_unit(flat, entries, self._rows(entries, len(flat)))
                 self.results[entries] = units[index].float()
             else:
                 flat = self._edited(flat, entries)
         return flat.reshape(x.shape)
 
     def _rows_of_logits(self, count: int) -> np.ndarray:
-        return np.concatenate([self.locate_read(x.passes, x.positions, count) for x in self.logits])
+        return np.concatenate([self._rows(x, count) for x in self.logits])
 
     def where_read(self, features: Tensor) -> Tensor:
         """Of what the output matrix is given, only the rows whose logits are read, (m, 1, W)."""
@@ -225,9 +222,7 @@ class Batch:
         if not nudged:
             return
         nudges = [self.results[x] for x in nudged]
-        unheard = [
-            0 * x.sum() for x in nudges
-        ]  # so that one which reaches no logit has a slope of 0
+        unheard = [0 * x.sum() for x in nudges]  # one that reaches no logit has a slope of 0
         total = torch.stack([*(self.results[x].sum() for x in self.logits), *unheard]).sum()
         self.results |= zip(nudged, torch.autograd.grad(total, nudges), strict=True)
         self.results = {entries: x.detach() for entries, x in self.results.items()}

@@ -65,9 +65,8 @@ class Schedule:
             raise IndexError(f"A position at {entries.site} lies outside its prompt.")
         entries = replace(entries, passes=turns, positions=entries.positions % lengths)
         units = 0 if entries.units is None else entries.units
-        place = (turns * self.lengths.max() + entries.positions) * (
-            np.max(units, initial=0) + 1
-        ) + units
+        slot = turns * self.lengths.max() + entries.positions
+        place = slot * (np.max(units, initial=0) + 1) + units
         order = np.argsort(place, kind="stable")
         if isinstance(of, Edit) and not np.diff(place[order]).all():
             raise ValueError(f"An edit of {entries.site} names the same place twice.")

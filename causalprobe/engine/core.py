@@ -8,15 +8,16 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from causalprobe.engine import self_check
 from causalprobe.engine.anatomy import Anatomy
-from causalprobe.engine.batch import CURRENT, Batch, Entries, sent
+from causalprobe.engine.batch import CURRENT, sent
 from causalprobe.engine.batching import VECTORS_PER_TOKEN, Schedule
-from causalprobe.engine.devices import input_device, is_out_of_memory
+from causalprobe.engine.devices import embeddings, input_device, is_out_of_memory
 from causalprobe.engine.passes import Activations, AtSite, Gradients, Passes
 from causalprobe.engine.rungs import Body, Branches, Hooks, Replay, Rung
 from causalprobe.engine.sites import KINDS, Site
@@ -60,14 +61,11 @@ class Engine:
     ) -> None:
         network = twin(network)  # as it is now, whatever its user does to its modules later
         self.name, self.causal, self.config = name, causal, network.config.get_text_config()
-        if getattr(self.config, "attn_logit_softcapping", None):
-            set_attention(network, "eager")  # the default leaves that cap out
-        elif network.config._attn_implementation not in ("eager", "sdpa"):
-            set_attention(network, "eager")  # flash attention and its kin take no float32
-        self.device, self._dtype = (
-            input_device(network),
-            network.get_input_embeddings().weight.dtype,
-        )
+        # The default leaves a cap on the scores out, and flash attention and its kin take no float32.
+        is_capped = getattr(self.config, "attn_logit_softcapping", None)
+        if is_capped or network.config._attn_implementation not in ("eager", "sdpa"):
+            set_attention(network, "eager")
+        self.device, self._dtype = input_device(network), embeddings(network).dtype
         self.max_tokens = _longest_prompt(network)
         self.chosen_tokens = batch_tokens  # by the user
         self.batch_tokens = batch_tokens or self._tokens_that_fit()
@@ -200,7 +198,8 @@ class Engine:
         rung = self._rung_for(max(map(len, passes.prompts), default=0))
         for x in (*passes.edits, *passes.reads):
             if isinstance(x, AtSite):
-                self.require(x.site)
+                last = x.site.unit if x.units is None else int(np.asarray(x.units).max(initial=0))
+                self.require(replace(x.site, unit=last))
                 if x.site.kind == "pattern" and not isinstance(x, Activations):
                     raise ValueError("Attention weights can only be read.")
                 if x.site.kind == "pattern" and not rung.is_opened:
@@ -247,14 +246,10 @@ class Engine:
                     raise self._unreachable(site)
             batch.read_gradients()
         for entries, x in batch.results.items():
-            x = self._as_returned(batch, entries, x.to(self.device), int(schedule.lengths.max()))
+            x = x.to(self.device)
+            if entries.site.kind == "pattern":
+                x = x.unflatten(1, (batch.heads, -1)) if entries.units is None else x
+                x = functional.pad(x, (0, int(schedule.lengths.max()) - x.shape[-1]))
             if entries.of not in results:
-                results[entries.of] = x.new_zeros(torch.Size(entries.shape).numel(), *x.shape[1:])
+                results[entries.of] = x.new_zeros(math.prod(entries.shape), *x.shape[1:])
             results[entries.of][sent(entries.index, x)] = x
-
-    @staticmethod
-    def _as_returned(batch: Batch, entries: Entries, x: Tensor, longest: int) -> Tensor:
-        if entries.site.kind != "pattern":
-            return x
-        x = x.unflatten(1, (batch.heads, -1)) if entries.units is None else x
-        return functional.pad(x, (0, longest - x.shape[-1]))

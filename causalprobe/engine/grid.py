@@ -5,30 +5,12 @@ A pass's slot has a row of activations only from the first block that its edits 
 then its prompt's clean row stands for it.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from causalprobe.engine.batch import Batch, Entries
+from causalprobe.engine.batch import Batch, Entries, Stage
 from causalprobe.engine.sites import Site
 
 WORTH_SHARING = 0.7  # with more distinct rows than this, copying costs what sharing saves
-
-
-@dataclass(frozen=True, eq=False)
-class Stage:
-    """The rows in hand at a block, in the order of their slots. Each array is (lines, T)."""
-
-    present: np.ndarray  # whether the slot has a row of its own
-    own: np.ndarray  # that row, or −1
-    held: np.ndarray  # the row that stands for it, or −1
-    prompts: int  # how many lines come before the passes'
-
-    def locate_edit(self, passes: np.ndarray, positions: np.ndarray, _count: int) -> np.ndarray:
-        return self.own[self.prompts + passes, positions]
-
-    def locate_read(self, passes: np.ndarray, positions: np.ndarray, _count: int) -> np.ndarray:
-        return self.held[self.prompts + passes, positions]
 
 
 def shared_beginnings(ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -116,11 +98,11 @@ class Grid:
 
     def embedded(self) -> Stage:
         """Before the first block, the rows are the prompts' embeddings."""
-        return Stage(self.first == 0, self.parent, self.parent, self.prompts)
+        return Stage(self.first == 0, self.parent, self.parent)
 
     def stage(self, block: int, present: np.ndarray, order: np.ndarray | None = None) -> Stage:
         """`order` gives the present slots their rows, which otherwise count up."""
         own = np.full(present.shape, -1)
         own[present] = np.arange(present.sum()) if order is None else order
         held = np.where(self.first <= block, own, own.ravel()[self.parent])
-        return Stage(present, own, held, self.prompts)
+        return Stage(present, own, held)

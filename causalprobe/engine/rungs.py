@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
@@ -14,8 +14,8 @@ from transformers.pytorch_utils import Conv1D
 
 from causalprobe.engine.anatomy import Anatomy, Point, main, some_tokens
 from causalprobe.engine.attention import UNMASKED, Attend, Gathered, Output, open_attention
-from causalprobe.engine.batch import CURRENT, Batch, sent
-from causalprobe.engine.grid import Grid, Stage
+from causalprobe.engine.batch import CURRENT, Batch, Stage, sent
+from causalprobe.engine.grid import Grid
 from causalprobe.engine.matrices import float32_logits
 from causalprobe.engine.sites import Site
 from causalprobe.engine.twin import is_plain, quicken, set_attention, twin, widen
@@ -99,33 +99,18 @@ class Hooks:
         _hook_output_matrix(self.network, body.final, narrow=False)
 
     def __call__(self, batch: Batch) -> None:
-        count = len(batch.prompt)
-
-        def locate(passes: np.ndarray, positions: np.ndarray, rows: int) -> np.ndarray:
-            return passes * (rows // count) + positions  # some models pad the tokens
-
-        batch.locate_edit = batch.locate_read = locate
         ids = sent(batch.ids[batch.prompt], self.body.device)
         output = self.network(input_ids=ids, **({"output_attentions": True} if self.eager else {}))
         for block, weights in enumerate(output.get("attentions") or ()):
-            square = (count, batch.heads, ids.shape[1], ids.shape[1])
+            square = (len(ids), batch.heads, ids.shape[1], ids.shape[1])
             if weights.shape != square:  # such as Longformer's, which are by distance
                 weights = weights.new_full(square, torch.nan)
             batch.visit(Site("pattern", block), weights.transpose(1, 2).flatten(2))
         batch.read_logits(output.logits)
 
 
-@dataclass
-class _Errand:
-    """What a shell's blocks are to do on this thread."""
-
-    output: Tensor | None = None  # they put this out; or else they note what they are given
-    until: int = 0  # and the pass ends once so many have
-    stream: Tensor | None = None
-    calls: list[Call] = field(default_factory=list)
-
-
-_ERRAND: ContextVar[_Errand] = ContextVar("errand")
+# What stands in for a shell's blocks on this thread: from the stream and the rest, to the stream.
+_STAND_IN: ContextVar[Callable[[Tensor, Call], Tensor]] = ContextVar("stand-in")
 
 
 class Shell:
@@ -133,7 +118,6 @@ class Shell:
 
     def __init__(self, body: Body, attention: str | None) -> None:
         self.network, self.extras = twin(body.network), body.anatomy.extras
-        self.layers = body.anatomy.layers
         self._one_token = some_tokens(body.network, 1, 1).to(body.device)
         if attention is not None:
             set_attention(self.network, attention)
@@ -147,32 +131,37 @@ class Shell:
             block._forward_pre_hooks.clear()
 
     def _hollow(self, *inputs: Any, **named: Any) -> Any:
-        errand = _ERRAND.get()
-        if (x := errand.output) is None:
-            x = errand.stream = inputs[0] if inputs else named.pop("hidden_states")
-            errand.calls.append((inputs[1:], named))
-            if len(errand.calls) == errand.until:
-                raise _Enough
+        x = _STAND_IN.get()(
+            inputs[0] if inputs else named.pop("hidden_states"), (inputs[1:], named)
+        )
         return x if self.extras is None else (x, *self.extras)
 
-    def _run(self, ids: Tensor, errand: _Errand) -> Any:
-        before = _ERRAND.set(errand)
-        try:
-            return self.network(input_ids=ids)
-        except _Enough:
-            return errand
-        finally:
-            _ERRAND.reset(before)
+    def _run(self, ids: Tensor, stand_in: Callable[[Tensor, Call], Tensor]) -> Any:
+        context = copy_context()
+        context.run(_STAND_IN.set, stand_in)
+        return context.run(self.network, input_ids=ids)
+
+    def given(self, ids: Tensor, blocks: int) -> list[tuple[Tensor, Call]]:
+        """What each of the first so many blocks is given."""
+        seen = []
+
+        def watch(x: Tensor, call: Call) -> Tensor:
+            seen.append((x, call))
+            if len(seen) == blocks:
+                raise _Enough
+            return x
+
+        with suppress(_Enough):
+            self._run(ids, watch)
+        return seen
 
     def embed(self, ids: Tensor) -> Tensor:
-        return self._run(ids, _Errand(until=1)).stream
-
-    def calls(self, ids: Tensor) -> list[Call]:
-        return self._run(ids, _Errand(until=self.layers)).calls
+        return self.given(ids, 1)[0][0].flatten(0, 1)
 
     def logits(self, x: Tensor) -> Tensor:
         """From the last block's output, (N, W)."""
-        return self._run(self._one_token, _Errand(output=x[:, None])).logits
+        stream = x[:, None]
+        return self._run(self._one_token, lambda *_: stream).logits
 
 
 class Replay:
@@ -197,8 +186,8 @@ class Replay:
 
     @torch.no_grad()
     def _record(self, count: int, length: int) -> list[Call]:
-        ids = some_tokens(self.body.network, count, length)
-        return self._masking_shell.calls(sent(ids.numpy(), self.body.device))
+        ids = sent(some_tokens(self.body.network, count, length).numpy(), self.body.device)
+        return [call for _, call in self._masking_shell.given(ids, len(self.blocks))]
 
     def _runner(self, grid: Grid, stage: Stage) -> Callable[[int, Tensor], Tensor]:
         """A function that takes the stage's rows (N, W) through a block."""
@@ -220,7 +209,7 @@ class Replay:
         batch = grid.batch
         ids = sent(batch.ids, self.body.device)
         if batch.is_given_whole or not grid.start:
-            return grid.embedded(), self._shell.embed(ids).flatten(0, 1)
+            return grid.embedded(), self._shell.embed(ids)
         stage = grid.stage(0, grid.present(0))
         key = (
             grid.start,
@@ -229,7 +218,7 @@ class Replay:
             stage.present[: grid.prompts].tobytes(),
         )
         if key not in batch.memo:
-            x, run = self._shell.embed(ids).flatten(0, 1), self._runner(grid, stage)
+            x, run = self._shell.embed(ids), self._runner(grid, stage)
             x = x.index_select(0, sent(grid.parent[stage.present], x))
             for block in range(grid.start):
                 x = run(block, x)
@@ -245,7 +234,7 @@ class Replay:
             if block in (grid.start, grid.depth) or (present != stage.present).any():
                 stage, run = grid.stage(block, present), None
                 x = x.index_select(0, sent(before.held[present], x))
-            batch.locate_edit, batch.locate_read = stage.locate_edit, stage.locate_read
+            batch.stage = stage
             x = batch.visit(Site("resid", block - 1), x)
             if block < grid.depth - 1:
                 batch.repeats = None if run or self.whole else grid.repeats(block, before, present)
@@ -343,8 +332,7 @@ class Branches(Replay):
             )
             return gathered(own, q, k, v, mask)
 
-        batch.waiting, batch.attend = waiting, finish
-        batch.locate_edit, batch.locate_read = queries.locate_edit, queries.locate_read
+        batch.waiting, batch.attend, batch.stage = waiting, finish, queries
         x = x.index_select(0, sent(stage.own[finishing], x))
         return queries, self._caller(finishing)(block, x)
 

@@ -285,6 +285,7 @@ def test_a_pass_that_overflows_spoils_no_other():
     [
         ("gpt2", ProjectOut(Site("mlp", LAYERS), 0, 0), InputError, "its blocks are 0 to 2"),
         ("gpt2", ProjectOut(Site("head", 0, HEADS), 0, 0), InputError, "has no L0H4"),
+        ("gpt2", ProjectOut(Site("head", 0), 0, 0, units=[0, HEADS]), InputError, "has no L0H4"),
         ("mixtral", ProjectOut(Site("neuron", 0, 1), 0, 0), InputError, "holds the MLP's neurons"),
         ("bloom", ProjectOut(Site("q", 0, 1), 0, 0), InputError, "holds the heads' queries"),
         ("gpt2", ProjectOut(STREAM, 0, 12), IndexError, "outside its prompt"),
