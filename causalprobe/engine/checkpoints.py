@@ -18,6 +18,7 @@ from transformers.models.auto.modeling_auto import (
 )
 
 from causalprobe.engine.devices import is_out_of_memory
+from causalprobe.engine.networks import check_tokenizer
 from causalprobe.engine.precision import PRECISIONS
 from causalprobe.errors import InputError, first_line
 from causalprobe.progress import note
@@ -30,9 +31,26 @@ _HARMLESS = re.compile(
     r"|vision_tower|vision_model|visual|audio_tower|multi_modal_projector)\."
     r"|\.(position_ids|inv_freq|masked_bias|causal_mask|(attn|attention)\.bias)$"
 )
+# The hub's oldest models have a short name and a full one; one spelling avoids a second download.
+_OWNERS = {
+    "bert-": "google-bert",
+    "roberta-": "FacebookAI",
+    "xlm-roberta-": "FacebookAI",
+    "distilbert-": "distilbert",
+    "distilgpt2": "distilbert",
+    "gpt2": "openai-community",
+}
 
 
-def cached_commit(name: str, revision: str | None) -> str | None:
+def full_name(name: str | Path) -> str:
+    name = str(name)
+    # A folder of results is often named after its model, and must not stand in for it.
+    if "/" in name or Path(name, "config.json").exists():
+        return name
+    return next((f"{owner}/{name}" for p, owner in _OWNERS.items() if name.startswith(p)), name)
+
+
+def _cached_commit(name: str, revision: str | None) -> str | None:
     if Path(name).is_dir():
         return None
     try:
@@ -54,75 +72,40 @@ def _hub_answers(name: str, revision: str | None) -> bool:
     return True
 
 
-@contextmanager
-def _quiet(*, bars: bool) -> Iterator[None]:
-    logging = transformers.utils.logging
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    if not bars:
-        logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()
-
-
-def is_causal(config: Any) -> bool:
+def _is_causal(config: Any) -> bool:
     """Some families, BERT's among them, have both heads; the saved class then decides."""
     causal = MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type)
     masked = MODEL_FOR_MASKED_LM_MAPPING_NAMES.get(config.model_type)
     return masked is None or (causal != masked and causal in (config.architectures or ()))
 
 
-def check_single_stack(name: str, config: Any) -> None:
-    if config.is_encoder_decoder:
-        raise InputError(
-            f"{name} is an encoder-decoder model, and only a single stack of layers can be studied."
-        )
-
-
-def check_tokenizer(name: str, tokenizer: Any, config: Any, causal: bool) -> None:
-    if not getattr(tokenizer, "is_fast", False):
-        raise InputError(f"{name} needs a fast tokenizer.")
-    if tokenizer.mask_token_id is None and not causal:
-        raise InputError(f"{name} needs a fast tokenizer with a mask token.")
-    vocabulary_size = config.get_text_config().vocab_size
-    # Without its files, transformers makes up a tokenizer of little but special tokens.
-    tokens = tokenizer.vocab_size
-    if tokens < vocabulary_size / 10:
-        raise InputError(
-            f"{name} lacks its tokenizer's files: the tokenizer has {tokens:,} tokens and the "
-            f"model {vocabulary_size:,}. Save it beside the weights with `save_pretrained`."
-        )
-    if tokens > vocabulary_size:
-        raise InputError(
-            f"{name} has another model's tokenizer: it has {tokens:,} tokens and the model only "
-            f"{vocabulary_size:,}."
-        )
-
-
 class Checkpoint:
     """A model's files. Its weights are read only when they are asked for."""
 
-    def __init__(self, name: str, revision: str | None) -> None:
+    def __init__(self, name: str | Path, revision: str | None) -> None:
+        name = full_name(name)
         is_folder = Path(name).is_dir()
         if name.startswith((".", "/", "~")) and not is_folder:
             raise InputError(f"The model folder {name} does not exist.")
         if revision is not None and is_folder:
             raise InputError(f"{name} is a folder, and only a model on the hub has revisions.")
-        is_cached = cached_commit(name, revision) is not None
+        is_cached = _cached_commit(name, revision) is not None
         self.name, self._revision, self._is_download = name, revision, not (is_cached or is_folder)
         self._source: dict[str, Any] = {
             "revision": revision,
             "local_files_only": is_cached and not _hub_answers(name, revision),
         }
         with self._reading():
-            self._refuse_adapter()
+            # transformers drops it without peft, and with peft reports nothing of the base's weights.
+            if self._file("adapter_config.json"):
+                raise InputError(
+                    f"{name} holds an adapter (adapter_config.json). Merge it with peft's "
+                    "`merge_and_unload` and save that in another folder, or load it with peft and "
+                    "give it to `load_model(network, tokenizer=…)`."
+                )
             self.config = self._open(transformers.AutoConfig)
             self.tokenizer = self._open(transformers.AutoTokenizer)
-        self.commit, self.causal = cached_commit(name, revision), is_causal(self.config)
+        self.commit, self.causal = _cached_commit(name, revision), _is_causal(self.config)
 
     def _open(self, auto: Any, **options: Any) -> Any:
         return auto.from_pretrained(self.name, trust_remote_code=False, **self._source, **options)
@@ -138,9 +121,14 @@ class Checkpoint:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        """Quietly, but for a download's progress, and with one message for any failure."""
+        logging = transformers.utils.logging
+        verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+        logging.set_verbosity_error()
+        if not self._is_download:
+            logging.disable_progress_bar()
         try:
-            with _quiet(bars=self._is_download):
-                yield
+            yield
         except Exception as error:  # the hub, the network and each weight format raise their own
             if isinstance(error, InputError) or is_out_of_memory(error):
                 raise
@@ -149,15 +137,10 @@ class Checkpoint:
                 f"Cannot load {self.name}{at} as a language model from a folder or the Hugging "
                 f"Face hub ({first_line(error)})."
             ) from error
-
-    def _refuse_adapter(self) -> None:
-        """transformers drops it without peft, and with peft reports nothing of the base's weights."""
-        if self._file("adapter_config.json"):
-            raise InputError(
-                f"{self.name} holds an adapter (adapter_config.json). Merge it with peft's "
-                "`merge_and_unload` and save that in another folder, or load it with peft and give "
-                "it to `load_model(network, tokenizer=…)`."
-            )
+        finally:
+            logging.set_verbosity(verbosity)
+            if had_bars:
+                logging.enable_progress_bar()
 
     def _weight_files(self) -> list[str | None]:
         for name in ("model.safetensors", "pytorch_model.bin"):
@@ -190,11 +173,12 @@ class Checkpoint:
 
     def read(self, precision: str, placement: dict[str, Any]) -> Any:
         """The transformers model, frozen."""
+        auto = (
+            transformers.AutoModelForCausalLM if self.causal else transformers.AutoModelForMaskedLM
+        )
         with self._reading():
             network, report = self._open(
-                transformers.AutoModelForCausalLM
-                if self.causal
-                else transformers.AutoModelForMaskedLM,
+                auto,
                 dtype=getattr(torch, precision),
                 output_loading_info=True,
                 adapter_kwargs=dict(self._source),  # or with peft it asks a silent hub for minutes

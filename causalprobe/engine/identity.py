@@ -11,8 +11,8 @@ from causalprobe.progress import note
 class Identity:
     network: Any  # transformers' model, which its user may edit between calls
     fingerprint: str  # taken before its precision was lowered
-    is_checkpoint: bool = False  # read by name and not edited since, so that a worker can read it
     first_fingerprint: str | None = None
+    is_checkpoint: bool = False  # read by name and not edited since, so that a worker can read it
     held: str | None = None  # as it lay in memory when the user got it; None within one call
     _is_warned: bool = field(default=False, init=False)
 

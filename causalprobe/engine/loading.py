@@ -1,6 +1,5 @@
 """Taking a model from a hub name, a folder or a network in memory."""
 
-import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,81 +7,30 @@ from typing import Any
 import torch
 
 from causalprobe.arguments import checks_types
-from causalprobe.engine.checkpoints import Checkpoint, check_single_stack
-from causalprobe.engine.devices import (
-    choose_device,
-    input_device,
-    is_offloaded,
-    is_out_of_memory,
-    switch_off_rounding,
-)
+from causalprobe.engine.checkpoints import full_name as full_name
+from causalprobe.engine.devices import input_device, switch_off_rounding
 from causalprobe.engine.fingerprint import fingerprint
 from causalprobe.engine.identity import Identity
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.networks import check_network, unwrapped
-from causalprobe.engine.placing import Placing, first_that_serves
-from causalprobe.engine.precision import ON_A_GPU, PRECISIONS, precision_of
-from causalprobe.engine.preparing import FailsInHalf, in_float32, runnable
+from causalprobe.engine.networks import (
+    check_single_stack,
+    check_tokenizer,
+    predicts_next,
+    unwrapped,
+)
+from causalprobe.engine.placing import read_model
+from causalprobe.engine.precision import PRECISIONS, precision_of
+from causalprobe.engine.trial import FailsInHalf, in_float32, runnable
 from causalprobe.errors import InputError
 from causalprobe.progress import note
-from causalprobe.settings import in_range, one_of
-
-# The hub's oldest models have a short name and a full one; one spelling avoids a second download.
-_OWNERS = {
-    "bert-": "google-bert",
-    "roberta-": "FacebookAI",
-    "xlm-roberta-": "FacebookAI",
-    "distilbert-": "distilbert",
-    "distilgpt2": "distilbert",
-    "gpt2": "openai-community",
-}
-
-
-def full_name(name: str | Path) -> str:
-    name = str(name)
-    # A folder of results is often named after its model, and must not stand in for it.
-    if "/" in name or Path(name, "config.json").exists():
-        return name
-    return next((f"{owner}/{name}" for p, owner in _OWNERS.items() if name.startswith(p)), name)
-
-
-def _warned(model: LanguageModel) -> LanguageModel:
-    if model.caution:
-        note(f"Warning: {model.caution}")
-    return model
-
-
-def read_model(
-    name: str | Path, device: str, precision: str, revision: str | None
-) -> LanguageModel:
-    """`load_model` of a name, for use within one call."""
-    one_of("precision", precision, ("auto", *PRECISIONS))
-    where = choose_device(device)
-    checkpoint = Checkpoint(full_name(name), revision)
-    check_single_stack(checkpoint.name, checkpoint.config)
-    if precision == "auto" and where.type == "cpu":
-        precision = "float32"
-    try:
-        exact = "float32" if precision == "float32" else checkpoint.precision
-        placing = Placing(checkpoint, device, where, exact)
-        model = first_that_serves(placing, ON_A_GPU if precision == "auto" else [precision])
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        halves = "--precision bfloat16, " if precision in ("auto", "float32") else ""
-        raise InputError(
-            f"{checkpoint.name} does not fit in the memory of {where}; try {halves}a smaller "
-            "model or another --device."
-        ) from error
-    if is_offloaded(model.network):
-        note(
-            f"{model.name} does not fit on the GPUs, so part of it waits on the CPU, which is slow."
-        )
-    return _warned(model)
+from causalprobe.settings import in_range
 
 
 def _in_memory(name: str, revision: str | None, network: Any, tokenizer: Any) -> LanguageModel:
-    check_network(name, network, tokenizer)
+    check_single_stack(name, network.config)
+    check_tokenizer(name, tokenizer, network.config, predicts_next(network))
+    if precision_of(network) not in PRECISIONS:
+        raise InputError(f"{name} is in {precision_of(network)}, not in {', '.join(PRECISIONS)}.")
     if input_device(network).type == "cuda":
         switch_off_rounding()
     identity = Identity(network, fingerprint="")
@@ -92,12 +40,8 @@ def _in_memory(name: str, revision: str | None, network: Any, tokenizer: Any) ->
         raise InputError(f"{problem}; convert it with `.float()`.") from problem
     # Only now, since a quantised layer may repack its weights in its first pass.
     identity.fingerprint = fingerprint(network, tokenizer)
-    return _warned(model)
-
-
-def _holding(model: LanguageModel, held: str | None) -> LanguageModel:
-    model = copy.copy(model)
-    model.identity = replace(model.identity, held=held)
+    if model.caution:
+        note(f"Warning: {model.caution}")
     return model
 
 
@@ -108,7 +52,7 @@ def _as_it_is_now(model: LanguageModel) -> LanguageModel:
     network, held = model.network, fingerprint(model.network, model.tokenizer)
     is_in_place = (input_device(network), precision_of(network)) == (model.device, model.precision)
     if held == model.identity.held and is_in_place:
-        return _holding(model, None)
+        return replace(model, identity=replace(model.identity, held=None))
     name = f"{model.name} (edited)" if model.identity.is_checkpoint else model.name
     edited = _in_memory(name, model.revision, network, model.tokenizer)
     edited = batched(edited, model.engine.chosen_tokens)
@@ -175,12 +119,14 @@ def load_model(
         network = unwrapped(name)
         label = f"{network.name_or_path or type(network).__name__} (in memory)"
         model = _in_memory(label, None, network, tokenizer)
-        held = model.fingerprint
+        model.identity.held = model.fingerprint
     else:
         model = read_model(name, device, precision, revision)
         is_exact = model.precision == "float32"
-        held = model.fingerprint if is_exact else fingerprint(model.network, model.tokenizer)
-    return starting(batched(_holding(model, held), batch_tokens), start_token, start)
+        model.identity.held = (
+            model.fingerprint if is_exact else fingerprint(model.network, model.tokenizer)
+        )
+    return starting(batched(model, batch_tokens), start_token, start)
 
 
 def as_model(
@@ -192,12 +138,12 @@ def as_model(
     batch_tokens: int | None = None,
     start_token: bool = True,
     start: str | None = None,
+    patchable: bool = True,
 ) -> LanguageModel:
     """The model as it is now. By name, it is float32 on any device unless told otherwise."""
     if isinstance(model, LanguageModel):
         loaded = _as_it_is_now(model)
     else:
-        loaded = read_model(
-            model, device, "float32" if precision == "auto" else precision, revision
-        )
+        precision = "float32" if precision == "auto" else precision
+        loaded = read_model(model, device, precision, revision, patchable=patchable)
     return starting(batched(loaded, batch_tokens), start_token, start)

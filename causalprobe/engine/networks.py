@@ -1,20 +1,22 @@
-"""What a model that the user has in memory must be."""
+"""What a transformers model and its tokenizer must be."""
 
 from typing import Any
 
-import transformers
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING, PreTrainedModel
 
-from causalprobe.engine.checkpoints import check_single_stack, check_tokenizer
-from causalprobe.engine.precision import PRECISIONS, precision_of
 from causalprobe.errors import InputError
 
 # These of peft's adapters act in its wrapper, and not in the model's own modules.
 _OUTSIDE = ("XLORA", "POLY")
 
 
+class Unpatchable(InputError):
+    """The model's layers cannot be intervened on."""
+
+
 def unwrapped(network: Any) -> Any:
     """transformers' model, inside the wrappers of torch.compile, of peft and of parallel training."""
-    if isinstance(network, transformers.PreTrainedModel):
+    if isinstance(network, PreTrainedModel):
         return network
     if hasattr(type(network), "get_base_model"):
         for name, adapter in network.peft_config.items():
@@ -33,13 +35,9 @@ def unwrapped(network: Any) -> Any:
 def predicts_next(network: Any) -> bool:
     """Whether it is a causal language model, and not a masked one."""
     kind = type(network.config)
-    masked, causal = (
-        transformers.MODEL_FOR_MASKED_LM_MAPPING,
-        transformers.MODEL_FOR_CAUSAL_LM_MAPPING,
-    )
-    if kind in masked and isinstance(network, masked[kind]):
+    if isinstance(network, MODEL_FOR_MASKED_LM_MAPPING.get(kind, ())):
         return False
-    if network.can_generate() or (kind in causal and isinstance(network, causal[kind])):
+    if network.can_generate() or isinstance(network, MODEL_FOR_CAUSAL_LM_MAPPING.get(kind, ())):
         return True
     raise InputError(
         f"A {type(network).__name__} is not a masked or a causal language model of transformers'; "
@@ -47,8 +45,28 @@ def predicts_next(network: Any) -> bool:
     )
 
 
-def check_network(name: str, network: Any, tokenizer: Any) -> None:
-    check_single_stack(name, network.config)
-    check_tokenizer(name, tokenizer, network.config, predicts_next(network))
-    if precision_of(network) not in PRECISIONS:
-        raise InputError(f"{name} is in {precision_of(network)}, not in {', '.join(PRECISIONS)}.")
+def check_single_stack(name: str, config: Any) -> None:
+    if config.is_encoder_decoder:
+        raise Unpatchable(
+            f"{name} is an encoder-decoder model, and only a single stack of layers can be studied."
+        )
+
+
+def check_tokenizer(name: str, tokenizer: Any, config: Any, causal: bool) -> None:
+    if not getattr(tokenizer, "is_fast", False):
+        raise InputError(f"{name} needs a fast tokenizer.")
+    if tokenizer.mask_token_id is None and not causal:
+        raise InputError(f"{name} needs a fast tokenizer with a mask token.")
+    vocabulary_size = config.get_text_config().vocab_size
+    # Without its files, transformers makes up a tokenizer of little but special tokens.
+    tokens = tokenizer.vocab_size
+    if tokens < vocabulary_size / 10:
+        raise InputError(
+            f"{name} lacks its tokenizer's files: the tokenizer has {tokens:,} tokens and the "
+            f"model {vocabulary_size:,}. Save it beside the weights with `save_pretrained`."
+        )
+    if tokens > vocabulary_size:
+        raise InputError(
+            f"{name} has another model's tokenizer: it has {tokens:,} tokens and the model only "
+            f"{vocabulary_size:,}."
+        )

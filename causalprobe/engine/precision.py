@@ -32,15 +32,16 @@ def widened(network: Any) -> Any:
     return wide
 
 
-def can_convert(network: Any, precision: str) -> bool:
-    """Whether its weights are all at hand, and would need no more room than they have."""
-    is_quantised = hasattr(network.config, "quantization_config")
-    return precision != "float32" and not is_offloaded(network) and not is_quantised
-
-
-def convert(network: Any, precision: str) -> None:
-    """One weight at a time. Buffers, such as the rotary rates, keep all their bits."""
+def convert(network: Any, precision: str) -> bool:
+    """One weight at a time, if they are all at hand and would need no more room than they have."""
+    if (
+        precision == "float32"
+        or is_offloaded(network)
+        or hasattr(network.config, "quantization_config")
+    ):
+        return False
     stored = embeddings(network).dtype
-    for weight in network.parameters():
+    for weight in network.parameters():  # buffers, such as the rotary rates, keep all their bits
         if weight.dtype == stored:
             weight.data = weight.data.to(getattr(torch, precision))
+    return True

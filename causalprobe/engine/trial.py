@@ -1,15 +1,28 @@
 """Running a model on one sentence as it is loaded, so that it fails before any long work."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from causalprobe.engine.checkpoints import Checkpoint
+from causalprobe.engine.core import Engine
+from causalprobe.engine.devices import input_device, is_out_of_memory
+from causalprobe.engine.fingerprint import fingerprint
+from causalprobe.engine.identity import Identity
 from causalprobe.engine.language_model import LanguageModel
+from causalprobe.engine.networks import Unpatchable, predicts_next
 from causalprobe.engine.passes import Activations, Logits, LogProbs, Passes, Read, Replace
-from causalprobe.errors import InputError
+from causalprobe.engine.precision import precision_of, widened
+from causalprobe.errors import InputError, first_line
 
 TOKENS = 64
 LOOKING_AHEAD = 0.02  # a change in log-probability that rounding does not explain
+
+
+class FailsInHalf(InputError):
+    """The model cannot be run in the half precision that it has."""
 
 
 def _sentence(model: LanguageModel) -> tuple[list[int], int]:
@@ -21,7 +34,7 @@ def _sentence(model: LanguageModel) -> tuple[list[int], int]:
     return ids, ids.index(model.tokenizer.mask_token_id)
 
 
-def trial(model: LanguageModel) -> Tensor:
+def _trial(model: LanguageModel) -> Tensor:
     """Log-probabilities from each kind of pass: clean, patched, and of whole sentences."""
     (ids, at), engine = _sentence(model), model.engine
     for layer in range(model.layers):
@@ -43,3 +56,52 @@ def trial(model: LanguageModel) -> Tensor:
         if not torch.allclose(first, second, atol=LOOKING_AHEAD):
             raise InputError("its predictions depend on later words")
     return log_probs
+
+
+def in_float32(name: str, identity: Identity, tokenizer: Any) -> Tensor:
+    """The trial under plain hooks."""
+    network, causal = identity.network, predicts_next(identity.network)
+    try:
+        engine = Engine(widened(network), causal=causal, name="it", only_hooks=True)
+        return _trial(LanguageModel(name, None, identity, tokenizer, engine, "float32"))
+    except Exception as error:  # each architecture raises its own
+        if is_out_of_memory(error):
+            raise
+        raise Unpatchable(
+            f"{name}, a {network.config.model_type} model, cannot be run and intervened on "
+            f"({first_line(error)})."
+        ) from error
+
+
+def runnable(
+    name: str, revision: str | None, identity: Identity, tokenizer: Any, exact: Tensor
+) -> LanguageModel:
+    """The model, with how far its precision takes it from `exact`, the trial `in_float32`."""
+    network, precision = identity.network, precision_of(identity.network)
+    try:
+        engine = Engine(network, causal=predicts_next(network), name=name)
+        model = LanguageModel(name, revision, identity, tokenizer, engine, precision)
+        if precision != "float32":
+            model.precision_error = (_trial(model) - exact).abs().max().item()
+    except Exception as error:  # each architecture raises its own
+        if precision == "float32":
+            raise
+        raise FailsInHalf(
+            f"{name} does not run in {precision} on {input_device(network)} ({first_line(error)})"
+        ) from error
+    return model
+
+
+def scorable(checkpoint: Checkpoint, device: torch.device) -> LanguageModel | None:
+    """As a masked model in float32, if it has all its parts and a clean pass works, as in BART."""
+    name, tokenizer, checkpoint.causal = checkpoint.name, checkpoint.tokenizer, False
+    try:
+        network = checkpoint.read("float32", {"device_map": device})
+        identity = Identity(network, fingerprint(network, tokenizer))
+        engine = Engine(network, causal=False, name=name, only_hooks=True)
+        model = LanguageModel(name, checkpoint.commit, identity, tokenizer, engine, "float32")
+        ids, at = _sentence(model)
+        (logits,) = engine.run(Passes([ids], reads=[Logits(0, at)]))
+    except Exception:  # each architecture raises its own, and the first refusal names the cause
+        return None
+    return model if logits.isfinite().all() else None

@@ -17,7 +17,7 @@ from oracle import unmodified, unmodified_decoder
 from patched import samples
 
 import causalprobe as cp
-from causalprobe.engine import devices, loading, placing
+from causalprobe.engine import checkpoints, devices, placing
 from causalprobe.engine.devices import choose_device
 from causalprobe.engine.loading import as_model
 from causalprobe.subspaces.probes.treebank import read_treebank
@@ -227,7 +227,7 @@ def test_a_layer_that_lacks_a_vector_for_each_token_is_refused(tiny_folder):
 
 def as_on_a_gpu(folder, monkeypatch, **options):
     """Load with a GPU's choice of precision, and the CPU's arithmetic."""
-    monkeypatch.setattr(loading, "choose_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(placing, "choose_device", lambda _: torch.device("cuda"))
     monkeypatch.setattr(placing, "placement", lambda *_, **__: {"device_map": "cpu"})
     return cp.load_model(folder, **options)
 
@@ -302,9 +302,9 @@ def test_a_cached_model_loads_at_each_revision_without_the_hub(cut_off, model, c
 def test_only_a_models_folder_hides_a_short_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "gpt2").mkdir()
-    assert loading.full_name("gpt2") == "openai-community/gpt2"
+    assert checkpoints.full_name("gpt2") == "openai-community/gpt2"
     (tmp_path / "gpt2" / "config.json").touch()
-    assert loading.full_name("gpt2") == "gpt2"
+    assert checkpoints.full_name("gpt2") == "gpt2"
 
 
 def test_a_folder_has_no_revisions(tiny_folder):
@@ -401,7 +401,7 @@ def test_a_spread_checkpoint_is_the_same_model(precision, tmp_path, monkeypatch,
         room = {"max_memory": {"cpu": size * 3 // 4}, "offload_folder": tmp_path / "offload"}
         return {"device_map": "auto", **room}
 
-    monkeypatch.setattr(loading, "choose_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(placing, "choose_device", lambda _: torch.device("cuda"))
     monkeypatch.setattr(placing, "placement", spread)
     model = cp.load_model(folder, precision=precision)
     assert sizes[-1] == sum(weight.nbytes for weight in whole.network.parameters())
