@@ -7,8 +7,9 @@ import pandas as pd
 from inputs import REPORTS, RUNS, VECTORS, ewt
 
 import causalprobe as cp
+from causalprobe.engine.loading import as_model
 from causalprobe.files.results import write_csv
-from causalprobe.subspaces.probes.training import train_probes
+from causalprobe.subspaces.probes.training import Training
 
 MODELS = {"bert": "bert-base-cased", "gpt2": "gpt2"}
 LAYERS = {"bert": (4, 6, 7, 9), "gpt2": (6,)}
@@ -33,8 +34,8 @@ if __name__ == "__main__":
     quarter.write_text("\n\n".join(sentences[::4]) + "\n\n", encoding="utf-8")
     for key, kind in product(MODELS, KINDS):
         if missing := {layer: [0] for layer in LAYERS[key] if not _file(key, kind, layer).exists()}:
-            options = {"model": MODELS[key], "vectors": VECTORS, "control": kind == "placebo"}
-            for probe in train_probes(quarter, seeds=missing, **options):
+            training = Training(quarter, control=kind == "placebo", vectors=VECTORS)
+            for probe in training.probes(as_model(MODELS[key]), missing):
                 print(probe, flush=True)
                 probe.save(_file(key, kind, probe.layer))
     scores = [

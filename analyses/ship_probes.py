@@ -9,12 +9,14 @@ from dataclasses import replace
 import numpy as np
 from inputs import VECTORS, ewt
 
-from causalprobe.settings import DEFAULT_PROBES
+from causalprobe.engine.loading import as_model
+from causalprobe.settings import DEFAULT_MODEL, DEFAULT_PROBES
 from causalprobe.subspaces.probes.catalog import SHIPPED_COMPONENTS, shipped_path
-from causalprobe.subspaces.probes.training import train_probes
+from causalprobe.subspaces.probes.training import Training
 
 missing = [seed for seed in range(DEFAULT_PROBES) if not shipped_path(seed).exists()]
-for probe in train_probes(ewt("train"), seeds={7: missing}, dev=ewt("dev"), vectors=VECTORS):
+training = Training(ewt("train"), ewt("dev"), vectors=VECTORS)
+for probe in training.probes(as_model(DEFAULT_MODEL), {7: missing}):
     print(probe, flush=True)
     if not SHIPPED_COMPONENTS.exists():
         np.save(SHIPPED_COMPONENTS, probe.components)

@@ -2,14 +2,17 @@
 
 from inputs import RUNS, VECTORS, ewt
 
-from causalprobe.settings import DEFAULT_LAYER, DEFAULT_PROBES
+from causalprobe.engine.loading import as_model
+from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL, DEFAULT_PROBES
 from causalprobe.subspaces.probes.probe import load_probe
-from causalprobe.subspaces.probes.training import train_probes
+from causalprobe.subspaces.probes.training import Training
 
 SEEDS = range(DEFAULT_PROBES)
 
 
-def trained_probes(name, layers=(DEFAULT_LAYER,), seeds=SEEDS, treebank=ewt, **options):
+def trained_probes(
+    name, layers=(DEFAULT_LAYER,), seeds=SEEDS, treebank=ewt, model=DEFAULT_MODEL, **options
+):
     """One for each layer and seed. Those not yet kept under `name` are trained, from one pass."""
 
     def file(layer, seed):
@@ -20,8 +23,8 @@ def trained_probes(name, layers=(DEFAULT_LAYER,), seeds=SEEDS, treebank=ewt, **o
         if own := [seed for seed in seeds if not file(layer, seed).exists()]:
             missing[layer] = own
     if missing:
-        train, dev = treebank("train"), treebank("dev")
-        for probe in train_probes(train, seeds=missing, dev=dev, vectors=VECTORS, **options):
+        training = Training(treebank("train"), treebank("dev"), vectors=VECTORS, **options)
+        for probe in training.probes(as_model(model), missing):
             print(probe, flush=True)
             probe.save(file(probe.layer, probe.training["seed"]))
     return [load_probe(file(layer, seed)) for layer in layers for seed in seeds]

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -16,11 +17,23 @@ from torch import Tensor
 from causalprobe.errors import InputError, first_line
 from causalprobe.files.text import existing_file
 from causalprobe.files.writing import atomic
+from causalprobe.subspaces.old_torch import read_old_torch
 from causalprobe.subspaces.subspace import Subspace
 
 SUBSPACE_VERSION = 1
+OF_TORCH = {"container": "torch"}  # stands for the metadata that torch's files lack
 
 Matrix: TypeAlias = str | os.PathLike[str] | np.ndarray | torch.Tensor
+Arrays: TypeAlias = dict[str, np.ndarray]
+
+
+def check_matrix(name: str, x: np.ndarray) -> None:
+    if x.ndim not in (1, 2) or x.dtype.kind not in "fiu":
+        raise InputError(
+            f"{name} holds {x.dtype} of shape {x.shape}, not a vector or matrix of numbers."
+        )
+    if not np.isfinite(x).all() or not x.any():
+        raise InputError(f"{name} is all zeros or holds values that are not finite.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +49,9 @@ class Given:
     caution: str | None = None  # what every result that rests on it must say
 
     def __post_init__(self) -> None:
-        for matrix in (self.read, *([] if self.write is None else [self.write])):
-            if matrix.ndim not in (1, 2) or matrix.dtype.kind not in "fiu":
-                raise InputError(
-                    f"{self.name} holds {matrix.dtype} of shape {matrix.shape}, not a vector or "
-                    "matrix of numbers."
-                )
-            if not np.isfinite(matrix).all() or not matrix.any():
-                raise InputError(f"{self.name} is all zeros or holds values that are not finite.")
+        check_matrix(self.name, self.read)
+        if self.write is not None:
+            check_matrix(self.name, self.write)
 
     @property
     def sha256(self) -> str:
@@ -68,37 +76,43 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
         return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
 
 
-def _arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+def _arrays(path: Path) -> tuple[Arrays, dict[str, str]]:
     with path.open("rb") as file:
         head = file.read(9)
-    if head.startswith(b"\x93NUMPY"):
-        return {"": np.load(path, allow_pickle=False)}, {}
-    if head[8:] == b"{":
-        tensors, metadata = read_tensors(path)
-    else:
-        loaded, metadata = torch.load(path, map_location="cpu", weights_only=True), {}
-        tensors = loaded if isinstance(loaded, Mapping) else {"": loaded}  # type: ignore[assignment]
+        file.seek(0)
+        if head.startswith(b"\x93NUMPY"):
+            return {"": np.load(file, allow_pickle=False)}, {}
+        if head[8:] == b"{":
+            loaded, metadata = read_tensors(path)
+        elif head.startswith(b"PK"):
+            loaded, metadata = torch.load(file, "cpu", weights_only=True), OF_TORCH
+        else:
+            loaded, metadata = read_old_torch(file), OF_TORCH
     arrays = {
         str(name): (x.double() if x.is_floating_point() else x).detach().numpy()
-        for name, x in tensors.items()
+        for name, x in (loaded if isinstance(loaded, Mapping) else {"": loaded}).items()
         if isinstance(x, Tensor)
     }
     return arrays, metadata
 
 
-def read_subspace(path: str | Path) -> Given:
-    """`.npy`, safetensors or a weights-only `.pt`: one array, a linear layer, or `read` and `write`."""
-    path = existing_file(path, max_bytes=2**30)
+@contextmanager
+def opened(path: Path, what: str) -> Iterator[tuple[Arrays, dict[str, str]]]:
+    """A file's arrays and metadata. If anything fails within, the file is no such `what`."""
     try:
-        arrays, metadata = _arrays(path)
-        version = int(metadata.get("format_version", 1))
-        layer = int(metadata["layer"]) if "layer" in metadata else None
-    except Exception as error:  # each of the three readers has errors of its own
+        yield _arrays(path)
+    except InputError:
+        raise
+    except Exception as error:  # each reader has errors of its own
         raise InputError(
-            f"{path} is not a subspace in .npy, safetensors or weights-only torch format "
+            f"{path} is not a {what} in .npy, safetensors or weights-only torch format "
             f"({first_line(error).split('. ')[0]})."
         ) from error
-    if version > SUBSPACE_VERSION:
+
+
+def subspace_in(path: Path, arrays: Arrays, metadata: dict[str, str]) -> Given:
+    """One array, a linear layer, or `read` and `write`."""
+    if int(metadata.get("format_version", 1)) > SUBSPACE_VERSION:
         raise InputError(f"{path} was written by a newer causalprobe; upgrade to open it.")
     names = ["read"] if "read" in arrays else [name for name in arrays if not name.endswith("bias")]
     if len(names) != 1:
@@ -115,11 +129,17 @@ def read_subspace(path: str | Path) -> Given:
         path.stem,
         arrays[names[0]],
         arrays.get("write") if names == ["read"] else None,
-        layer,
+        int(metadata["layer"]) if "layer" in metadata else None,
         metadata.get("component"),
         None if fingerprint == "null" else fingerprint,
         caution if "run" in metadata else None,
     )
+
+
+def read_subspace(path: str | Path) -> Given:
+    path = existing_file(path, max_bytes=2**30)
+    with opened(path, "subspace") as content:
+        return subspace_in(path, *content)
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str]) -> None:

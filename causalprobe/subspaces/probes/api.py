@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -21,26 +21,17 @@ from causalprobe.reporting.phrases import counted, percent
 from causalprobe.reporting.render import save_picture
 from causalprobe.reporting.result import Result
 from causalprobe.settings import DEFAULT_MODEL, one_of
-from causalprobe.subspaces.probes import figures
 from causalprobe.subspaces.probes.catalog import SHIPPED
 from causalprobe.subspaces.probes.cautions import caution
 from causalprobe.subspaces.probes.control import control_trees
+from causalprobe.subspaces.probes.figures import examples
 from causalprobe.subspaces.probes.probe import Probe, load_probe
-from causalprobe.subspaces.probes.scores import (
-    MAIN_SCORE,
-    SCORE_NAMES,
-    chain,
-    predict,
-    score,
-    spanning_edges,
-)
-from causalprobe.subspaces.probes.training import default_epochs, fit_matrix, vector_folder
+from causalprobe.subspaces.probes.scores import MAIN_SCORE, SCORE_NAMES, chain, predict, score
+from causalprobe.subspaces.probes.training import default_epochs, fit_matrix
 from causalprobe.subspaces.probes.treebank import Tree, read_treebank
 from causalprobe.subspaces.probes.vectors import WordVectors, word_vectors
 
 TABLE, PICTURES = "probe-scores.csv", {"distance": "trees.png", "depth": "depths.png"}
-EXAMPLES = 4
-EXAMPLE_WORDS = 13
 FEW_SENTENCES = 500  # on fewer, a baseline probe gets under 1,000 of the recipe's 2,500 steps
 
 
@@ -116,37 +107,16 @@ def _warnings(
         )
 
 
-def _picture(kind: str, predicted: list[np.ndarray], trees: list[Tree]) -> Picture:
-    """The first sentences of a readable length, not chosen for how well they came out."""
-    chosen = sorted(
-        zip(trees, predicted, strict=True), key=lambda pair: abs(len(pair[0]) - EXAMPLE_WORDS)
-    )[:EXAMPLES]
-    if kind == "depth":
-        return Picture(
-            "depths",
-            "Depths",
-            partial(figures.depths, [(t.words, t.depths, x) for t, x in chosen]),
-        )
-    edges = [(t.words, spanning_edges(t.distances, t), spanning_edges(x, t)) for t, x in chosen]
-    return Picture("trees", "Trees", partial(figures.trees, edges))
-
-
-def _kind_scored(to: Destination) -> str | None:
-    """The kind of probe whose scores, and so whose picture, an earlier command left."""
-    if not to.is_ours(TABLE):
-        return None
-    with (to.folder / TABLE).open(encoding="utf-8", errors="replace") as file:
-        header = file.readline().split(",")
-    return next((kind for kind, main in MAIN_SCORE.items() if main in header), None)
-
-
 def _save(to: Destination, kind: str, scores: pd.DataFrame, picture: Picture) -> None:
     with to.staging() as stage:
         write_csv(stage / TABLE, scores)
         save_picture(picture, stage / PICTURES[kind])
         keep_earlier(to, stage, (TABLE, *PICTURES.values()))
-        if (old := _kind_scored(to)) and old != kind and to.is_ours(PICTURES[old]):
-            discard(stage, PICTURES[old])
+        (other,) = PICTURES.keys() - {kind}
+        is_there = to.is_ours(TABLE) and to.is_ours(PICTURES[other])
+        # That picture goes with the other kind's scores, which were just set aside.
+        if is_there and MAIN_SCORE[other].encode() in (to.folder / TABLE).read_bytes():
+            discard(stage, PICTURES[other])
 
 
 @checks_types
@@ -177,16 +147,12 @@ def evaluate_probe(
     inputs = [treebank, train, probe.file]
     to = optional_destination(out, [TABLE, PICTURES[probe.kind]], inputs, overwrite)
     trees, training_trees = read_treebank(treebank), train and read_treebank(train)
-    lm = as_model(
-        model or probe.model or DEFAULT_MODEL,
-        device,
-        revision,
-        precision=precision,
-        batch_tokens=batch_tokens,
-    )
+    model = model or probe.model or DEFAULT_MODEL
+    lm = as_model(model, device, revision, precision=precision, batch_tokens=batch_tokens)
     probe = probe.checked(lm)
     kind, layers = probe.kind, sorted({0, probe.layer})
-    with vector_folder(vectors) as folder:
+    with TemporaryDirectory(prefix="causalprobe-") as scratch:
+        folder = Path(vectors or scratch)
         test = word_vectors(lm, trees, layers, folder)
         if not training_trees and len(test.trees) < 2:
             raise InputError(
@@ -213,7 +179,7 @@ def evaluate_probe(
         "control probe, on its own meaningless trees": of_control,
     }
     scores = pd.DataFrame({"predictor": name} | row for name, row in rows.items())
-    picture = _picture(kind, predicted, test.trees)
+    picture = examples(kind, test.trees, predicted)
     if to is not None:
         _save(to, kind, scores, picture)
     main, learned_from = MAIN_SCORE[kind], len(training.trees) if training else len(test.trees) // 2

@@ -7,7 +7,9 @@ import os
 import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from causalprobe.files.writing import sha256
 from causalprobe.progress import note
 from causalprobe.settings import DEFAULT_PROBES, RESOURCES
 from causalprobe.subspaces.probes.probe import Probe, load_probe
-from causalprobe.subspaces.probes.training import train_probes
+from causalprobe.subspaces.probes.training import Training
 
 
 def shipped_path(seed: int) -> Path:
@@ -35,13 +37,10 @@ def shipped_probe(seed: int) -> Probe:
     return replace(load_probe(shipped_path(seed)), components=np.load(SHIPPED_COMPONENTS))
 
 
-def cache_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("CAUSALPROBE_CACHE") or home / "causalprobe")
-
-
 def cache_path(fingerprint: str, layer: int, treebank_hash: str, seed: int) -> Path:
-    folder = cache_folder() / f"seed-{seed}" if seed else cache_folder()
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cache = Path(os.environ.get("CAUSALPROBE_CACHE") or home / "causalprobe")
+    folder = cache / f"seed-{seed}" if seed else cache
     return folder / f"{fingerprint}-layer{layer}-{treebank_hash[:16]}.safetensors"
 
 
@@ -90,12 +89,9 @@ def _without_training(
             f"FILE.conllu to train one, as in `causalprobe run --model {shlex.quote(model.name)} "
             f"--layer {layer} --treebank en_ewt-ud-train.conllu`."
         )
-    probes, wanted = [first], count or DEFAULT_PROBES
-    while len(probes) < wanted:
-        probe = _stored(model, layer, first.training["sha256"], len(probes), begun)
-        if probe is None:
-            break
-        probes.append(probe)
+    wanted, treebank_hash = count or DEFAULT_PROBES, first.training["sha256"]
+    others = (_stored(model, layer, treebank_hash, seed, begun) for seed in range(1, wanted))
+    probes = [first, *filter(None, takewhile(bool, others))]
     if len(probes) < wanted:
         there = "is only one probe" if len(probes) == 1 else f"are only {len(probes)} probes"
         shortfall = (
@@ -124,21 +120,18 @@ def find_probes(
             layer: _without_training(model, layer, count, begun) for layer, count in counts.items()
         }
     treebank_hash = sha256(existing_file(treebank))
-    seeds = {layer: range(count or DEFAULT_PROBES) for layer, count in counts.items()}
-    probes: dict[tuple[int, int], Probe] = {}
+    probes: dict[int, list[Any]] = {}  # None until it is trained
     missing: dict[int, list[int]] = {}
-    for layer in seeds:
-        for seed in seeds[layer]:
-            if probe := _stored(model, layer, treebank_hash, seed, begun):
-                probes[layer, seed] = probe
-            else:
-                missing.setdefault(layer, []).append(seed)
+    for layer, count in counts.items():
+        seeds = range(count or DEFAULT_PROBES)
+        probes[layer] = [_stored(model, layer, treebank_hash, seed, begun) for seed in seeds]
+        if None in probes[layer]:
+            missing[layer] = [seed for seed in seeds if probes[layer][seed] is None]
     if missing:
         note(
             f"Training probes for layers {list(missing)} of {model.name} on {Path(treebank).name}."
         )
-        rank = min(128, model.width // 2)
-        for probe in train_probes(treebank, seeds=missing, model=model, rank=rank):
+        for probe in Training(treebank, rank=min(128, model.width // 2)).probes(model, missing):
             layer, seed = probe.layer, probe.training["seed"]
             path = cache_path(model.fingerprint, layer, treebank_hash, seed)
             probe.save(path)
@@ -146,5 +139,5 @@ def find_probes(
                 f"Layer {layer}, seed {seed}: held-out UUAS {probe.scores['uuas']:.3f}, against the "
                 f"chain's {probe.scores['chain_uuas']:.3f}; cached as {path}."
             )
-            probes[layer, seed] = probe
-    return {layer: [probes[layer, seed] for seed in seeds[layer]] for layer in seeds}
+            probes[layer][seed] = probe
+    return probes

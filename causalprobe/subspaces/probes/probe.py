@@ -7,17 +7,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
+import torch
 
 from causalprobe.arguments import checks_types
+from causalprobe.engine.checkpoints import full_name
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.loading import full_name
 from causalprobe.errors import InputError, first_line
 from causalprobe.files.text import existing_file
-from causalprobe.files.writing import atomic
 from causalprobe.progress import note
-from causalprobe.subspaces.files import read_subspace, read_tensors
-from causalprobe.subspaces.probes import hewitt
+from causalprobe.subspaces.files import (
+    OF_TORCH,
+    Arrays,
+    check_matrix,
+    opened,
+    save_tensors,
+    subspace_in,
+)
 from causalprobe.subspaces.subspace import Subspace
 
 PROBE_VERSION = 2  # the first had no components
@@ -51,12 +56,9 @@ class Probe:
             B = np.asarray(self.B)
         except (ValueError, TypeError, RuntimeError) as error:  # ragged, or on a GPU or a graph
             raise InputError(f"A probe is a matrix of numbers ({first_line(error)}).") from error
-        B = B[None] if B.ndim == 1 else B
-        if B.ndim != 2 or B.dtype.kind not in "fiu":
-            raise InputError(f"A probe is a matrix of numbers, not {B.dtype} of shape {B.shape}.")
-        if not np.isfinite(B).all() or not B.any():
-            raise InputError("The probe's matrix is all zeros or holds values that are not finite.")
-        object.__setattr__(self, "B", np.ascontiguousarray(B, dtype=np.float32))
+        check_matrix("The probe's matrix", B)
+        B = np.ascontiguousarray(np.atleast_2d(B), dtype=np.float32)
+        object.__setattr__(self, "B", B)
         object.__setattr__(self, "layer", int(self.layer))
         if self.write is not None:
             write = np.atleast_2d(np.asarray(self.write, dtype=np.float32))
@@ -126,8 +128,7 @@ class Probe:
         # Under other names, so that a release that knows only B cannot misread an oblique one.
         tensors = {"B": self.B} if self.write is None else {"read": self.B, "write": self.write}
         tensors |= {} if self.components is None else {"components": self.components}
-        with atomic(Path(path)) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(tensors, metadata))
+        save_tensors(Path(path), {name: torch.tensor(x) for name, x in tensors.items()}, metadata)
 
 
 def _top_components(components: np.ndarray, rank: int, width: int) -> np.ndarray:
@@ -138,28 +139,23 @@ def _top_components(components: np.ndarray, rank: int, width: int) -> np.ndarray
     return top
 
 
-def _read_other(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
-    """Any subspace that `patch` takes or saves."""
-    given = read_subspace(path)
-    if given.component not in (None, "residual"):
-        raise InputError(f"{path} is for the component {given.component}, not the residual stream.")
-    known: dict[str, Any] = {"layer": given.layer, "fingerprint": given.fingerprint}
-    known |= {"write": given.write, "training": {"caution": given.caution} if given.caution else {}}
-    return given.read, {name: value for name, value in known.items() if value is not None}
-
-
-def _read_safetensors(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
-    tensors, metadata = read_tensors(path)
-    if "B" not in tensors and "kind" not in metadata:  # so `Probe.save` did not write it
-        return _read_other(path)
+def _fields(path: Path, arrays: Arrays, metadata: dict[str, str]) -> dict[str, Any]:
+    """From a file that `Probe.save` wrote, or else any subspace that `patch` takes or saves."""
+    known: dict[str, Any]
+    if metadata == OF_TORCH or not ("B" in arrays or "kind" in metadata):
+        given = subspace_in(path, arrays, metadata)
+        if given.component not in (None, "residual"):
+            raise InputError(
+                f"{path} is for the component {given.component}, not the residual stream."
+            )
+        known = {"B": given.read, "write": given.write, "fingerprint": given.fingerprint}
+        known["training"] = {"caution": given.caution} if given.caution else {}
+        return known
     if int(metadata.get("format_version", 1)) > PROBE_VERSION:
         raise InputError(f"{path} was written by a newer causalprobe; upgrade to open it.")
-    arrays = {name: tensor.float().numpy() for name, tensor in tensors.items()}
-    B, write = (arrays["B"], None) if "B" in arrays else (arrays["read"], arrays["write"])
-    known: dict[str, Any] = {"write": write, "components": arrays.get("components")}
-    known |= {name: json.loads(metadata[name]) for name in _DETAILS if name in metadata}
-    known |= {"layer": int(metadata["layer"])} if "layer" in metadata else {}
-    return B, known | {"model": metadata.get("model")}
+    known = {"B": arrays["B"]} if "B" in arrays else {"B": arrays["read"], "write": arrays["write"]}
+    known |= {"components": arrays.get("components"), "model": metadata.get("model")}
+    return known | {name: json.loads(metadata[name]) for name in _DETAILS if name in metadata}
 
 
 @checks_types
@@ -183,34 +179,21 @@ def load_probe(
         if layer not in (None, hewitt_layer + 1):
             raise InputError(f"Hewitt's layer {hewitt_layer} is {hewitt_layer + 1}, not {layer}.")
         layer = hewitt_layer + 1
-    with path.open("rb") as file:
-        head = file.read(9)
-    known: dict[str, Any]
-    try:
-        if head.startswith(b"\x93NUMPY"):
-            B, known = np.load(path, allow_pickle=False), {}
-        elif head[8:] == b"{":
-            B, known = _read_safetensors(path)
-        elif (matrix := hewitt.read_matrix(path)) is None:
-            B, known = _read_other(path)
-        else:
-            B, known = matrix, {"tree_distances": True}
+    with opened(path, "probe") as (arrays, metadata):
+        if metadata == OF_TORCH and "proj" in arrays:  # Hewitt's, which is (width, rank)
+            known: dict[str, Any] = {"B": arrays["proj"].T, "tree_distances": True}
             if layer is not None and hewitt_layer is None:
                 note(f"Reading {path.name} at layer {layer}: Hewitt's model_layer {layer - 1}.")
-    except InputError:
-        raise
-    except Exception as error:  # each of the three readers has errors of its own
-        raise InputError(
-            f"{path} is not a probe in safetensors, .npy or weights-only torch format "
-            f"({first_line(error).split('. ')[0]})."
-        ) from error
-    if known.setdefault("layer", layer) is None:
+        else:
+            known = _fields(path, arrays, metadata)
+        own_layer = int(metadata["layer"]) if "layer" in metadata else layer
+    if own_layer is None:
         raise InputError(
             f"{path} does not record its layer: give --layer N for the output of the N-th block, "
             "or --hewitt-layer with the model_layer of a structural-probes config (N − 1)."
         )
-    if layer is not None and known["layer"] != layer:
-        raise InputError(f"{path} is a probe for layer {known['layer']}, not layer {layer}.")
+    if layer not in (None, own_layer):
+        raise InputError(f"{path} is a probe for layer {own_layer}, not layer {layer}.")
     if tree_distances is not None:
         known["tree_distances"] = tree_distances
-    return Probe(B, **known, file=path)
+    return Probe(**known, layer=own_layer, file=path)

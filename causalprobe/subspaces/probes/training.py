@@ -1,11 +1,11 @@
 """Fitting B so that ‖B(hᵢ − hⱼ)‖² is the tree distance, or ‖Bhᵢ‖² the depth."""
 
 import math
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,13 +18,13 @@ from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination
 from causalprobe.files.writing import sha256
 from causalprobe.progress import note, progress
-from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL
+from causalprobe.settings import DEFAULT_LAYER, DEFAULT_MODEL, in_range, one_of
 from causalprobe.subspaces.probes.cautions import caution
 from causalprobe.subspaces.probes.control import control_trees
 from causalprobe.subspaces.probes.probe import Probe
 from causalprobe.subspaces.probes.scores import MAIN_SCORE, chain, predict, score
 from causalprobe.subspaces.probes.treebank import Tree, read_treebank
-from causalprobe.subspaces.probes.vectors import word_vectors
+from causalprobe.subspaces.probes.vectors import WordVectors, word_vectors
 
 BATCH = 20  # sentences; this and the learning rate are Hewitt and Manning's
 LEARNING_RATE = 1e-3
@@ -125,12 +125,6 @@ def fit_matrix(
     return conditioned(B).detach().numpy()
 
 
-@contextmanager
-def vector_folder(keep: str | Path | None) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="causalprobe-") as scratch:
-        yield Path(keep or scratch)
-
-
 def _held_out_scores(probe: Probe, words: list[Tensor], trees: list[Tree]) -> dict[str, float]:
     """Against the real trees, beside the chain's; for a placebo, against its own trees too."""
     kind, main = probe.kind, MAIN_SCORE[probe.kind]
@@ -143,81 +137,87 @@ def _held_out_scores(probe: Probe, words: list[Tensor], trees: list[Tree]) -> di
     return scores
 
 
-def train_probes(
-    treebank: str | Path,
-    *,
-    seeds: Mapping[int, Sequence[int]],
-    model: str | Path | LanguageModel = DEFAULT_MODEL,
-    dev: str | Path | None = None,
-    kind: str = "distance",
-    rank: int = 128,
-    epochs: int | None = None,
-    control: bool = False,
-    dropout: float = 0.0,
-    vectors: str | Path | None = None,
-    device: str = "auto",
-    precision: str = "float32",
-    batch_tokens: int | None = None,
-    revision: str | None = None,
-) -> Iterator[Probe]:
-    """`train_probe` for each layer in `seeds` and each of its seeds, from one pass over the treebank."""
-    if kind not in ("distance", "depth"):
-        raise InputError(f"The kind of probe is {kind!r}; choose distance or depth.")
-    negative_seed = any(seed < 0 for of_layer in seeds.values() for seed in of_layer)
-    if not 1 <= rank <= 8192 or negative_seed or (epochs is not None and epochs < 1):
-        raise InputError("The rank must be 1 to 8192, the epochs positive, the seed not negative.")
-    if not 0 <= dropout < 1:
-        raise InputError(f"The rate of dropout must be at least 0 and under 1, not {dropout}.")
-    trees = read_treebank(treebank)
-    if dev is not None:
-        held_out = read_treebank(dev)
-    elif len(trees) < 10:
-        raise InputError(f"{treebank} has too few sentences to hold a tenth out; give --dev.")
-    else:
-        held_out = trees[9::10]
-        del trees[9::10]
-    lm = as_model(model, device, revision, precision=precision, batch_tokens=batch_tokens)
-    with vector_folder(vectors) as folder:
-        train, test = (word_vectors(lm, part, list(seeds), folder) for part in (trees, held_out))
-        epochs = epochs or default_epochs(len(train.trees))
-        recipe = {
-            "treebank": Path(treebank).name,
-            "sha256": sha256(Path(treebank)),
+@dataclass
+class Training:
+    """A treebank and a recipe, as `train_probe` takes them. They are checked before a model loads."""
+
+    treebank: str | Path
+    dev: str | Path | None = None
+    kind: str = "distance"
+    rank: int = 128
+    epochs: int | None = None
+    control: bool = False
+    dropout: float = 0.0
+    vectors: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        one_of("kind of probe", self.kind, tuple(MAIN_SCORE))
+        in_range("rank", self.rank, 1, 8192)
+        if self.epochs is not None and self.epochs < 1:
+            raise InputError(f"epochs must be positive, not {self.epochs}.")
+        if not 0 <= self.dropout < 1:
+            raise InputError(
+                f"The rate of dropout must be at least 0 and under 1, not {self.dropout}."
+            )
+        self.trees = read_treebank(self.treebank)
+        if self.dev is not None:
+            self.held_out = read_treebank(self.dev)
+        elif len(self.trees) < 10:
+            raise InputError(
+                f"{self.treebank} has too few sentences to hold a tenth out; give --dev."
+            )
+        else:
+            self.held_out = self.trees[9::10]
+            del self.trees[9::10]
+
+    def _record(self, train: WordVectors, precision: str) -> dict[str, Any]:
+        record = {
+            "treebank": Path(self.treebank).name,
+            "sha256": sha256(Path(self.treebank)),
             "sentences": len(train.trees),
             "skipped": train.skipped,
-            "dev": "every tenth sentence" if dev is None else Path(dev).name,
-            "epochs": epochs,
+            "dev": "every tenth sentence" if self.dev is None else Path(self.dev).name,
+            "epochs": int(self.epochs or default_epochs(len(train.trees))),
         }
-        if lm.precision != "float32":
-            recipe["precision"] = lm.precision
-        if control:
-            recipe["control"] = True
-        if dropout:
-            recipe["dropout"] = float(dropout)
-        for layer in seeds:
-            words = train.layer(layer)
-            components = principal_components(words, rank)
-            for seed in seeds[layer]:
-                gold = control_trees(train.trees, seed) if control else train.trees
-                probe = Probe(
-                    fit_matrix(
-                        kind, words, gold, rank=rank, epochs=epochs, seed=seed, dropout=dropout
-                    ),
-                    layer,
-                    lm.name,
-                    lm.fingerprint,
-                    kind,
-                    tree_distances=not (control or dropout),  # it learned those of noisy vectors
-                    training=recipe | {"seed": seed},
-                    components=components,
-                )
-                probe = replace(
-                    probe, scores=_held_out_scores(probe, test.layer(layer), test.trees)
-                )
-                if warning := caution(probe):
-                    note(f"Warning: {warning}")
-                yield probe
-            del words  # one layer in memory at a time
+        if precision != "float32":
+            record["precision"] = precision
+        if self.control:
+            record["control"] = True
+        if self.dropout:
+            record["dropout"] = float(self.dropout)
+        return record
+
+    def probes(self, model: LanguageModel, seeds: Mapping[int, Sequence[int]]) -> Iterator[Probe]:
+        """One for each layer in `seeds` and each of its seeds, from one pass over the treebank."""
+        kind, rank, dropout = self.kind, self.rank, self.dropout
+        with TemporaryDirectory(prefix="causalprobe-") as scratch:
+            folder = Path(self.vectors or scratch)
+            train = word_vectors(model, self.trees, list(seeds), folder)
+            test = word_vectors(model, self.held_out, list(seeds), folder)
+            record = self._record(train, model.precision)
+            epochs = record["epochs"]
+            for layer in seeds:
+                words = train.layer(layer)
+                components = principal_components(words, rank)
+                for seed in seeds[layer]:
+                    gold = control_trees(train.trees, seed) if self.control else train.trees
+                    probe = Probe(
+                        fit_matrix(
+                            kind, words, gold, rank=rank, epochs=epochs, seed=seed, dropout=dropout
+                        ),
+                        layer,
+                        model.name,
+                        model.fingerprint,
+                        kind,
+                        tree_distances=not (self.control or dropout),  # noise adds to distances
+                        training=record | {"seed": seed},
+                        components=components,
+                    )
+                    probe.scores.update(_held_out_scores(probe, test.layer(layer), test.trees))
+                    if warning := caution(probe):
+                        note(f"Warning: {warning}")
+                    yield probe
+                del words  # one layer in memory at a time
 
 
 def _check_out(
@@ -263,22 +263,11 @@ def train_probe(
     _check_out(out, [treebank, dev], overwrite)
     if out is not None and Path(out).exists():
         note(f"The new probe will replace {out}.")
-    (probe,) = train_probes(
-        treebank,
-        seeds={int(layer): [int(seed)]},
-        model=model,
-        dev=dev,
-        kind=kind,
-        rank=rank,
-        epochs=epochs if epochs is None else int(epochs),
-        control=control,
-        dropout=dropout,
-        vectors=vectors,
-        device=device,
-        precision=precision,
-        batch_tokens=batch_tokens,
-        revision=revision,
-    )
+    if seed < 0:
+        raise InputError(f"seed must be 0 or more, not {seed}.")
+    training = Training(treebank, dev, kind, rank, epochs, control, dropout, vectors)
+    lm = as_model(model, device, revision, precision=precision, batch_tokens=batch_tokens)
+    (probe,) = training.probes(lm, {int(layer): [int(seed)]})
     if out is not None:
         _check_out(out, [treebank, dev], overwrite)
         probe.save(out)

@@ -56,15 +56,19 @@ def _align(tree: Tree, model: LanguageModel, special: set[int]) -> tuple[list[in
     return ids, np.where(added, -1, owner)
 
 
-def _stem(model: LanguageModel, fingerprint: str, trees: Sequence[Tree]) -> str:
-    key = digest((fingerprint, [tree.words for tree in trees]))
-    return key if model.precision == "float32" else f"{key}-{model.precision}"
-
-
-def _file(folder: Path, stems: Sequence[str], layer: int) -> Path:
-    """The one that is there, under any fingerprint and in either format; or else the newest."""
-    files = [folder / f"{stem}-layer{layer}.{kind}" for stem in stems for kind in ("npz", "npy")]
-    return next(filter(Path.exists, files), files[0])
+def _files(
+    model: LanguageModel, trees: Sequence[Tree], layers: Sequence[int], folder: Path
+) -> dict[int, Path]:
+    """Each layer's that is there, under any fingerprint and in either format; or else the newest."""
+    precision = "" if model.precision == "float32" else f"-{model.precision}"
+    words, files = [tree.words for tree in trees], {}
+    stems = [digest((x, words)) + precision for x in model.identity.fingerprints]
+    for layer in layers:
+        names = [folder / f"{x}-layer{layer}.{kind}" for x in stems for kind in ("npz", "npy")]
+        files[layer] = next(filter(Path.exists, names), names[0])
+        if files[layer] not in names[:2]:
+            model.identity.warn_of_first_version()
+    return files
 
 
 def _token_vectors(
@@ -88,8 +92,7 @@ def word_vectors(
     if not all(0 <= layer <= model.layers for layer in layers):
         raise InputError(f"{model.name} has layers 0 to {model.layers}, not {list(layers)}.")
     # Whatever stands first gets a huge vector from a causal model, so no word may.
-    if not model.start_token or model.start_text is not None:
-        model = replace(model, start_token=True, start_text=None)
+    model = replace(model, start_token=True, start_text=None)
     special = {*model.tokenizer.all_special_ids, *model.start}
     kept, tokens, owners = [], [], []
     for tree in trees:
@@ -103,12 +106,8 @@ def word_vectors(
     if skipped := len(trees) - len(kept):
         note(f"Left out {skipped:,} sentences that are too long or have a word with no token.")
 
-    stems = [_stem(model, fingerprint, kept) for fingerprint in model.identity.fingerprints]
-    files = {layer: _file(folder, stems, layer) for layer in layers}
-    if any(not file.name.startswith(stems[0]) for file in files.values()):
-        model.identity.warn_of_first_version()
-    missing = [layer for layer, file in files.items() if not file.exists()]
-    if missing:
+    files = _files(model, kept, layers, folder)
+    if missing := [layer for layer, file in files.items() if not file.exists()]:
         starts = np.cumsum([0, *map(len, kept)])
         mantissas = np.empty((len(missing), starts[-1], model.width), np.float16)
         exponents = np.empty((len(missing), starts[-1]), np.int16)

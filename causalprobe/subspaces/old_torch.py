@@ -1,12 +1,11 @@
-"""Reading `predictor.params` from Hewitt's structural-probes, without running anything in it.
+"""Reading a file from before torch 1.6, such as Hewitt's published probes, and running nothing in it.
 
-The published files predate torch 1.6, and newer torch opens that format only by unpickling freely.
+Newer torch opens that format only by unpickling freely.
 """
 
 import pickle
 from collections import OrderedDict
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -48,7 +47,7 @@ class _WeightsOnly(pickle.Unpickler):
         return str(key)
 
 
-def _old_format(file: IO[bytes]) -> Any:
+def read_old_torch(file: IO[bytes]) -> dict[str, torch.Tensor]:
     """Five pickles (magic, protocol, system, state, storage keys), then each storage's bytes."""
     if _WeightsOnly(file).load() != _MAGIC:
         raise pickle.UnpicklingError("torch did not write it")
@@ -59,21 +58,12 @@ def _old_format(file: IO[bytes]) -> Any:
         count = int.from_bytes(rest[:8], "little")
         storages[key] = np.frombuffer(rest, readers[2].dtypes[key], count, offset=8)
         rest = rest[8 + storages[key].nbytes :]
-    if not isinstance(state, dict) or not isinstance(view := state.get("proj"), _View):
-        return None
-    data = storages[view.storage]
-    strides = [step * data.itemsize for step in view.strides]
-    # Unlike as_strided, this constructor checks that the view stays inside its buffer.
-    matrix = np.ndarray(view.shape, data.dtype, data, view.offset * data.itemsize, strides)
-    return {"proj": torch.tensor(matrix)}
-
-
-def read_matrix(path: Path) -> np.ndarray | None:
-    """B, (rank, width): the transpose of the file's `proj`. None if it has none."""
-    with path.open("rb") as file:
-        zipped = file.read(2) == b"PK"
-        file.seek(0)
-        state = torch.load(file, "cpu", weights_only=True) if zipped else _old_format(file)
-    if not isinstance(state, dict) or "proj" not in state:
-        return None
-    return state["proj"].detach().float().numpy().T
+    tensors = {}
+    for name, view in (state if isinstance(state, dict) else {"": state}).items():
+        if isinstance(view, _View):
+            data = storages[view.storage]
+            strides = [step * data.itemsize for step in view.strides]
+            # Unlike as_strided, this constructor checks that the view stays inside its buffer.
+            array = np.ndarray(view.shape, data.dtype, data, view.offset * data.itemsize, strides)
+            tensors[name] = torch.tensor(array)
+    return tensors
