@@ -45,7 +45,8 @@ def float32_logits(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """In half precision a logit of 100 would be rounded by as much as the effects under study."""
     if weight.dtype == torch.float32 and USE_ONEDNN and x.is_cpu and len(weight) > WIDENED_ROWS:
         # oneDNN's long sums round twice as much, so it gets only what the rows do not share.
-        shared = x.detach().flatten(0, -2).float().mean(0)
+        # A row that has overflowed must not spoil the rest.
+        shared = x.detach().flatten(0, -2).float().nan_to_num(0, 0, 0).mean(0)
         return _in_float32(x - shared, weight, functional.linear(shared, weight, bias))
     if weight.dtype == torch.float32 or len(weight) <= WIDENED_ROWS:
         return _in_float32(x, weight, bias)

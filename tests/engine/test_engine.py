@@ -270,7 +270,10 @@ def test_heads_take_their_values_from_a_table_at_every_position():
     close(logits, expected.logits[0, -1].detach())
 
 
-def test_a_pass_that_overflows_spoils_no_other():
+@pytest.mark.parametrize("large", [VOCABULARY, VOCABULARY // 2])
+def test_a_pass_that_overflows_spoils_no_other(large, monkeypatch):
+    """A vocabulary of over `large` tokens gets its logits in another way."""
+    monkeypatch.setattr("causalprobe.engine.matrices.WIDENED_ROWS", large)
     ids = [*prompts(1, 12), *prompts(1, 7)]
     vectors = torch.tensor([torch.nan, 1, 1])[:, None] * torch.arange(WIDTH)
     edit, read = Add(STREAM, range(3), [2, 5, 1], vectors), Logits(range(3), -1)
