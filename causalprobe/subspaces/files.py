@@ -21,6 +21,7 @@ from causalprobe.subspaces.old_torch import read_old_torch
 from causalprobe.subspaces.subspace import Subspace
 
 SUBSPACE_VERSION = 1
+PROBE_VERSION = 2  # the first had no components
 OF_TORCH = {"container": "torch"}  # stands for the metadata that torch's files lack
 
 Matrix: TypeAlias = str | os.PathLike[str] | np.ndarray | torch.Tensor
@@ -110,11 +111,17 @@ def opened(path: Path, what: str) -> Iterator[tuple[Arrays, dict[str, str]]]:
         ) from error
 
 
+def holds_probe(arrays: Arrays, metadata: dict[str, str]) -> bool:
+    return "B" in arrays or "kind" in metadata
+
+
 def subspace_in(path: Path, arrays: Arrays, metadata: dict[str, str]) -> Given:
-    """One array, a linear layer, or `read` and `write`."""
-    if int(metadata.get("format_version", 1)) > SUBSPACE_VERSION:
+    """One array, a linear layer, `read` and `write`, or a probe."""
+    is_probe = holds_probe(arrays, metadata)
+    if int(metadata.get("format_version", 1)) > (PROBE_VERSION if is_probe else SUBSPACE_VERSION):
         raise InputError(f"{path} was written by a newer causalprobe; upgrade to open it.")
-    names = ["read"] if "read" in arrays else [name for name in arrays if not name.endswith("bias")]
+    beside = ("bias", "components") if is_probe else "bias"
+    names = ["read"] if "read" in arrays else [name for name in arrays if not name.endswith(beside)]
     if len(names) != 1:
         raise InputError(
             f"{path} holds {len(names)} arrays ({', '.join(names[:6]) or 'none'}); save the "

@@ -11,6 +11,7 @@ from helpers import RELEASED
 import causalprobe as cp
 from causalprobe.patching.design import open_spaces
 from causalprobe.study.report.methods import _sampling
+from causalprobe.subspaces.files import read_subspace, save_tensors
 from causalprobe.subspaces.probes.training import fit_matrix
 from causalprobe.subspaces.probes.treebank import Tree, read_treebank
 from causalprobe.subspaces.probes.vectors import word_vectors
@@ -49,6 +50,23 @@ def test_components_are_saved_and_leave_a_probes_identity_alone(write, tmp_path)
 def test_components_are_orthonormal_and_as_many_as_the_rank(rows):
     with pytest.raises(cp.InputError, match="2 orthonormal rows of 6"):
         cp.Probe(np.eye(2, 6), 1, components=rows)
+
+
+def test_a_probes_file_opens_as_a_subspace_without_its_components(tmp_path):
+    """As `steer --vector` opens it."""
+    cp.Probe(np.arange(6), 1, kind="depth", components=np.eye(6)).save(tmp_path / "p")
+    given = read_subspace(tmp_path / "p")
+    assert given.read.tolist() == [[0, 1, 2, 3, 4, 5]] and given.layer == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "read"),
+    [("B", 3, cp.load_probe), ("B", 3, read_subspace), ("read", 2, cp.load_probe)],
+)
+def test_a_file_of_a_later_version_is_refused(name, version, read, tmp_path):
+    save_tensors(tmp_path / "p", {name: torch.eye(2, 6)}, {"format_version": str(version)})
+    with pytest.raises(cp.InputError, match="newer causalprobe"):
+        read(tmp_path / "p")
 
 
 def test_probes_of_both_versions_open_whole():

@@ -17,15 +17,16 @@ from causalprobe.files.text import existing_file
 from causalprobe.progress import note
 from causalprobe.subspaces.files import (
     OF_TORCH,
+    PROBE_VERSION,
     Arrays,
     check_matrix,
+    holds_probe,
     opened,
     save_tensors,
     subspace_in,
 )
 from causalprobe.subspaces.subspace import Subspace
 
-PROBE_VERSION = 2  # the first had no components
 _DETAILS = ("fingerprint", "kind", "tree_distances", "training", "scores")
 
 
@@ -141,19 +142,12 @@ def _top_components(components: np.ndarray, rank: int, width: int) -> np.ndarray
 
 def _fields(path: Path, arrays: Arrays, metadata: dict[str, str]) -> dict[str, Any]:
     """From a file that `Probe.save` wrote, or else any subspace that `patch` takes or saves."""
-    known: dict[str, Any]
-    if metadata == OF_TORCH or not ("B" in arrays or "kind" in metadata):
-        given = subspace_in(path, arrays, metadata)
-        if given.component not in (None, "residual"):
-            raise InputError(
-                f"{path} is for the component {given.component}, not the residual stream."
-            )
-        known = {"B": given.read, "write": given.write, "fingerprint": given.fingerprint}
-        known["training"] = {"caution": given.caution} if given.caution else {}
-        return known
-    if int(metadata.get("format_version", 1)) > PROBE_VERSION:
-        raise InputError(f"{path} was written by a newer causalprobe; upgrade to open it.")
-    known = {"B": arrays["B"]} if "B" in arrays else {"B": arrays["read"], "write": arrays["write"]}
+    given = subspace_in(path, arrays, metadata)
+    if given.component not in (None, "residual"):
+        raise InputError(f"{path} is for the component {given.component}, not the residual stream.")
+    known = {"B": given.read, "write": given.write, "fingerprint": given.fingerprint}
+    if not holds_probe(arrays, metadata):
+        return known | {"training": {"caution": given.caution} if given.caution else {}}
     known |= {"components": arrays.get("components"), "model": metadata.get("model")}
     return known | {name: json.loads(metadata[name]) for name in _DETAILS if name in metadata}
 
