@@ -60,7 +60,6 @@ class Probe:
         check_matrix("The probe's matrix", B)
         B = np.ascontiguousarray(np.atleast_2d(B), dtype=np.float32)
         object.__setattr__(self, "B", B)
-        object.__setattr__(self, "layer", int(self.layer))
         if self.write is not None:
             write = np.atleast_2d(np.asarray(self.write, dtype=np.float32))
             write = write if write.shape == B.shape else write.T

@@ -177,7 +177,7 @@ class Training:
             "sentences": len(train.trees),
             "skipped": train.skipped,
             "dev": "every tenth sentence" if self.dev is None else Path(self.dev).name,
-            "epochs": int(self.epochs or default_epochs(len(train.trees))),
+            "epochs": self.epochs or default_epochs(len(train.trees)),
         }
         if precision != "float32":
             record["precision"] = precision
@@ -267,7 +267,7 @@ def train_probe(
         raise InputError(f"seed must be 0 or more, not {seed}.")
     training = Training(treebank, dev, kind, rank, epochs, control, dropout, vectors)
     lm = as_model(model, device, revision, precision=precision, batch_tokens=batch_tokens)
-    (probe,) = training.probes(lm, {int(layer): [int(seed)]})
+    (probe,) = training.probes(lm, {layer: [seed]})
     if out is not None:
         _check_out(out, [treebank, dev], overwrite)
         probe.save(out)
