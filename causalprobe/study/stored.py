@@ -179,8 +179,7 @@ def save_steps(
         write_json(stage / RECORD, record | {"steps": kept | new, "fingerprints": marks})
         add(stage)
         for file in set(outdated).difference(*(files[name] for name in kept)):
-            if not (stage / file).exists():
-                discard(stage, file)
+            discard(stage, file)
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def as_predicted(slopes: Sequence[Row]) -> Answer:
         raise Missing(slopes[0].reasons[0])
     states = []
     for hypothesis in HYPOTHESES:
-        own = {row.verdict for row in slopes if hypothesis.name in row.key}
+        own = {row.verdict for row in slopes if row.key[1] == hypothesis.name}
         states.append(_shown(own == {Slope.AS_PREDICTED}, Slope.OPPOSITE in own))
     verdict = _shown(Shown.YES in states, set(states) == {Shown.NO})
     why = "no hypothesis is borne out in full, and not all are contradicted"
@@ -191,9 +191,8 @@ def answers(
     }
     found = {part: _or_undecided(decide) for part, decide in parts.items()}
     # If the move weakens the pull, a rival that does nothing pulls harder and would seem to win.
-    if (arms.MATCH_SUBJECT, Change.LOWER) in {
-        (c.intervention, c.verdict) for c in gaps if c.primary
-    }:
+    weakening = [c.intervention for c in gaps if c.primary and c.verdict == Change.LOWER]
+    if arms.MATCH_SUBJECT in weakening:
         found["q1-specific"] = found["q1-special"] = said.untestable(Reason(Compared.WEAKENS))
     if pulls_backwards(e):
         for part in found.keys() - {"q2-readable"}:  # which alone does not rest on the outcome

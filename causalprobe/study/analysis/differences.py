@@ -89,10 +89,8 @@ class Union:
         ours, theirs = map(self._lifted, pair, ys, self.places)
         rounding = FLOAT32_ROUNDING * np.abs([ours, theirs]).max()
         mean = self.clusters.mean(ours - theirs, Resolution(rounding, pair[0].resolution.step))
-        return replace(mean, value=value - other_value), {
-            "value": value,
-            "other_value": other_value,
-        }
+        cells = {"value": value, "other_value": other_value}
+        return replace(mean, value=value - other_value), cells
 
     def parameters(self) -> list[tuple[str, str]]:
         arms = [arm for arm in self.pair[0].targeted if arm in self.pair[1].targeted]

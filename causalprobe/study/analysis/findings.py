@@ -1,14 +1,13 @@
 """All that `compare` and `check` conclude from one table, with every guard applied."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import pandas as pd
 
 from causalprobe.inference.claims import Shown
 from causalprobe.inference.reasons import Reason
-from causalprobe.progress import progress
+from causalprobe.progress import tracked
 from causalprobe.study.analysis.answers import answers
 from causalprobe.study.analysis.assumptions.judging import Assumption, judge
 from causalprobe.study.analysis.cautions import pulls_backwards
@@ -23,8 +22,6 @@ from causalprobe.study.samples.means import ItemMeans
 from causalprobe.study.wording.answers import Answer, withheld
 from causalprobe.study.wording.reasons import Compared
 
-Analysed = TypeVar("Analysed")
-
 
 @dataclass(frozen=True)
 class Findings:
@@ -35,19 +32,14 @@ class Findings:
     spread: pd.DataFrame
 
 
-def _of_parts(means: ItemMeans, analyse: Callable[[ItemMeans], Analysed]) -> dict[str, Analysed]:
-    results = {}
-    with progress(f"Checking each {', '.join(means.mixed)}", len(means.parts)) as advance:
-        for level, part in means.parts.items():
-            results[level] = analyse(part)
-            advance(1)
-    return results
+def _parts(means: ItemMeans) -> Iterable[tuple[str, ItemMeans]]:
+    return tracked(f"Checking each {', '.join(means.mixed)}", means.parts.items())
 
 
 def find(means: ItemMeans, margins: Margins, *, with_spread: bool = True) -> Findings:
     by_name = scopes(means, means.metric)
     evidence, main = list(by_name.values()), headline(by_name)
-    parts = _of_parts(means, lambda part: find(part, margins, with_spread=False))
+    parts = {level: find(part, margins, with_spread=False) for level, part in _parts(means)}
     comparisons = [c for rule in RULES for c in apply_rule(rule, evidence, margins)]
     rivals = apply_rule(RIVAL, evidence, margins, by_radius=False)
     of_gap = judge_slopes(evidence, "gap")
@@ -78,9 +70,7 @@ def find(means: ItemMeans, margins: Margins, *, with_spread: bool = True) -> Fin
     found = answers(main, gaps, [x for x in of_gap if x.key[0] == main.dataset], spread, margins)
     for part, (verdict, *_) in found.items():
         agreeing = (verdict, Shown.UNDECIDED)
-        against = [
-            level for level, own in parts.items() if own.answers[part].verdict not in agreeing
-        ]
+        against = [name for name, x in parts.items() if x.answers[part].verdict not in agreeing]
         if verdict != Shown.UNDECIDED and (reason := objection(means, verdict, against)):
             found[part] = withheld(reason)
     return Findings(comparisons, rivals, slopes, found, spread)
@@ -89,7 +79,6 @@ def find(means: ItemMeans, margins: Margins, *, with_spread: bool = True) -> Fin
 def check_assumptions(means: ItemMeans, assumptions: Sequence[Assumption]) -> list[Row]:
     evidence = scopes(means, means.probability).values()
     rows = [row for e in evidence for assumption in assumptions for row in judge(assumption, e)]
-    withhold_contradicted(
-        rows, means, _of_parts(means, lambda x: check_assumptions(x, assumptions))
-    )
+    parts = {level: check_assumptions(part, assumptions) for level, part in _parts(means)}
+    withhold_contradicted(rows, means, parts)
     return rows

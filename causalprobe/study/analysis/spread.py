@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalprobe.inference.reasons import Reason
-from causalprobe.progress import progress
+from causalprobe.progress import tracked
 from causalprobe.study.analysis.comparisons import Comparison, apply_rule
 from causalprobe.study.analysis.evidence import Evidence
 from causalprobe.study.analysis.rules import GAP, Margins, Outcome
@@ -48,32 +48,27 @@ def _within(o: Outcome | None, items: np.ndarray) -> tuple[float, float]:
     return ratio, effect
 
 
-def _rows(
-    primary: Sequence[Comparison], e: Evidence, items: np.ndarray, margins: Margins
-) -> Iterator[tuple]:
-    rest = apply_rule(GAP, [replace(e, left_out=items)], margins, by_radius=False)
-    others = {c.intervention: c for c in rest}
-    for c in primary:
-        ratio, effect = _within(c.outcome, items)
-        logit_ratio, logit_effect = _within(c.by_scale.get("logit"), items)
-        without = others[c.intervention]
-        left = without.ratio.value if without.ratio and without.ratio.bottom.value > 0 else math.nan
-        yield c.intervention, ratio, logit_ratio, left, without.verdict.value, effect, logit_effect
+def _rows(primary: Sequence[Comparison], e: Evidence, margins: Margins) -> Iterator[tuple]:
+    levels = [
+        (factor, level, column.to_numpy() == level)
+        for factor, column in _factors(e)
+        for level in sorted(column.value_counts().index[:MAX_LEVELS])
+    ]
+    for factor, level, items in tracked("Leaving out each level", levels):
+        rest = apply_rule(GAP, [replace(e, left_out=items)], margins, by_radius=False)
+        others = {c.intervention: c for c in rest}
+        for c in primary:
+            ratio, effect = _within(c.outcome, items)
+            logit_ratio, logit_effect = _within(c.by_scale.get("logit"), items)
+            left, verdict = others[c.intervention].ratio, others[c.intervention].verdict
+            without = left.value if left and left.bottom.value > 0 else math.nan
+            key = c.intervention, factor, level, items.sum()
+            yield *key, ratio, logit_ratio, without, verdict.value, effect, logit_effect
 
 
 def spread_table(primary: Sequence[Comparison], e: Evidence, margins: Margins) -> pd.DataFrame:
     """`primary` are the gap rule's primary comparisons, on `e`."""
-    tested, rows = [c for c in primary if c.outcome], []
-    levels = [
-        (factor, level, column.to_numpy() == level)
-        for factor, column in (_factors(e) if tested else ())
-        for level in sorted(column.value_counts().index[:MAX_LEVELS])
-    ]
-    with progress("Leaving out each level", len(levels)) as advance:
-        for factor, level, items in levels:
-            for arm, *cells in _rows(tested, e, items, margins):
-                rows.append((arm, factor, level, items.sum(), *cells))
-            advance(1)
+    rows = _rows(tested, e, margins) if (tested := [c for c in primary if c.outcome]) else ()
     return pd.DataFrame(sorted(rows, key=lambda row: row[0]), columns=COLUMNS)
 
 
@@ -89,9 +84,8 @@ def note_fragile(primary: Sequence[Comparison], spread: pd.DataFrame) -> None:
     """A verdict that leaving out one level reverses or removes says so."""
     rows = _by_shift(primary, spread)
     for c in primary:
-        changed = rows[
-            (rows["intervention"] == c.intervention) & (rows["verdict_without"] != c.verdict)
-        ]
+        own = rows[rows["intervention"] == c.intervention]
+        changed = own[own["verdict_without"] != c.verdict]
         if not c.is_open and len(changed):
             factor, level, verdict = changed[["factor", "level", "verdict_without"]].iloc[0]
             facts = {"factor": factor, "level": level, "verdict": verdict}

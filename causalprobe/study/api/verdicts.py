@@ -10,7 +10,7 @@ from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination, optional_destination
 from causalprobe.files.header import column_names
-from causalprobe.progress import progress
+from causalprobe.progress import tracked
 from causalprobe.reporting.result import Result
 from causalprobe.settings import POOLED
 from causalprobe.study.analysis import differences, hypotheses
@@ -108,15 +108,12 @@ def _at_each_level(
     if to:
         check_samples(to, next(iter(means.values())))
     parts, levels = [], {}
-    with progress(f"Analysing each {', '.join(by) or 'table'}", len(means)) as advance:
-        for level, own in means.items():
-            step = analyse(own)
-            parts.append(_with_level(step, by, level))
-            levels[level_name(by, level)] = Stored.of(describe([own]), [step])
-            advance(1)
-    made = {
-        name: pd.concat([own[name] for own in parts], ignore_index=True) for name in step.tables
-    }
+    each = tracked(f"Analysing each {', '.join(by)}", means.items()) if by else means.items()
+    for level, own in each:
+        step = analyse(own)
+        parts.append(_with_level(step, by, level))
+        levels[level_name(by, level)] = Stored.of(describe([own]), [step])
+    made = {name: pd.concat([x[name] for x in parts], ignore_index=True) for name in step.tables}
     if to:
         save_steps(to, describe(list(means.values()), by), [replace(step, tables=made)])
     return made, levels
@@ -154,10 +151,8 @@ def compare(
         raise InputError("Give --by or --against, not both.")
     files = step_files("compare") + ([] if against is None else ["differences.csv"])
     to = optional_destination(out, files, source_paths(source, against), overwrite)
-    other = None if against is None else open_samples(against)
-    analyse = partial(
-        compare_step, margins=margins or Margins(), other=other, with_figures=bool(to)
-    )
+    margins, other = margins or Margins(), None if against is None else open_samples(against)
+    analyse = partial(compare_step, margins=margins, other=other, with_figures=bool(to))
     made, levels = _at_each_level(analyse, source, column_names(by), to)
     notes = _notes(levels)
     if other:

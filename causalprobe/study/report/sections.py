@@ -58,9 +58,7 @@ def _prose(stored: Stored, text: str) -> Text:
 
 
 def _rivals_figure(stored: Stored) -> Iterator[Block]:
-    control = stored.gaps[stored.gaps["intervention"] == MATCH_SUBJECT].assign(
-        intervention=BASELINE
-    )
+    control = stored.gaps.query(f"intervention == '{MATCH_SUBJECT}'").assign(intervention=BASELINE)
     rivals = stored.rivals.rename(columns={"rival": "intervention"})
     rows, axis = pd.concat([control, rivals]).dropna(subset="ratio"), "probe's pull ÷ rival's"
     yield Picture(
@@ -174,18 +172,12 @@ def _comparisons(stored: Stored) -> Iterator[Block]:
         "the same sentences; a difference is targeted less reference. The arms put the distractor on "
         "the subject (match-subject), on a sphere around the subject or the verb, or on a cone from the "
         "verb toward the subject or the distractor; the radius is a squared distance from that centre. "
-        "Sentences that share a noun, a template or a probe are not independent, and the tests count "
-        "those factors' levels. A direction must hold in probability and in log-odds. "
-        "The primary tests, shown here, pool radii and datasets and are corrected by Holm's method."
+        "The primary tests pool radii and datasets."
     )
     every = stored.tables["comparisons"]
-    every = every.assign(
-        radius=every["radius"].map("{:g}".format).replace("nan", "all"),
-        violated=[
-            ", ".join(stored.violated[key]) or None
-            for key in zip(every["dataset"], every["rule"], strict=True)
-        ],
-    )
+    keys = zip(every["dataset"], every["rule"], strict=True)
+    every = every.assign(violated=[", ".join(stored.violated[key]) or None for key in keys])
+    every["radius"] = every["radius"].map("{:g}".format).replace("nan", "all")
     cells = "difference ratio logit_ratio p_adjusted a7_overturn violated"
     for rule, meaning in RULES.items():
         if len(rows := every[every["rule"] == rule]):
@@ -193,9 +185,8 @@ def _comparisons(stored: Stored) -> Iterator[Block]:
             yield _prose(stored, meaning)
             primary, others = rows[rows["primary"]], rows[~rows["primary"]]
             yield table("Primary tests", primary, f"intervention {cells} verdict reason")
-            yield table(
-                "By radius and dataset", others, f"intervention radius {cells} why", folded=True
-            )
+            names = f"intervention radius {cells} why"
+            yield table("By radius and dataset", others, names, folded=True)
 
 
 def _hypotheses(stored: Stored) -> Iterator[Block]:
@@ -238,7 +229,7 @@ def _assumptions(stored: Stored) -> Iterator[Block]:
     every, statements = stored.tables["assumptions"], stored.tables["statements"]
     for index, a in enumerate(statements.merge(stored.overall_checks).itertuples(), start=1):
         yield Heading(f"{a.assumption}: {a.verdict}", 3)
-        yield Text(f"{a.statement} Result: {a.reason}.")
+        yield Text(a.statement)
         yield Text(a.model, "formula")
         rows = every[every["assumption"] == a.assumption]
         yield from checks_figure(f"assumption-{index}", rows)
@@ -314,9 +305,7 @@ def report_blocks(stored: Stored) -> list[Block]:
         )
     main = list(main_blocks(stored)) if "compare" in stored.steps else []
     if missing := [f"{what} ({step})" for step, what in STEPS.items() if step not in stored.steps]:
-        main.append(
-            Text(f"Not computed: {listed(missing)}. “causalprobe analyze” runs every step.")
-        )
+        main += [Text(f"Not computed: {listed(missing)}. “causalprobe analyze” runs every step.")]
     parts = (
         ("compare", "The answers, with their evidence", _answers(stored)),
         ("fit", "Sizes, by regression", _sizes(stored)),

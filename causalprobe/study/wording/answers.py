@@ -112,10 +112,8 @@ def _in_log_odds(primary: Sequence[Comparison], depends: int) -> Iterator[str]:
     if ratios := [ratio.value for ratio in on_logit if ratio and not ratio.problem]:
         low, high = min(ratios), max(ratios)
         span = f"run from ×{low:.2f} to ×{high:.2f}" if low < high else f"are ×{low:.2f}"
-        aside = (
-            f"; for {counted(depends, 'arm')} the verdict depends on the scale" if depends else ""
-        )
-        yield f"In log-odds the gaps' ratios {span}{aside}."
+        aside = f"; for {counted(depends, 'arm')} the verdict depends on the scale"
+        yield f"In log-odds the gaps' ratios {span}{aside if depends else ''}."
 
 
 def with_remarks(
