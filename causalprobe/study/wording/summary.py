@@ -165,6 +165,8 @@ def _against_rivals(stored: Stored) -> Iterator[str]:
 def _share(stored: Stored) -> Iterator[str]:
     if "alpha" in (sizes := 100 * _sizes(stored)).index:
         size = with_ends(*sizes.loc["alpha"], after=" percentage points of error")
+        if "sizes" not in stored.tables and stored.steps["fit"]["variant"] == "logistic":
+            size = with_ends(*sizes.loc["alpha"] / 100, after=" to the log-odds of an error")
         yield f"Left where it is, the noun's vector adds {size}."
         if "gamma" in sizes.index:
             yield f"The subspace carries {with_ends(*sizes.loc['gamma'], unit='%', after=' of that')}."

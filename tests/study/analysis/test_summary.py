@@ -85,6 +85,16 @@ def test_log_odds_are_called_log_odds(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("variant", "size"), [("relaxed", "22 percentage points"), ("logistic", "0.22 to the log-odds")]
+)
+def test_a_fit_alone_gives_the_pull_in_its_own_variants_units(variant, size):
+    stored = load_results(RELEASED / "results-v4")
+    stored.steps["fit"]["variant"], rows = variant, stored.tables["parameters"]
+    rows.loc[rows["parameter"] == "alpha", ["plain", "plain_low", "plain_high"]] = 0.22, 0.1, 0.3
+    assert f"adds {size}" in plain_opening(opening(summary(stored)))[0]
+
+
 def test_a_sweep_speaks_of_the_move_that_does_something():
     rows = [(7, "alpha_ratio", "a-first", 1.0, 0.9, 1.1), (7, "alpha_ratio", "b", 1.8, 1.5, 2.1)]
     table = pd.DataFrame(
