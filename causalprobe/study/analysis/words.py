@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,10 @@ METRICS = ("sd", "pmv")
 _MASK = re.compile(r"\[mask\]|<mask>")
 
 
+def _is_share(score: object) -> bool:
+    return isinstance(score, Real | np.bool_) and 0 <= float(score) <= 1
+
+
 def problem_words(sentences: pd.DataFrame) -> pd.DataFrame:
     """PMI of each word with an error, from columns `dataset`, `text` and `sd` or `pmv`.
 
@@ -30,7 +35,10 @@ def problem_words(sentences: pd.DataFrame) -> pd.DataFrame:
     metrics = [metric for metric in METRICS if metric in sentences]
     if not metrics or not {"dataset", "text"} <= set(sentences):
         raise InputError("Problem words need the columns dataset, text, and sd or pmv.")
-    words = [sorted(set(re.findall(r"\w+", _MASK.sub(" ", t.lower())))) for t in sentences["text"]]
+    if odd := [m for m in metrics if not all(map(_is_share, sentences[m].dropna()))]:
+        raise InputError(f"The column {odd[0]} must be from 0 to 1, where 1 is an error.")
+    texts = sentences["text"].fillna("").astype(str).str.lower()
+    words = [sorted(set(re.findall(r"\w+", _MASK.sub(" ", text)))) for text in texts]
     tables = []
     for dataset, group in sentences.assign(word=words).groupby("dataset"):
         for metric in metrics:

@@ -260,3 +260,11 @@ def test_pmi_is_the_closed_form():
     words = cp.problem_words(sentences).set_index("word")
     assert words["pmi"].to_dict() == pytest.approx({"cat": np.log(1.5), "a": 0, "dog": np.log(0.5)})
     assert words.loc["cat", "ci_low"] == pytest.approx(np.log(0.025 ** (1 / 3) / 0.5))
+
+
+def test_a_sentence_with_no_text_has_no_words_and_a_score_must_be_a_share():
+    sentences = pd.DataFrame({"dataset": "x", "text": ["a cat", np.nan], "sd": [1, 0]})
+    assert list(cp.problem_words(sentences)["word"]) == ["a", "cat"]
+    for scores in (["wrong", "right"], [2, 0]):
+        with pytest.raises(cp.InputError, match="sd must be from 0 to 1"):
+            cp.problem_words(sentences.assign(sd=scores))
