@@ -22,7 +22,7 @@ import causalprobe as cp
 from causalprobe.files.results import write_csv
 from causalprobe.patching.analysis import effects
 from causalprobe.patching.settings import PATCH_MARGIN
-from causalprobe.patching.stored import CELL, LOGIT_DIFFERENCES, Patches, read_patches
+from causalprobe.patching.stored import CELL, LOGIT_DIFFERENCES, Patches
 from causalprobe.settings import LEARNED
 from causalprobe.subspaces.files import read_subspace
 
@@ -116,7 +116,8 @@ def on_the_margin(_model):
 def _bert():
     folder = RUNS / "patch" / "subject-number-bert"
     items, cells = pd.read_csv(folder / "items.csv", dtype=str), pd.read_csv(folder / "effects.csv")
-    patches = read_patches(folder, items, cells[CELL])
+    run = cp.Run(folder)
+    patches = Patches.of(run.manifest, items, cells[CELL], run.samples())
     x = patches.measured
     return patches, x["patched"] - x["base"], x["donor"] - x["base"]
 

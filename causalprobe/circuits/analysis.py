@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from causalprobe.inference.claims import Claim, Shown, ratio
+from causalprobe.inference.claims import Claim, Shown
 from causalprobe.inference.estimates import LEVEL
-from causalprobe.inference.judging import Judge
+from causalprobe.inference.judging import Judge, interval_columns, ratio_of
 from causalprobe.inference.reasons import Cause, Reason
 
 ABLATIONS = ("swap", "mean")
@@ -25,12 +25,12 @@ class Why(Cause):
 
 
 def _row(name: str, claim: Claim, judge: Judge, group: str = "") -> Row:
-    estimate = ratio(judge.clusters, claim.top, claim.bottom)
-    row: Row = dict(zip(("estimate", "ci_low", "ci_high"), estimate, strict=True))
-    row |= {"claim": name, "group": group, "levels": list(claim.by_level(judge))}
+    row = interval_columns("estimate", ratio_of(judge.clusters, claim.top, claim.bottom), "ci")
+    levels = list(judge.by_level(ratio_of, claim.top, claim.bottom))
+    row |= {"claim": name, "group": group, "levels": levels}
     if not judge.on_average.positive(claim.bottom):
         return row | {"verdict": Shown.UNDECIDED, "reason": Reason(Why.NO_TASK)}
-    verdict, reason = claim.verdict(judge)
+    verdict, (reason,) = judge.verdict(claim.verdict, Shown.UNDECIDED)
     return row | {"verdict": verdict, "reason": reason, "p_adjusted": claim.p_adjusted(judge)}
 
 
@@ -44,7 +44,7 @@ def _specific(errors: np.ndarray, R: np.ndarray, judge: Judge) -> Row:
     p = float(np.mean(abs(means) <= abs(means[0])))  # ties count against the circuit
     if row["verdict"] == Shown.YES and p > LEVEL:
         row |= {"verdict": Shown.UNDECIDED, "reason": Reason(Why.RIVALLED)}
-    rivals = [judge.clusters.ratio(R - error, R, "R").value for error in errors[1:]]
+    rivals = [ratio_of(judge.clusters, R - error, R).value for error in errors[1:]]
     return row | {"p_adjusted": p, "rivals": rivals}
 
 
@@ -54,8 +54,7 @@ def judged(m: np.ndarray, groups: Sequence[str], judge: Judge, margin: float) ->
     without, random = np.split(m[4:], [len(groups)])
     R = model - empty
     row = _row("sufficient", Claim.within(circuit - empty, R, 1, margin), judge)
-    names = ("prompt_error", "prompt_error_low", "prompt_error_high")
-    row |= zip(names, ratio(judge.clusters, abs(circuit - model), R), strict=True)
+    row |= interval_columns("prompt_error", ratio_of(judge.clusters, abs(circuit - model), R))
     means = zip(("m_model", "m_empty", "m_circuit"), m, strict=False)
     yield row | {name: judge.clusters.mean(y).value for name, y in means}
     yield _row("necessary", Claim.above(model - knockout, R, NECESSARY), judge)

@@ -17,7 +17,7 @@ from causalprobe.engine.language_model import LanguageModel
 from causalprobe.errors import InputError
 from causalprobe.files.header import column_names
 from causalprobe.hashing import digest
-from causalprobe.inference.judging import LEVEL_COLUMNS, ROUNDING, Judge
+from causalprobe.inference.judging import LEVEL_COLUMNS, Judge, mean_of
 from causalprobe.inference.reasons import say
 from causalprobe.prompts.items import ItemSource
 from causalprobe.prompts.places import Places, places_table
@@ -42,7 +42,7 @@ class CircuitClaims(Published):
 def _rows(m: np.ndarray, groups: Sequence[str], scope: Scope, margin: float) -> Iterator[Row]:
     """From (ablations, arms, items)."""
     judge, m = Judge(scope.clusters, levels=scope.levels), m[..., scope.rows]
-    R = scope.clusters.mean(m[0, 0] - m[0, 1], ROUNDING)
+    R = mean_of(scope.clusters, m[0, 0] - m[0, 1])
     shared = {"dataset": scope.name, "items": R.n, "R": R}
     shared |= scope_columns(R, scope.fixed, judge.factors)
     for swap, mean in zip(*(judged(own, groups, judge, margin) for own in m), strict=True):
@@ -89,27 +89,26 @@ def circuit(
     if sites is None and task != "ioi":
         raise InputError("Give the circuit with --sites; only --task ioi brings one.")
     places = read_circuit(claimed := IOI_CIRCUIT if sites is None else places_table(sites))
-    source = ItemSource.open(table, task=task, items=items, columns=columns, chat=chat, seed=seed)
+    source = ItemSource(table, task=task, items=items, columns=columns, chat=chat, seed=seed)
     to = CLAIMS.destination(out or Path("runs", "circuit"), [table, claimed], overwrite, format)
     loading = revision, device, precision, batch_tokens, start_token, start
     with open_workers(model, *loading, scheduler) as workers:
-        if sites is None and (workers.model.config.model_type, workers.model.layers) != (
-            "gpt2",
-            12,
-        ):
+        is_gpt2 = workers.model.config.model_type == "gpt2" and workers.model.layers == 12
+        if sites is None and not is_gpt2:
             raise InputError("The IOI circuit is that of --model gpt2; for another, give --sites.")
         chosen = circuit_items(source, workers.model, places)
         every = scopes(chosen.table, chosen.named, column_names(clusters))
         arms = circuit_arms(places, workers.model, random, seed)
         named = [[*map(str, place)] for place in places]
         identity = {"command": "circuit", "sites": named, "random": random, "seed": seed}
-        identity["labels"] = digest([chosen.positions(), donor_groups(chosen).tolist()])
-        job = CircuitJob.of(arms, chosen)
+        # The same tokens may be marked in other ways.
+        marks = [[x.base.regions.get(name, ()) for name in chosen.regions] for x in chosen.chosen]
+        identity["labels"] = digest([marks, donor_groups(chosen).tolist()])
         manifest, samples = sample_items(
             to,
             workers,
             chosen,
-            lambda: job,
+            lambda: CircuitJob.of(arms, chosen),
             identity=identity,
             description=chosen.description(),
             rows_per_item=2 * len(arms),
@@ -125,7 +124,7 @@ def circuit(
             "The model is not shown to do this task: ablating all sites of these kinds lowers its "
             f"logit difference by {rows[0]['R'].value:.3g}, which is not clearly above 0."
         )
-    each = [(*map(row.get, COLUMNS[:4]), *level) for row in rows for level in row.get("levels", ())]
+    each = [row | level for row in rows for level in row.get("levels", ())]
     levels = pd.DataFrame(each, columns=[*COLUMNS[:4], *LEVEL_COLUMNS])
     record = run_record(manifest, [*flattery(claimed, chosen), *factor_warnings([rows[0]["R"]])])
     record["name"] = "The circuit" + " of Wang et al. (2022)" * (sites is None)

@@ -61,9 +61,7 @@ def circuit_arms(
 @dataclass(frozen=True)
 class CircuitJob:
     arms: Sequence[Arm]
-    donors: Mapping[
-        tuple[str, str], Prompts
-    ]  # by an item's dataset and text, those of its template
+    donors: Mapping[tuple[str, str], Prompts]  # of each item's template, by dataset and text
 
     @classmethod
     def of(cls, arms: Sequence[Arm], items: Items) -> "CircuitJob":

@@ -35,10 +35,8 @@ def read_circuit(table: Path | pd.DataFrame) -> list[Place]:
 
 def donor_groups(items: Items) -> pd.Series:
     """Each item's number. Those of one template and length share the mean of their donors."""
-    bases = (item.exchanges[0].base for item in items.chosen)
-    table = items.table[["dataset", TEMPLATE]].assign(
-        shape=[(len(x.ids), x.readout) for x in bases]
-    )
+    shapes = [(len(item.base.ids), item.base.readout) for item in items.chosen]
+    table = items.table[["dataset", TEMPLATE]].assign(shape=shapes)
     return table.groupby(list(table), sort=False).ngroup()
 
 

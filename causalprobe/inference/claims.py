@@ -1,13 +1,12 @@
 """Claims about a ratio of means, which little data can neither prove nor refute."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
 
-from causalprobe.inference.clusters import Clusters
-from causalprobe.inference.judging import ROUNDING, Judge, ends
+from causalprobe.inference.judging import Judge
 from causalprobe.inference.reasons import Cause, Reason
 
 Proofs = Sequence[Sequence[np.ndarray]]  # any one suffices, if all its values have a positive mean
@@ -23,13 +22,6 @@ class Where(Cause):
     INSIDE = "the interval lies {region}"
     OUTSIDE = "no part of the interval lies {region}"
     CROSSES = "only part of the interval lies {region}"
-    ONLY_ON_AVERAGE = "it is {verdict} on average, but not clearly in each level of {factors}"
-
-
-def ratio(clusters: Clusters, top: np.ndarray, bottom: np.ndarray) -> tuple[float, float, float]:
-    """The estimate and its 95% interval."""
-    estimate = clusters.ratio(top, bottom, "the denominator", ROUNDING)
-    return estimate.value, *ends(estimate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,22 +49,13 @@ class Claim:
         opposite = cls.within(top, bottom, 0, margin)
         return cls(top, bottom, f"beyond ±{margin:g}", opposite.false, opposite.true)
 
-    def verdict(self, judge: Judge) -> tuple[Shown, Reason]:
+    def verdict(self, judge: Judge) -> tuple[Shown, list[Reason]]:
         if any(all(map(judge.positive, proof)) for proof in self.true):
-            return Shown.YES, Reason(Where.INSIDE, region=self.region)
+            return Shown.YES, [Reason(Where.INSIDE, region=self.region)]
         if any(all(map(judge.positive, proof)) for proof in self.false):
-            return Shown.NO, Reason(Where.OUTSIDE, region=self.region)
-        if judge.levels and (pooled := self.verdict(judge.on_average)[0]) != Shown.UNDECIDED:
-            factors = ", ".join(judge.factors)
-            return Shown.UNDECIDED, Reason(Where.ONLY_ON_AVERAGE, verdict=pooled, factors=factors)
-        return Shown.UNDECIDED, Reason(Where.CROSSES, region=self.region)
+            return Shown.NO, [Reason(Where.OUTSIDE, region=self.region)]
+        return Shown.UNDECIDED, [Reason(Where.CROSSES, region=self.region)]
 
     def p_adjusted(self, judge: Judge) -> float:
         """Below 5% where the claim is shown true."""
         return min(max(map(judge.p_positive, proof)) for proof in self.true)
-
-    def by_level(self, judge: Judge) -> Iterator[tuple]:
-        """Rows of levels.csv."""
-        for own in judge.levels:
-            estimate = ratio(own.clusters, self.top[own.rows], self.bottom[own.rows])
-            yield own.factor, own.name, *estimate, own.rows.sum()

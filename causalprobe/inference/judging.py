@@ -4,18 +4,24 @@ A ratio is tested as Fieller does: top − ρ·bottom against 0.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from causalprobe.inference.clusters import Clusters, Resolution
 from causalprobe.inference.estimates import LEVEL, Estimate, Mean
 from causalprobe.inference.families import FarTail
-from causalprobe.inference.reasons import Untestable, is_cause
+from causalprobe.inference.reasons import Cause, Reason, Untestable, is_cause
 
 LEVEL_COLUMNS = ("factor", "level", "effect", "ci_low", "ci_high", "items")  # of levels.csv
 ROUNDING = Resolution(1e-5)  # of a logit difference in float32
+V = TypeVar("V")
+
+
+class Levels(Cause):
+    ONLY_ON_AVERAGE = "it is {verdict} on average, but not clearly in each level of {factors}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +36,25 @@ class Level:
     def take(self, kept: np.ndarray) -> "Level":
         return replace(self, rows=self.rows[kept], clusters=self.clusters.take(kept[self.rows]))
 
-    def mean(self, y: np.ndarray) -> Mean:
-        return self.clusters.mean(y[self.rows], ROUNDING)
+
+def mean_of(clusters: Clusters, y: np.ndarray) -> Mean:
+    return clusters.mean(y, ROUNDING)
+
+
+def ratio_of(clusters: Clusters, top: np.ndarray, bottom: np.ndarray) -> Estimate:
+    return clusters.ratio(top, bottom, "the denominator", ROUNDING)
 
 
 def ends(estimate: Estimate, level: float = LEVEL) -> tuple[float, float]:
     """Its interval; or where every item gives the same value, that value."""
     is_constant = is_cause(estimate.problem, Untestable.NO_VARIANCE)
     return (estimate.value, estimate.value) if is_constant else estimate.interval(level)
+
+
+def interval_columns(name: str, estimate: Estimate, prefix: str = "") -> dict[str, Any]:
+    """The estimate and its 95% interval, whose ends are named after it unless they have a `prefix`."""
+    low, high = ends(estimate)
+    return {name: estimate.value, f"{prefix or name}_low": low, f"{prefix or name}_high": high}
 
 
 def _far(mean: Mean) -> Estimate:
@@ -67,9 +84,9 @@ class Judge:
         return replace(self, levels=())
 
     def _tests(self, y: np.ndarray) -> Iterator[tuple[Mean, float]]:
-        yield self.clusters.mean(y, ROUNDING), self.level
+        yield mean_of(self.clusters, y), self.level
         for own in self.levels:
-            yield own.mean(y), self.level if own.is_claimed else LEVEL
+            yield mean_of(own.clusters, y[own.rows]), self.level if own.is_claimed else LEVEL
 
     def positive(self, y: np.ndarray) -> bool:
         return all(_p_greater(_far(mean)) < level / 2 for mean, level in self._tests(y))
@@ -92,25 +109,32 @@ class Judge:
         return min(1.0, 2 * LEVEL * worst)
 
     def p_adjusted(self, y: np.ndarray) -> float:
-        if self.clusters.mean(y, ROUNDING).problem:
+        if mean_of(self.clusters, y).problem:
             return math.nan
         return min(self.p_positive(y), self.p_positive(-y))
 
     def p_value(self, y: np.ndarray) -> float:
         """Two-sided, of this test alone."""
-        if self.clusters.mean(y, ROUNDING).problem:
+        if mean_of(self.clusters, y).problem:
             return math.nan
         sides = (max(_p_greater(mean) for mean, _ in self._tests(x)) for x in (y, -y))
         return min(1.0, 2 * min(sides))
 
-    def by_level(self, y: np.ndarray) -> Iterator[dict[str, object]]:
-        """Rows of levels.csv."""
+    def verdict(
+        self, rule: Callable[["Judge"], tuple[V, list[Reason]]], unsettled: V
+    ) -> tuple[V, list[Reason]]:
+        """The rule's. Where only the levels leave it `unsettled`, the reason says so."""
+        verdict, reasons = rule(self)
+        if self.levels and verdict == unsettled != (pooled := rule(self.on_average)[0]):
+            factors = " and ".join(self.factors)
+            reasons = [Reason(Levels.ONLY_ON_AVERAGE, verdict=pooled, factors=factors)]
+        return verdict, reasons
+
+    def by_level(self, estimate: Callable[..., Estimate], *ys: np.ndarray) -> Iterator[dict]:
+        """Rows of levels.csv. `estimate` is `mean_of` or `ratio_of`."""
         for own in self.levels:
-            mean = own.mean(y)
-            yield dict(
-                zip(
-                    LEVEL_COLUMNS,
-                    (own.factor, own.name, mean.value, *ends(mean), mean.n),
-                    strict=True,
-                )
+            effect = estimate(own.clusters, *(y[own.rows] for y in ys))
+            row = {"factor": own.factor, "level": own.name} | interval_columns(
+                "effect", effect, "ci"
             )
+            yield row | {"items": np.isfinite(ys[0][own.rows]).sum()}

@@ -10,34 +10,18 @@ import pandas as pd
 
 from causalprobe.inference.estimates import LEVEL, Estimate, Mean
 from causalprobe.inference.families import Direction
-from causalprobe.inference.judging import LEVEL_COLUMNS, ROUNDING, Judge, ends
+from causalprobe.inference.judging import LEVEL_COLUMNS, Judge, interval_columns, mean_of, ratio_of
 from causalprobe.inference.multiplicity import adjust
 from causalprobe.inference.reasons import Reason, Untestable, is_cause
 from causalprobe.patching.contrasts import Contrasts, contrasts, with_differences
 from causalprobe.patching.settings import DIFFERENCE, WHOLE
-from causalprobe.patching.stored import Patches, site_names
-from causalprobe.patching.verdicts import (
-    SHARE_MARGIN,
-    Use,
-    Verdict,
-    Why,
-    subspace_verdict,
-    whole_verdict,
-)
+from causalprobe.patching.stored import COLUMNS, Patches, site_names
+from causalprobe.patching.verdicts import SHARE_MARGIN, Use, Why, subspace_verdict, whole_verdict
 from causalprobe.progress import progress
 from causalprobe.prompts.scopes import Scope, scopes
 from causalprobe.reporting.phrases import scope_columns
 from causalprobe.settings import LEARNED, POOLED
 
-COLUMNS = (
-    *("dataset", "layer", "region", "component", "index", "subspace"),
-    *("effect", "ci_low", "ci_high", "band_low", "band_high"),
-    *("share", "share_low", "share_high", "random_share", "flipped"),
-    *("p_adjusted", "verdict", "reason"),
-    *(f"share_{order}{end}" for order in ("alone", "added") for end in ("", "_low", "_high")),
-    *("rank", "total", "attention", "attention_low", "attention_high", "items"),
-    *("covers", "held_fixed", "in_each", "site", "direction", "sign", "q_value", "skew_risk"),
-)
 _LABELS = ("dataset", "site", "region", "subspace", "direction")
 _SIGNS = {1: Direction.HIGHER.value, -1: Direction.LOWER.value, 0: ""}
 
@@ -49,41 +33,22 @@ class Effects:
     means: list[Mean]  # of each row's effect
 
 
-def _with_ends(name: str, estimate: Estimate) -> dict[str, float]:
-    low, high = ends(estimate)
-    return {name: estimate.value, f"{name}_low": low, f"{name}_high": high}
-
-
 def _shares(c: Contrasts, sign: int) -> dict[str, float]:
     def share(part: np.ndarray) -> Estimate:
-        return c.clusters.ratio(sign * part, sign * c.whole, WHOLE, ROUNDING)
+        return ratio_of(c.scope.clusters, sign * part, sign * c.whole)
 
     return {
-        **_with_ends("share", share(c.own.mean)),
-        **_with_ends("share_alone", share(c.own.alone)),
-        **_with_ends("share_added", share(c.own.added)),
-        "random_share": share(c.random.mean).value,
+        **interval_columns("share", share(np.mean(c.own, 0))),
+        **interval_columns("share_alone", share(c.own.alone)),
+        **interval_columns("share_added", share(c.own.added)),
+        "random_share": share(np.mean(c.random, 0)).value,
     }
 
 
-def _verdict(c: Contrasts, judge: Judge, margin: float | None) -> Verdict:
-    """Of the whole vector against `margin`, or without one, of the subspace."""
-
-    def judged(by: Judge) -> Verdict:
-        if margin is not None:
-            return whole_verdict(c, by, by.interval(c.whole), margin)
-        return subspace_verdict(c, by, by.sign(c.whole))
-
-    verdict, reasons = judged(judge)
-    if verdict == Use.INCONCLUSIVE and judge.levels:
-        on_average, _ = judged(judge.on_average)
-        if on_average != verdict:
-            reasons = [Reason(Why.ONLY_ON_AVERAGE, verdict=on_average, factors=judge.factors)]
-    return verdict, reasons
-
-
 def _of_whole(c: Contrasts, judge: Judge, margin: float, has_sign: bool) -> dict[str, Any]:
-    verdict, reasons = _verdict(c, judge, margin)
+    verdict, reasons = judge.verdict(
+        lambda by: whole_verdict(c, by, by.interval(c.whole), margin), Use.INCONCLUSIVE
+    )
     if has_sign and verdict == Use.INCONCLUSIVE:
         reasons.insert(0, Reason(Why.PRESENT))
     shares = dict.fromkeys(("share", "share_low", "share_high"), 1.0) if has_sign else {}
@@ -92,30 +57,33 @@ def _of_whole(c: Contrasts, judge: Judge, margin: float, has_sign: bool) -> dict
 
 def _of_subspace(c: Contrasts, judge: Judge, subspace: str, whole: Use) -> dict[str, Any]:
     sign = judge.sign(c.whole)
-    verdict, reasons = _verdict(c, judge, None)
+    verdict, reasons = judge.verdict(
+        lambda by: subspace_verdict(c, by, by.sign(c.whole)), Use.INCONCLUSIVE
+    )
     shares = _shares(c, sign) if sign else {}
     if shares.get("share_low", math.nan) > 1 + SHARE_MARGIN:
         reasons.append(Reason(Why.OVERSHOOTS))
     if sign and whole == Use.UNUSED:
         reasons.append(Reason(Why.SMALL_WHOLE))
-    if subspace in LEARNED and (seen := [name for name in c.seen if name != "probe"]):
-        reasons.append(Reason(Why.NOT_HELD_OUT, factors=seen))
+    seen = (x for f in c.scope.factors.values() for x in f.fixed if x not in (*f.held_out, "probe"))
+    if subspace in LEARNED and (factors := list(dict.fromkeys(seen))):
+        reasons.append(Reason(Why.NOT_HELD_OUT, factors=factors))
     return shares | {"verdict": verdict, "reason": reasons, "rank": int(c.rank.max())}
 
 
 def _measured(c: Contrasts, mean: Mean, judge: Judge) -> dict[str, Any]:
-    effect, of_head = c.own.alone, np.isfinite(c.attention).any()
+    effect, clusters = c.own.alone, judge.clusters
     return {
-        "effect": mean.value,
-        **dict(zip(("ci_low", "ci_high"), ends(mean), strict=True)),
+        **interval_columns("effect", mean, "ci"),
         **dict(zip(("band_low", "band_high"), judge.interval(effect), strict=True)),
-        "flipped": c.clusters.mean(c.flipped).value,
+        "flipped": clusters.mean(c.flipped).value,
         "p_adjusted": judge.p_adjusted(effect),
         "q_value": judge.p_value(effect),  # until all rows are known
         "sign": _SIGNS[judge.sign(effect)],
-        "total": c.clusters.mean(c.total).value,
+        "total": clusters.mean(c.total).value,
         "items": mean.n,
-        **(_with_ends("attention", c.clusters.mean(c.attention)) if of_head else {}),
+        **interval_columns("attention", clusters.mean(c.attention)),
+        **scope_columns(mean, c.scope.fixed, judge.factors),
     }
 
 
@@ -129,13 +97,13 @@ def _cells(patches: Patches, every: Sequence[Scope]) -> Iterator[tuple[dict[str,
 def effects(patches: Patches, margin: float, clusters: Sequence[str] = ()) -> Effects:
     every = scopes(patches.items, patches.manifest["patch"]["regions"], clusters)
     patches = with_differences(patches)
-    means = [c.clusters.mean(c.own.alone, ROUNDING) for _, c in _cells(patches, every)]
+    means = [mean_of(c.scope.clusters, c.own.alone) for _, c in _cells(patches, every)]
     level = LEVEL / max(1, sum(not mean.problem for mean in means))
     rows, levels, whole = [], [], Use.INCONCLUSIVE
     with progress("Testing", len(means)) as advance:
         for (row, c), mean in zip(_cells(patches, every), means, strict=True):
-            judge = Judge(c.clusters, level, c.levels)
-            row |= _measured(c, mean, judge) | scope_columns(mean, c.fixed, judge.factors)
+            judge = Judge(c.scope.clusters, level, c.scope.levels)
+            row |= _measured(c, mean, judge)
             if row["direction"] == DIFFERENCE:
                 row |= {"verdict": "", "reason": [Reason(Why.DIFFERENCE)], "flipped": math.nan}
             elif mean.problem and not is_cause(mean.problem, Untestable.NO_VARIANCE):
@@ -148,9 +116,7 @@ def effects(patches: Patches, margin: float, clusters: Sequence[str] = ()) -> Ef
                 whole = row["verdict"]
             rows.append(row)
             if len(every) == 1 or row["dataset"] != POOLED:
-                levels += [
-                    {x: row[x] for x in _LABELS} | own for own in judge.by_level(c.own.alone)
-                ]
+                levels += [row | own for own in judge.by_level(mean_of, c.own.alone)]
             advance(1)
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"index": "Int64", "rank": "Int64"})
     table["q_value"] = adjust(table["q_value"].tolist(), [False] * len(table))

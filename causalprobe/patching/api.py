@@ -18,14 +18,12 @@ from causalprobe.patching.analysis import effects
 from causalprobe.patching.design import PatchDesign, Space, listed_spaces, open_spaces
 from causalprobe.patching.report import EFFECTS
 from causalprobe.patching.sampling import sample_patches
-from causalprobe.patching.settings import KINDS, NOISING, PATCH_MARGIN
-from causalprobe.patching.stored import Patches, PatchManifest
+from causalprobe.patching.settings import COMPONENTS, NOISING, PATCH_MARGIN
+from causalprobe.patching.stored import Patches, begun_run
 from causalprobe.prompts.items import ItemSource
 from causalprobe.prompts.reading import ColumnNames, ItemTable
 from causalprobe.reporting.family import factor_warnings
 from causalprobe.reporting.stored import Published, run_record
-from causalprobe.runs.folder import MANIFEST, check_record
-from causalprobe.runs.resume import run_to_resume
 from causalprobe.runs.workers import open_workers
 from causalprobe.settings import DEFAULT_MODEL, in_range
 
@@ -48,18 +46,6 @@ def _analyze(
     record |= {"margin": float(margin), "patch": manifest["patch"]}
     return Patching(
         table, judged.levels, **EFFECTS.publish(to, format, table, record, judged.levels)
-    )
-
-
-def _component(component: str, layers: Sequence[int], sites: Sequence[Site]) -> str:
-    if sites and (layers or component != "residual"):
-        raise InputError(
-            "--sites takes the place of --layers and --component; give one or the other."
-        )
-    return (
-        next(name for name, kind in KINDS.items() if kind == min(sites).kind)
-        if sites
-        else component
     )
 
 
@@ -119,17 +105,20 @@ def patch(
     in_range("margin", margin, 0.001, 0.999)
     spaces = listed_spaces(subspace)
     methods, given = open_spaces(spaces)
-    chosen = list({Site.parse(name) for name in site_list(sites)})
+    chosen = sorted({Site.parse(name) for name in site_list(sites)})
     layers = [int(layer) for layer in (() if layers is None else layers)]
+    if chosen and (layers or component != "residual"):
+        raise InputError(
+            "--sites takes the place of --layers and --component; give one or the other."
+        )
+    source = ItemSource(table, task=task, items=items, columns=columns, chat=chat, seed=seed)
     design = PatchDesign(
-        source=ItemSource.open(
-            table, task=task, items=items, columns=columns, chat=chat, seed=seed
-        ),
+        source=source,
         sites=chosen,
         layers=layers,
         regions=column_names(regions or ()),
         pieces=pieces,
-        component=_component(component, layers, chosen),
+        component=COMPONENTS[chosen[0].kind] if chosen else component,
         mode=mode,
         direction=direction,
         window=int(window),
@@ -142,13 +131,11 @@ def patch(
         treebank=treebank,
         clusters=column_names(clusters or ()),
     )
-    inputs = (table, treebank, *spaces)
-    folder = EFFECTS.destination(out or Path("runs", "patch"), inputs, overwrite, format)
-    stored = run_to_resume(folder)
-    if stored and stored["identity"].get("command") == "patch":
-        check_record(folder.folder / MANIFEST, stored, PatchManifest)
-    with open_workers(
-        model, revision, device, precision, batch_tokens, start_token, start, scheduler
-    ) as workers:
-        patches = sample_patches(folder, design, workers)
+    folder = EFFECTS.destination(out or "runs/patch", (table, treebank, *spaces), overwrite, format)
+    begun, loading = (
+        begun_run(folder),
+        (revision, device, precision, batch_tokens, start_token, start),
+    )
+    with open_workers(model, *loading, scheduler) as workers:
+        patches = sample_patches(folder, design, workers, begun)
     return _analyze(folder, patches, margin, design.clusters, format)

@@ -1,14 +1,17 @@
 """Some items' rows of the samples table. They are run together, since each site has few passes.
 
-Shapes are as in `swaps`, with C cells.
+Shapes are as in `swaps`, with C cells and V versions of a site's swapped tokens.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import torch
 from torch import Tensor
@@ -16,28 +19,27 @@ from torch.nn import functional
 
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.passes import Edit, Replace
+from causalprobe.engine.sites import Site
 from causalprobe.errors import InputError
 from causalprobe.hashing import generator
 from causalprobe.patching.paths import through
 from causalprobe.patching.settings import WHOLE
-from causalprobe.patching.stored import MEASURED, SCHEMA
-from causalprobe.patching.swaps import Place, Swapping, Swaps, site_of
+from causalprobe.patching.stored import ARMS, MEASURED
+from causalprobe.patching.swaps import Swapping, Swaps
 from causalprobe.prompts.donors import PatchItem
 from causalprobe.prompts.scoring import Scoring
 from causalprobe.subspaces.subspace import Subspace, inside_random_subspace
 
-ARMS = ("patched", "complement", "random", "random_complement")
-
 
 class Cell(NamedTuple):
-    layer: int
+    site: Site
     region: str
-    unit: int | None  # a head or a neuron
-    subspace: str
+    subspace: str = WHOLE
 
     @property
-    def place(self) -> Place:
-        return self.layer, self.region
+    def stored(self) -> tuple[int, str, int | None, str]:
+        """As tables, manifests and seeds have it."""
+        return self.site.layer, self.region, self.site.unit, self.subspace
 
 
 @dataclass(frozen=True)
@@ -45,236 +47,168 @@ class FittedSubspace:
     space: Subspace
     classes: Mapping[str, Tensor] = field(default_factory=dict)  # their mean coordinates in it
 
-
-@dataclass(frozen=True)
-class PatchJob:
-    """All that sampling needs besides the model and the items."""
-
-    parts: Sequence[tuple[Swapping, Sequence[Cell]]]  # one for each component
-    directions: Sequence[str]  # the items come as the first one takes them
-    seed: int
-    given: Mapping[tuple[str, int], Sequence[Subspace]]  # by name and layer; items take turns
-    learned: Mapping[tuple[str, Cell], Mapping[int, FittedSubspace]]  # by dataset, cell and fold
-    columns: Sequence[str]
-
-    def sampler(self, model: LanguageModel) -> Callable[[Sequence[PatchItem]], pa.Table]:
-        samplers = [
-            PatchSampler(model, self, *part, x) for x in self.directions for part in self.parts
-        ]
-
-        def sample(items: Sequence[PatchItem]) -> pa.Table:
-            exchanges = np.arange(len(items) * len(items[0].exchanges))
-            order = np.concatenate([exchanges.repeat(len(x.cells)) for x in samplers])
-            rows = pa.concat_tables(sampler(items) for sampler in samplers)
-            return rows.take(order.argsort(kind="stable")).select(self.columns)
-
-        return sample
-
-    def fit(self, item: PatchItem, cell: Cell) -> FittedSubspace | None:
-        """None for an item whose fold had nothing to learn from."""
-        if spaces := self.given.get((cell.subspace, cell.layer)):
-            return FittedSubspace(spaces[item.order % len(spaces)])
-        return self.learned.get((item.pair.dataset, cell), {}).get(item.fold)
-
-
-def _separation(fit: FittedSubspace, item: PatchItem, steps: Tensor) -> float:
-    """How far the donor lies from the base, in the direction in which their classes should."""
-    if not fit.classes:
-        return math.nan
-    if not (len(steps) and all(label in fit.classes for label in item.labels)):
-        return 0.0
-    own, donors = (fit.classes[label] for label in item.labels)
-    return float(fit.space.project(steps.mean(0)) @ functional.normalize(donors - own, dim=0))
+    def separation(self, item: PatchItem, steps: Tensor) -> float:
+        """How far the donor lies from the base, in the direction in which their classes should."""
+        if not self.classes:
+            return math.nan
+        if not (len(steps) and all(label in self.classes for label in item.labels)):
+            return 0.0
+        own, donors = (self.classes[label] for label in item.labels)
+        return float(self.space.project(steps.mean(0)) @ functional.normalize(donors - own, dim=0))
 
 
 class _Versions:
-    """What one layer's swapped tokens may become, each (m, D). The first is the whole target."""
+    """What one site's swapped tokens may become. The first version is the whole target."""
 
-    def __init__(self, swaps: Swaps, layer: int, seed: int) -> None:
-        self.swaps, self.layer, self.seed = swaps, layer, seed
-        self.clean, target = swaps.clean[layer], swaps.target[layer]
-        self.tensors = [target]
-        self._numbers: dict[str | int, int] = {}  # by a subspace's name, or a random one's rank
+    def __init__(self, swaps: Swaps, site: Site, seed: int) -> None:
+        self.swaps, self.site, self.seed, self.clean = swaps, site, seed, swaps.clean[site]
+        # By a subspace's name, or a random one's rank: the change inside it and outside, (2, m, D).
+        self.changes: dict[str | int, Tensor] = {}
+        self.random: dict[int, Tensor] = {}  # by rank
 
-    def _add(self, key: str | int, change: Tensor, inside: Tensor) -> None:
-        self._numbers[key] = len(self.tensors)
-        self.tensors += [self.clean + x.to(self.clean) for x in (inside, change - inside)]
+    @cached_property
+    def steps(self) -> Tensor:
+        """To the target and to the donor, (2, m, D)."""
+        ends = torch.stack([self.swaps.target[self.site], self.swaps.donor[self.site]])
+        return (ends - self.clean).cpu().double()
 
-    def _random(self, change: Tensor, rank: int) -> Tensor:
+    def _inside_random(self, rank: int) -> Tensor:
         """Each item has a random subspace of its own, so an interval covers the draw too."""
-        swaps, parts = self.swaps, []
-        counts = np.bincount(swaps.item[swaps.exchange], minlength=len(swaps.items))
-        for item, own in zip(swaps.items, change.split(counts.tolist()), strict=True):
-            rng = generator(self.seed, item.pair.dataset, item.pair.text, "random subspace")
-            parts.append(inside_random_subspace(own, rank, rng))
-        return torch.cat(parts)
+        inside = torch.zeros_like(self.steps[0])
+        for exchange, pair in enumerate(item.pair for item in self.swaps.items):
+            own = np.flatnonzero(self.swaps.exchange == exchange)
+            rng = generator(self.seed, pair.dataset, pair.text, "random subspace")
+            inside[own] = inside_random_subspace(self.steps[0, own], rank, rng)
+        return inside
 
-    def add(self, name: str, spaces: Mapping[tuple[int, int], Subspace]) -> None:
-        """The change inside and outside the subspace of each exchange and region."""
-        swaps = self.swaps
-        change = (self.tensors[0] - self.clean).cpu().double()
-        inside = torch.zeros_like(change)
-        for (exchange, region), space in spaces.items():
-            own = np.flatnonzero((swaps.exchange == exchange) & (swaps.region == region))
-            inside[own] = space.lift(space.project(change[own]))
-            if space.rank not in self._numbers:
-                self._add(space.rank, change, self._random(change, space.rank))
-        self._add(name, change, inside)
+    def add(self, name: str, space: Subspace, tokens: np.ndarray) -> list[int]:
+        """The versions of its ARMS. Subspaces of one rank share their random ones, and so their passes."""
+        if space.rank not in self.random:
+            self.random[space.rank] = self._inside_random(space.rank)
+        change, random = self.steps[0, tokens], self.random[space.rank][tokens]
+        for key, inside in ((space.rank, random), (name, space.lift(space.project(change)))):
+            if key not in self.changes:
+                self.changes[key] = torch.zeros_like(self.steps)
+            self.changes[key][:, tokens] = torch.stack([inside, change - inside])
+        keys = list(self.changes)
+        return [2 * keys.index(key) + side for key in (name, space.rank) for side in (1, 2)]
 
-    def of_arms(self, name: str, rank: int) -> list[int]:
-        return [self._numbers[key] + outside for key in (name, rank) for outside in (0, 1)]
+    def stacked(self) -> Tensor:
+        """(V, m, D)."""
+        changed = (self.clean + x.to(self.clean) for x in self.changes.values())
+        return torch.cat([self.swaps.target[self.site][None], *changed])
 
 
-class PatchSampler:
-    def __init__(
-        self,
-        model: LanguageModel,
-        job: PatchJob,
-        swapping: Swapping,
-        cells: Sequence[Cell],
-        direction: str,
-    ) -> None:
-        self.model, self.job, self.swapping = model, job, swapping
-        self.cells, self.direction = cells, direction
-        self.layer = np.array([cell.layer for cell in cells])
-        self.region = np.array([swapping.regions.index(cell.region) for cell in cells])
-        self.unit = np.array([cell.unit or 0 for cell in cells])
-        self.is_whole = np.array([cell.subspace == WHOLE for cell in cells])
-        labels = zip(*cells, strict=True)
-        self.labels = pa.table(
-            dict(zip(("layer", "region", "index", "subspace"), labels, strict=True))
-        )
+@dataclass(frozen=True, eq=False)
+class PatchJob:
+    """All that sampling needs besides the model and the items."""
 
-    def _subspaces(
-        self, versions: _Versions, name: str, arms: np.ndarray, columns: dict[str, np.ndarray]
-    ) -> None:
-        """Fill in `arms` (E, C, 4), each one's version, and the columns that need no pass."""
-        swaps, layer = versions.swaps, versions.layer
-        fits = {
-            (exchange, number): fit
-            for number, cell in enumerate(self.cells)
-            if (cell.layer, cell.subspace) == (layer, name)
-            for exchange, item in enumerate(swaps.item)
-            if swaps.has_region[exchange, self.region[number]]
-            and (fit := self.job.fit(swaps.items[item], cell))
-        }
-        versions.add(name, {(e, self.region[c]): fit.space for (e, c), fit in fits.items()})
-        steps = (swaps.donor[layer] - swaps.clean[layer]).cpu().double()
-        for (exchange, cell), fit in fits.items():
-            own = (swaps.exchange == exchange) & (swaps.region == self.region[cell])
-            item = swaps.items[swaps.item[exchange]]
-            arms[exchange, cell] = versions.of_arms(name, fit.space.rank)
-            columns["rank"][exchange, cell] = fit.space.rank
-            columns["separation"][exchange, cell] = _separation(fit, item, steps[own])
+    swapping: Swapping
+    cells: Sequence[Cell]  # with the whole vector first at each site and region
+    labels: pd.DataFrame  # of the cells in each direction; the items come as the first takes them
+    schema: pa.Schema
+    seed: int
+    given: Mapping[tuple[str, int], Sequence[Subspace]]  # by name and layer; items take turns
+    learned: Mapping[tuple[str, Cell], Mapping[int, FittedSubspace]]  # by dataset, cell and fold
 
-    def _stays_in_place(self, layer: int) -> bool:
-        """Whether no other position's output hears of a patch whose lowest layer this is."""
-        site = site_of(self.model, self.swapping.component, layer)
-        is_direct = any(receiver.kind == "final" for receiver in self.swapping.receivers)
-        return site.spreads_at == layer and (is_direct or layer == self.model.layers)
+    def sampler(self, model: LanguageModel) -> Callable[[Sequence[PatchItem]], pa.Table]:
+        return partial(self._sample, model)
 
-    def _patched(self, swaps: Swaps, versions: list[_Versions], arms: np.ndarray) -> np.ndarray:
-        """The logit difference in each of `arms`. What changes nothing is not run, so its effect is 0."""
-        results = np.where(arms < 0, np.nan, swaps.logit_differences[0, :, None, None])
-        readouts = np.array([base.readout for base in swaps.bases])
-        edits: list[Edit] = []
-        pass_of = np.full(arms.shape, -1)
-        prompt: list[int] = []  # each pass's base
-        for own in versions:
-            cells = np.flatnonzero(self.layer == own.layer)
-            in_region = swaps.region[:, None, None] == self.region[cells, None]
-            token, cell, arm = np.nonzero(in_region & (arms[:, cells][swaps.exchange] >= 0))
-            cell, exchange, position = cells[cell], swaps.exchange[token], swaps.position[token]
-            version, unit = arms[exchange, cell, arm], self.unit[cell]
+    def _fit(self, item: PatchItem, cell: Cell) -> FittedSubspace | None:
+        """None for an item whose fold had nothing to learn from."""
+        if spaces := self.given.get((cell.subspace, cell.site.layer)):
+            return FittedSubspace(spaces[item.order % len(spaces)])
+        return self.learned.get((item.pair.dataset, cell), {}).get(item.fold)
 
-            units, window = (
-                self.model.engine.units(site_of(self.model, self.swapping.component, own.layer)),
-                self.swapping.around(self.model, own.layer),
-            )
-            tables = {x: swaps.target[x][None] for x in window} | {
-                own.layer: torch.stack(own.tensors)
-            }
-            differs = torch.stack([x != swaps.clean[layer] for layer, x in tables.items()]).any(0)
-            differs = differs.unflatten(2, (units, -1)).any(3).cpu().numpy()
-            is_live = differs[version, token, unit]
-            if self._stays_in_place(window[0]):
-                is_live &= position == readouts[exchange]
+    @cached_property
+    def _wholes(self) -> dict[Site, np.ndarray]:
+        """For each whole site, the number, region and unit of each cell of the whole vector."""
+        wholes, regions = defaultdict(list), self.swapping.regions
+        for number, (site, region, subspace) in enumerate(self.cells):
+            if subspace == WHOLE:
+                wholes[site.whole].append((number, regions.index(region), site.unit or 0))
+        return {site: np.transpose(own) for site, own in wholes.items()}
 
-            # Subspaces of one rank share their random arms, and so their passes.
-            key = np.ravel_multi_index(
-                (exchange, self.region[cell], version, unit),
-                (*swaps.has_region.shape, len(differs), units),
-            )[is_live]
-            _, first, passes = np.unique(key, return_index=True, return_inverse=True)
-            passes += len(prompt)
-            prompt += exchange[is_live][first].tolist()
-            pass_of[exchange[is_live], cell[is_live], arm[is_live]] = passes
-            rows = np.ravel_multi_index((version, token, unit), differs.shape)[is_live]
-            rows, once = np.unique(rows, return_index=True)
-            edits += [
-                Replace(
-                    site_of(self.model, self.swapping.component, layer),
-                    passes[once],
-                    position[is_live][once],
-                    table.reshape(-1, table.shape[2] // units),
-                    rows=rows,
-                    units=unit[is_live][once] if units > 1 else None,
-                )
-                for layer, table in tables.items()
-            ]
-        if not prompt:
+    def _edits(
+        self, model: LanguageModel, swaps: Swaps, site: Site, versions: Tensor, results: np.ndarray
+    ) -> Iterator[Edit]:
+        """Of the tokens that change. In place of its pass, an entry has its flat index in `results`."""
+        window, units = self.swapping.windows[site], model.engine.units(site)
+        tables = {x: swaps.target[x][None] for x in window} | {site: versions}
+        differs = torch.stack([table != swaps.clean[x] for x, table in tables.items()]).any(0)
+        differs = differs.unflatten(2, (units, -1)).any(3).cpu().numpy()  # (V, m, units)
+        lowest, is_direct = window[0], any(x.kind == "final" for x in self.swapping.receivers)
+        if lowest.spreads_at == lowest.layer and (is_direct or lowest.layer == model.layers):
+            # No other position's output hears of the patch.
+            differs[:, swaps.position != swaps.readout[swaps.exchange]] = False
+        cell, region, unit = self._wholes[site]
+        version, token, own = np.nonzero(differs[..., unit] & (swaps.region[:, None] == region))
+        passes = np.ravel_multi_index((swaps.exchange[token], cell[own], version), results.shape)
+        rows = np.ravel_multi_index((version, token, unit[own]), differs.shape)
+        each_unit = unit[own] if units > 1 else None
+        for x, table in tables.items():
+            values = table.reshape(-1, table.shape[2] // units)
+            yield Replace(x, passes, swaps.position[token], values, rows=rows, units=each_unit)
+
+    def _run(
+        self, model: LanguageModel, swaps: Swaps, versions: Mapping[Site, Tensor]
+    ) -> np.ndarray:
+        """Logit differences, (E, C, V). What changes nothing is not run, so its effect is 0."""
+        shape = 1, len(self.cells), max(map(len, versions.values()))
+        results = np.tile(swaps.differences[0, :, None, None], shape)
+        edits = [x for own in versions.items() for x in self._edits(model, swaps, *own, results)]
+        if not len(run := np.unique(np.concatenate([edit.passes for edit in edits]))):
             return results
-        if receivers := self.swapping.receivers:
-            edits = through(self.model, receivers, swaps.bases, np.array(prompt), edits)
-        (run,) = Scoring(self.model, swaps.bases, prompt).run(edits)
-        return np.where(pass_of < 0, results, -run.cpu().numpy()[pass_of])
+        edits = [replace(edit, passes=run.searchsorted(np.asarray(edit.passes))) for edit in edits]
+        prompt = run // results[0].size
+        if self.swapping.receivers:
+            edits = through(model, self.swapping.receivers, swaps.bases, prompt, edits)
+        results.flat[run] = -Scoring(model, swaps.bases, prompt).run(edits)[0].cpu().numpy()
+        return results
 
-    def _refuse_broken(self, swaps: Swaps, is_broken: np.ndarray) -> None:
-        for exchange, cell in np.argwhere(is_broken):
+    def _measure(self, model: LanguageModel, items: Sequence[PatchItem]) -> np.ndarray:
+        """(E, C, MEASURED)."""
+        swaps = Swaps(model, self.swapping, items)
+        has_cell = swaps.has_region[:, [swaps.regions.index(cell.region) for cell in self.cells]]
+        is_whole = np.array([cell.subspace == WHOLE for cell in self.cells])
+        columns = {name: np.full(has_cell.shape, np.nan) for name in MEASURED}
+        columns["base"][:], columns["donor"][:] = swaps.differences[:, :, None]
+        for site, weights in swaps.attention.items():
+            cell, region, head = self._wholes[site]
+            columns["attention"][:, cell] = weights[:, region, head]
+
+        versions = {site: _Versions(swaps, site, self.seed) for site in self._wholes}
+        arms = np.full((*has_cell.shape, len(ARMS)), -1)  # each one's version
+        arms[has_cell & is_whole, 0] = 0
+        for exchange, number in np.argwhere(has_cell & ~is_whole):
+            item, cell = swaps.items[exchange], self.cells[number]
+            if fit := self._fit(item, cell):
+                own, tokens = versions[cell.site], swaps.tokens(exchange, cell.region)
+                arms[exchange, number] = own.add(cell.subspace, fit.space, tokens)
+                columns["rank"][exchange, number] = fit.space.rank
+                columns["separation"][exchange, number] = fit.separation(item, own.steps[1, tokens])
+
+        results = self._run(model, swaps, {site: x.stacked() for site, x in versions.items()})
+        of_whole = np.flatnonzero(is_whole)[is_whole.cumsum() - 1]
+        results = np.take_along_axis(results[:, of_whole], arms.clip(0), 2)
+        is_finite = np.isfinite(results.sum(2) + columns["base"] + columns["donor"])
+        for exchange, number in np.argwhere(~is_finite):
             raise InputError(
-                f"The model's output is not finite at layer {self.layer[cell]} for "
-                f"{swaps.items[swaps.item[exchange]].pair.text[:80]!r} in {self.model.precision}."
+                f"The model's output is not finite at layer {self.cells[number].site.layer} for "
+                f"{swaps.items[exchange].pair.text[:80]!r} in {model.precision}."
             )
+        columns |= zip(ARMS, np.where(arms < 0, np.nan, results).transpose(2, 0, 1), strict=True)
+        return np.dstack(list(columns.values()))
 
-    def _table(self, swaps: Swaps, columns: dict[str, np.ndarray]) -> pa.Table:
-        exchange, cell = np.indices(columns["base"].shape).reshape(2, -1)
-        pairs, item = [item.pair for item in swaps.items], swaps.item[exchange]
-        labels = self.labels.take(cell)
-        every = {
-            "dataset": pa.array([pair.dataset for pair in pairs]).take(item),
-            "item": pa.array([pair.text for pair in pairs]).take(item),
-            "control": swaps.control[exchange],
-            **{name: labels[name] for name in labels.column_names},
-            **{name: pa.array(x.ravel(), from_pandas=True) for name, x in columns.items()},
-        }
-        for name, label in (("component", self.swapping.component), ("direction", self.direction)):
-            every[name] = pa.repeat(label, len(cell))
-        return pa.table(every).cast(SCHEMA)
-
-    def __call__(self, items: Sequence[PatchItem]) -> pa.Table:
-        if self.direction != self.job.directions[0]:
-            items = [item.mirrored() for item in items]
-        swaps = self.swapping.read(self.model, items)
-        has_site = swaps.has_region[:, self.region]
-        columns = {name: np.full(has_site.shape, np.nan, np.float32) for name in MEASURED}
-        columns["base"][:], columns["donor"][:] = swaps.logit_differences[:, :, None]
-        for layer, weights in swaps.attention.items():
-            own = self.layer == layer
-            weights = weights[:, self.region[own], self.unit[own]]
-            columns["attention"][:, own] = np.where(has_site[:, own], weights, np.nan)
-
-        arms = np.full((*has_site.shape, len(ARMS)), -1)
-        arms[has_site & self.is_whole, 0] = 0
-        versions = {
-            x: _Versions(swaps, x, self.job.seed) for x in dict.fromkeys(self.layer.tolist())
-        }
-        for layer, name in dict.fromkeys((cell.layer, cell.subspace) for cell in self.cells):
-            if name != WHOLE:
-                self._subspaces(versions[layer], name, arms, columns)
-
-        results = self._patched(swaps, list(versions.values()), arms)
-        is_broken = (~np.isfinite(results) & (arms >= 0)).any(2)
-        self._refuse_broken(swaps, is_broken | ~np.isfinite(columns["base"] + columns["donor"]))
-        for name, values in zip(ARMS, results.transpose(2, 0, 1), strict=True):
-            columns[name][:] = values
-        return self._table(swaps, columns)
+    def _sample(self, model: LanguageModel, items: Sequence[PatchItem]) -> pa.Table:
+        measured = self._measure(model, items)
+        if len(self.labels) > len(self.cells):
+            measured = np.hstack([measured, self._measure(model, [x.mirrored() for x in items])])
+        exchanges = [
+            {"dataset": item.pair.dataset, "item": item.pair.text, "control": number > 0}
+            for item in items
+            for number in range(len(item.exchanges))
+        ]
+        rows = pd.DataFrame(exchanges).merge(self.labels, how="cross")
+        rows[list(MEASURED)] = measured.reshape(len(rows), -1)
+        return pa.Table.from_pandas(rows, self.schema)

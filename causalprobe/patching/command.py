@@ -1,12 +1,50 @@
 """`causalprobe patch`."""
 
+from dataclasses import dataclass
 from typing import Annotated
-
-from typer import Option
 
 import causalprobe as cp
 from causalprobe.cli import options
-from causalprobe.patching.settings import COMPONENTS, PATCH_MARGIN, TESTED_NEURONS
+from causalprobe.cli.options import flag
+from causalprobe.patching.settings import KINDS, PATCH_MARGIN, TESTED_NEURONS
+
+_REGIONS = "`all` is every token at once, and `tokens` each in turn. [default: each that is named]"
+
+
+@dataclass(frozen=True)
+class PatchOptions:
+    """These have the names of the keywords of `patch`."""
+
+    sites: Annotated[
+        list[str] | None,
+        flag("As in L9H6,L9.mlp,L9H6.q; in place of --layers and --component.", "A,B"),
+    ] = None
+    layers: Annotated[str | None, flag("As in 2,4,7 or 0-6. [default: all]")] = None
+    regions: Annotated[list[str] | None, flag(_REGIONS, "A,B")] = None
+    pieces: Annotated[str, flag("Of a region: last or all.")] = "last"
+    component: Annotated[str, flag(f"{', '.join(KINDS)}.")] = "residual"
+    mode: Annotated[str, flag("swap in the donor's, or ablate to the mean.")] = "swap"
+    direction: Annotated[
+        str, flag("noising (into the clean prompt), denoising (into the corrupted), or both.")
+    ] = "noising"
+    window: Annotated[int, flag("How many neighbouring layers to patch at once.")] = 1
+    to: Annotated[
+        list[str] | None,
+        flag("Patch only the path to `output`, or to inputs such as L9H9.q.", "A,B"),
+    ] = None
+    subspace: Annotated[
+        list[str] | None,
+        flag("whole, means, leace, das, structural or a file. Repeatable.", "NAME"),
+    ] = None
+    rank: Annotated[int | None, flag("The rank that das learns. [default: 1]")] = None
+    neurons: Annotated[
+        int | None, flag(f"How many screened neurons to test. [default: {TESTED_NEURONS}]")
+    ] = None
+    probes: options.Probes = None
+    treebank: options.Treebank = None
+    margin: Annotated[
+        float, flag("A site is used beyond this share of the whole input's effect.")
+    ] = PATCH_MARGIN
 
 
 def patch(
@@ -15,72 +53,13 @@ def patch(
     task: options.Task = None,
     out: options.Out = None,
     prompts: options.PromptOptions,
-    sites: Annotated[
-        list[str] | None,
-        Option(
-            help="As in L9H6,L9.mlp,L9H6.q; in place of --layers and --component.", metavar="A,B"
-        ),
-    ] = None,
-    layers: Annotated[str | None, Option(help="As in 2,4,7 or 0-6. [default: all]")] = None,
-    regions: Annotated[
-        list[str] | None,
-        Option(
-            help="`all` is every token at once, and `tokens` each in turn. [default: each that is named]",
-            metavar="A,B",
-        ),
-    ] = None,
-    pieces: Annotated[str, Option(help="Of a region: last or all.")] = "last",
-    component: Annotated[str, Option(help=f"{', '.join(COMPONENTS)}.")] = "residual",
-    mode: Annotated[str, Option(help="swap in the donor's, or ablate to the mean.")] = "swap",
-    direction: Annotated[
-        str,
-        Option(help="noising (into the clean prompt), denoising (into the corrupted), or both."),
-    ] = "noising",
-    window: Annotated[int, Option(help="How many neighbouring layers to patch at once.")] = 1,
-    to: Annotated[
-        list[str] | None,
-        Option(help="Patch only the path to `output`, or to inputs such as L9H9.q.", metavar="A,B"),
-    ] = None,
-    subspace: Annotated[
-        list[str] | None,
-        Option(help="whole, means, leace, das, structural or a file. Repeatable.", metavar="NAME"),
-    ] = None,
-    rank: Annotated[int | None, Option(help="The rank that das learns. [default: 1]")] = None,
-    neurons: Annotated[
-        int | None, Option(help=f"How many screened neurons to test. [default: {TESTED_NEURONS}]")
-    ] = None,
-    probes: options.Probes = None,
-    treebank: options.Treebank = None,
-    margin: Annotated[
-        float, Option(help="A site is used beyond this share of the whole input's effect.")
-    ] = PATCH_MARGIN,
+    own: PatchOptions,
     sampling: options.SamplingOptions,
     format: options.Format = "html",
     overwrite: options.Overwrite = False,
 ) -> None:
     """Swap in another prompt's activations, to test a layer, head, neuron or subspace."""
-    result = cp.patch(
-        file,
-        out,
-        task=task,
-        **prompts.keywords(),
-        sites=sites or (),
-        layers=[] if layers == "all" else options.parse_layers(layers),
-        regions=",".join(regions or ()),
-        pieces=pieces,
-        component=component,
-        mode=mode,
-        direction=direction,
-        window=window,
-        to=to or (),
-        subspace=subspace or (),
-        rank=rank,
-        neurons=neurons,
-        probes=probes,
-        treebank=treebank,
-        margin=margin,
-        **vars(sampling),
-        format=format,
-        overwrite=overwrite,
-    )
-    print(result)
+    keywords = prompts.keywords() | vars(own) | vars(sampling)
+    keywords["layers"] = [] if own.layers == "all" else options.parse_layers(own.layers)
+    keywords["regions"] = ",".join(own.regions or ())
+    print(cp.patch(file, out, task=task, **keywords, format=format, overwrite=overwrite))

@@ -13,12 +13,12 @@ from causalprobe.engine.sites import Site
 from causalprobe.errors import InputError
 from causalprobe.files.released import is_probe
 from causalprobe.patching.settings import (
-    COMPONENTS,
     DIRECTIONS,
     KINDS,
     NOISING,
     OUTPUT,
     STRUCTURAL,
+    TESTED_NEURONS,
     WHOLE,
 )
 from causalprobe.prompts.items import ItemSource
@@ -36,9 +36,7 @@ MAX_WINDOW = 1000
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PatchDesign:
     source: ItemSource
-    sites: Sequence[
-        Site
-    ]  # if there are any, `component` is the first one's, and no layers are given
+    sites: Sequence[Site]  # sorted; if there are any, `component` is the first one's
     layers: Sequence[int]  # this and `regions` are empty for all
     regions: Sequence[str]
     pieces: str
@@ -57,7 +55,7 @@ class PatchDesign:
 
     def __post_init__(self) -> None:
         one_of("choice of tokens", self.pieces, ("last", "all"))
-        one_of("component", self.component, COMPONENTS)
+        one_of("component", self.component, tuple(KINDS))
         one_of("mode", self.mode, ("swap", "mean"))
         one_of("direction", self.direction, tuple(DIRECTIONS))
         in_range("window", self.window, 1, MAX_WINDOW)
@@ -72,17 +70,22 @@ class PatchDesign:
             )
         for flag, value, applies, needs in (
             ("--rank", self.rank, "das" in self.methods, "--subspace das"),
-            (
-                "--neurons",
-                self.neurons,
-                self.component == "neurons" and not self.sites,
-                "--component neurons",
-            ),
+            ("--neurons", self.neurons, self.screened, "--component neurons"),
             ("--probes", self.probes, structural, "--subspace structural"),
             ("--treebank", self.treebank, structural, "--subspace structural"),
         ):
             if value is not None and not applies:
                 raise InputError(f"{flag} goes with {needs}.")
+
+    @property
+    def learned(self) -> list[str]:
+        return [name for name in self.methods if name in LEARNED]
+
+    @property
+    def screened(self) -> int | None:
+        """How many neurons are chosen by a screen, if any are."""
+        is_screened = self.component == "neurons" and not self.sites
+        return (self.neurons or TESTED_NEURONS) if is_screened else None
 
     def _check_sites(self) -> None:
         kinds = {site.kind for site in self.sites} or {KINDS[self.component]}
@@ -94,7 +97,7 @@ class PatchDesign:
             )
         if self.window > 1 and (has_units or has_subspaces or self.to):
             raise InputError("--window takes whole layers: no heads, neurons, subspace or --to.")
-        if self.to and (has_subspaces or (self.component == "neurons" and not self.sites)):
+        if self.to and (has_subspaces or self.screened):
             raise InputError("--to takes no subspace, and neurons only by name, with --sites.")
         if self.mode == "mean" and self.direction != NOISING:
             raise InputError(f"--direction {self.direction} goes with --mode swap.")

@@ -1,6 +1,6 @@
 """What is read off the clean passes before any patch: mean activations, and promising neurons."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -12,85 +12,60 @@ from torch import Tensor
 
 from causalprobe.engine.compute import map_threads
 from causalprobe.engine.passes import Gradients
-from causalprobe.errors import InputError
+from causalprobe.engine.sites import Site
 from causalprobe.patching.arms import Cell
 from causalprobe.patching.items import PatchPlan
-from causalprobe.patching.settings import WHOLE
-from causalprobe.patching.swaps import Place, Swapping, Swaps, site_of
+from causalprobe.patching.swaps import Swapping, Swaps
 from causalprobe.progress import progress
 from causalprobe.prompts.donors import PatchItem
 from causalprobe.prompts.scoring import Scoring
-from causalprobe.subspaces.folds import halves
 
 
-def clean_batches(
-    plan: PatchPlan, swapping: Swapping, items: Sequence[PatchItem], label: str
-) -> Iterator[Swaps]:
-    results = map_threads(
-        partial(swapping.read, plan.model), plan.batches(items), plan.model.threads
-    )
+def clean_batches(plan: PatchPlan, items: Sequence[PatchItem], label: str) -> Iterator[Swaps]:
+    size = plan.batch_size
+    batches = [items[start : start + size] for start in range(0, len(items), size)]
+    results = map_threads(partial(Swaps, plan.model, plan.swapping), batches, plan.model.threads)
     with progress(f"{label} (items)", len(items)) as advance, closing(results):
-        for swaps in results:
+        for batch, swaps in zip(batches, results, strict=True):
             yield swaps
-            advance(len(swaps.items))
+            advance(len(batch))
 
 
-def mean_activations(plan: PatchPlan, swapping: Swapping) -> dict[tuple[str, Place], Tensor]:
-    """Over a dataset's bases and donors alike, so that the mean favours neither."""
-    sums: dict[tuple[str, Place], Tensor] = defaultdict(lambda: torch.zeros(()))
-    counts: Counter[tuple[str, Place]] = Counter()
-    for swaps in clean_batches(plan, swapping, plan.items, "Averaging"):
-        groups = swaps.groups(swapping.regions)
-        for layer in swaps.clean:
-            both = (swaps.clean[layer] + swaps.donor[layer]).cpu().double()
-            for (dataset, region), tokens in groups.items():
-                key = dataset, (layer, region)
-                sums[key] = sums[key] + both[tokens].sum(0)
-                counts[key] += 2 * len(tokens)
-    return {key: total / counts[key] for key, total in sums.items()}
+def _add(sums: dict[Site, Tensor], site: Site, plan: PatchPlan, swaps: Swaps, x: Tensor) -> None:
+    """Add the swapped tokens' (m, D) to the site's sums, (datasets, R, D)."""
+    shape = len(plan.swapping.datasets), len(swaps.regions), x.shape[1]
+    index = torch.tensor(swaps.dataset), torch.tensor(swaps.region)
+    total = sums.setdefault(site, torch.zeros(shape, dtype=torch.float64))
+    total.index_put_(index, x.cpu().double(), accumulate=True)
 
 
-def split_for_screening(plan: PatchPlan) -> tuple[list[PatchItem], PatchPlan]:
-    """The items to screen neurons on, and the plan for testing them on others."""
-    screened, leak = [], None
-    reasons: dict[int, str] = {}
-    for dataset, indices in plan.datasets().items():
-        (parts,), leaked = plan.folds(dataset, lambda keys, bars: [halves(keys, bars)])
-        leak = leak or leaked
-        if min(len(parts.scored), len(parts.training)) < 2:
-            raise InputError(
-                f"The items of {dataset} cannot be split into two parts that share no word or "
-                "template, one to screen neurons and one to test them; add items, or name fewer "
-                "--clusters."
-            )
-        screened += [plan.items[index] for index in indices[parts.training]]
-        untested = np.delete(indices, parts.scored)
-        reasons |= dict.fromkeys(
-            untested, "it shares a word or template across the split for neurons"
-        )
-        reasons |= dict.fromkeys(indices[parts.training], "it was used to screen neurons")
-    return screened, replace(plan, source=plan.source.without(reasons), leak=leak)
+def with_means(plan: PatchPlan) -> Swapping:
+    """They are over a dataset's bases and donors alike, so that a mean favours neither."""
+    sums: dict[Site, Tensor] = {}
+    counts = np.zeros((len(plan.swapping.datasets), len(plan.swapping.regions), 1))
+    for swaps in clean_batches(plan, plan.items, "Averaging"):
+        np.add.at(counts, (swaps.dataset, swaps.region), 2)
+        for site, clean in swaps.clean.items():
+            _add(sums, site, plan, swaps, clean + swaps.donor[site])
+    means = {site: total / torch.tensor(counts) for site, total in sums.items()}
+    return replace(plan.swapping, means=means)
 
 
-def screen_neurons(plan: PatchPlan, swapping: Swapping, items: Sequence[PatchItem]) -> list[Cell]:
+def screen_neurons(plan: PatchPlan, items: Sequence[PatchItem]) -> list[Cell]:
     """Those with the largest mean effect in any dataset, to first order: gradient × change."""
-    sums: dict[tuple[str, Place], Tensor] = defaultdict(lambda: torch.zeros(()))
+    means: dict[Site, Tensor] = {}
     sizes = Counter(item.pair.dataset for item in items)
-    sites = [site_of(plan.model, swapping.component, layer) for layer in swapping.layers]
-    for swaps in clean_batches(plan, swapping, items, "Screening neurons"):
-        reads = [Gradients(site, swaps.exchange, swaps.position) for site in sites]
+    for swaps in clean_batches(plan, items, "Screening neurons"):
+        reads = [Gradients(site, swaps.exchange, swaps.position) for site in swaps.clean]
         slopes = Scoring(plan.model, swaps.bases).slopes(reads)
-        signs = torch.tensor(np.where(swaps.control[swaps.exchange, None], -1, 1))
-        groups = swaps.groups(swapping.regions)
-        for layer, slope in zip(swapping.layers, slopes, strict=True):
-            effects = signs * (slope * (swaps.target[layer] - swaps.clean[layer])).cpu()
-            for (dataset, region), tokens in groups.items():
-                key = dataset, (layer, region)
-                sums[key] = sums[key] + effects[tokens].sum(0) / sizes[dataset]
+        weights = np.where(swaps.control, -1, 1) / [sizes[x.pair.dataset] for x in swaps.items]
+        for (site, clean), slope in zip(swaps.clean.items(), slopes, strict=True):
+            effects = (slope * (swaps.target[site] - clean)).cpu()
+            _add(means, site, plan, swaps, effects * torch.tensor(weights[swaps.exchange, None]))
     largest: dict[Cell, float] = {}
-    for (_, place), effects in sums.items():
-        top = effects.abs().topk(min(plan.neurons or 0, len(effects)))
-        for size, neuron in zip(top.values.tolist(), top.indices.tolist(), strict=True):
-            cell = Cell(*place, neuron, WHOLE)
-            largest[cell] = max(size, largest.get(cell, 0))
-    return sorted(sorted(largest, key=largest.__getitem__, reverse=True)[: plan.neurons])
+    for site, effects in means.items():
+        for region, own in zip(plan.swapping.regions, effects.abs().amax(0), strict=True):
+            for neuron in own.argsort(descending=True)[: plan.design.screened].tolist():
+                largest[Cell(replace(site, unit=neuron), region)] = float(own[neuron])
+    chosen = sorted(largest, key=largest.__getitem__, reverse=True)[: plan.design.screened]
+    return sorted(chosen, key=lambda cell: cell.stored)

@@ -1,7 +1,5 @@
 """The choices and defaults of `patch`."""
 
-from causalprobe.engine.sites import Site
-
 # Each component, and its kind of site.
 KINDS = {
     "residual": "resid",
@@ -13,7 +11,7 @@ KINDS = {
     "keys": "k",
     "values": "v",
 }
-COMPONENTS = tuple(KINDS)
+COMPONENTS = {kind: name for name, kind in KINDS.items()} | {"final": "residual"}
 OF_HEADS = ("heads", "queries", "keys", "values")
 NOISING, DENOISING, DIFFERENCE = "noising", "denoising", "difference"
 DIRECTIONS = {NOISING: (NOISING,), DENOISING: (DENOISING,), "both": (NOISING, DENOISING)}
@@ -22,7 +20,3 @@ WHOLE = "whole"  # the subspace that is the whole vector
 STRUCTURAL = "structural"
 TESTED_NEURONS = 20
 PATCH_MARGIN = 0.05  # a site is `used` beyond this share of the whole input's effect
-
-
-def site_name(component: str, layer: int, unit: int | None) -> str:
-    return str(Site(KINDS[component], layer - 1, unit))

@@ -1,21 +1,23 @@
 """A `patch` run's folder: its samples and its effects. docs/patch.md has the columns' meanings."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel
 
+from causalprobe.engine.sites import Site
+from causalprobe.files.destination import Destination
 from causalprobe.files.results import Columns
-from causalprobe.patching.settings import NOISING, site_name
-from causalprobe.runs.folder import RUN_VERSION, TAG, ModelRecord, Run, shard_tables
+from causalprobe.patching.settings import KINDS, NOISING
+from causalprobe.runs.folder import MANIFEST, Manifest, ModelRecord, check_record
+from causalprobe.runs.resume import run_to_resume
 
 CELL = ["layer", "region", "index", "subspace", "component", "direction"]
+ARMS = ("patched", "complement", "random", "random_complement")
 # Each is log p(donor's answer) − log p(base's answer), in one kind of pass.
-LOGIT_DIFFERENCES = ("base", "donor", "patched", "complement", "random", "random_complement")
+LOGIT_DIFFERENCES = ("base", "donor", *ARMS)
 MEASURED = (*LOGIT_DIFFERENCES, "rank", "separation", "attention")
 SCHEMA = pa.schema(
     {
@@ -29,21 +31,19 @@ SCHEMA = pa.schema(
         **dict.fromkeys(MEASURED, "float32"),
         "component": "string",
         "direction": "string",
-    }.items(),
-    metadata={TAG: str(RUN_VERSION)},
+    }
 )
 MAX_PATCHES = 10_000_000  # rows, which analysis holds in memory
 
 EFFECTS_VERSION = 2  # the first had no site, direction, sign, q_value, in_each or skew_risk
-EFFECTS_COLUMNS = Columns(
-    labels=("dataset", "region", "subspace"),
-    texts="component verdict reason covers held_fixed site direction sign in_each skew_risk".split(),
-    numbers="""
-        layer index effect ci_low ci_high band_low band_high p_adjusted random_share flipped rank
-        total items share share_low share_high share_alone share_alone_low share_alone_high
-        share_added share_added_low share_added_high attention attention_low attention_high q_value
-    """.split(),
-)
+COLUMNS = """dataset layer region component index subspace effect ci_low ci_high band_low band_high
+    share share_low share_high random_share flipped p_adjusted verdict reason share_alone
+    share_alone_low share_alone_high share_added share_added_low share_added_high rank total attention
+    attention_low attention_high items covers held_fixed in_each site direction sign q_value skew_risk
+    """.split()
+_LABELS = ["dataset", "region", "subspace"]
+_TEXTS = "component verdict reason covers held_fixed site direction sign in_each skew_risk".split()
+EFFECTS_COLUMNS = Columns(_LABELS, _TEXTS, [x for x in COLUMNS if x not in _LABELS + _TEXTS])
 
 
 class PatchSettings(BaseModel):
@@ -59,7 +59,7 @@ class PatchSettings(BaseModel):
     to: list[str] = []
 
 
-class PatchManifest(BaseModel):
+class _PatchManifest(BaseModel):
     """What the manifest must hold, because resuming or reporting reads it."""
 
     patch: PatchSettings
@@ -67,31 +67,42 @@ class PatchManifest(BaseModel):
     warnings: list[str]
 
 
+def begun_run(to: Destination) -> Manifest | None:
+    """The manifest of the folder's run. Another command's is refused when sampling begins."""
+    begun = run_to_resume(to)
+    if not begun or begun["identity"].get("command") != "patch":
+        return None
+    check_record(to.folder / MANIFEST, begun, _PatchManifest)
+    return begun
+
+
 @dataclass(frozen=True, eq=False)
 class Patches:
-    manifest: dict[str, Any]
+    manifest: Manifest
     items: pd.DataFrame  # each one's dataset, and its level of every region and column
     cells: pd.DataFrame  # the columns of CELL
     # Each (passes, cells, items); a second pass is the control. NaN where an item lacks the site.
     measured: dict[str, np.ndarray]
 
-
-def read_patches(folder: Path, items: pd.DataFrame, cells: pd.DataFrame) -> Patches:
-    """A finished run. `items` and `cells` have a row for each, in the order in which they ran."""
-    run = Run(folder)
-    samples = pa.concat_tables(shard_tables(run))
-    shape = (len(items), -1, len(cells))
-    measured = {
-        name: samples[name].to_numpy().astype(float).reshape(shape).transpose(1, 2, 0)
-        for name in MEASURED
-    }
-    return Patches(run.manifest, items, cells, measured)
+    @classmethod
+    def of(
+        cls, manifest: Manifest, items: pd.DataFrame, cells: pd.DataFrame, samples: pd.DataFrame
+    ) -> "Patches":
+        """`items` and `cells` have a row for each, in the order in which they ran."""
+        x = (
+            samples[list(MEASURED)]
+            .to_numpy(float)
+            .reshape(len(items), -1, len(cells), len(MEASURED))
+        )
+        return cls(
+            manifest, items, cells, dict(zip(MEASURED, x.transpose(3, 1, 2, 0), strict=True))
+        )
 
 
 def site_names(cells: pd.DataFrame) -> list[str]:
-    places = cells[["component", "layer", "index"]].itertuples(index=False)
     return [
-        site_name(kind, layer, None if pd.isna(unit) else int(unit)) for kind, layer, unit in places
+        str(Site(KINDS[component], layer - 1, None if pd.isna(unit) else int(unit)))
+        for component, layer, unit in cells[["component", "layer", "index"]].to_numpy()
     ]
 
 

@@ -14,54 +14,18 @@ from causalprobe.engine.batch import sent
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.passes import Activations
 from causalprobe.engine.sites import Site
-from causalprobe.patching.settings import KINDS
-from causalprobe.prompts.donors import Exchange, PatchItem, Prompt
+from causalprobe.prompts.donors import Exchange, PatchItem
 from causalprobe.prompts.scoring import Scoring
 
-Place = tuple[int, str]  # a layer and a region
 
-
-def site_of(model: LanguageModel, component: str, layer: int) -> Site:
-    if component == "residual":
-        return model.engine.layer(layer)
-    return Site(KINDS[component], layer - 1)
-
-
-@dataclass(frozen=True, eq=False)
-class Swaps:
-    """Some items' clean passes. The dicts are by layer."""
-
-    items: Sequence[PatchItem]
-    bases: list[Prompt]  # (E,)
-    logit_differences: np.ndarray  # (2, E), the bases' and the donors', toward the donor's answer
-    has_region: np.ndarray  # (E, R)
-    exchange: np.ndarray  # (m,), as are the next two
-    region: np.ndarray
-    position: np.ndarray  # in the base
-    clean: dict[int, Tensor]  # (m, D), as are the next two
-    donor: dict[int, Tensor]
-    target: dict[int, Tensor]  # the donor's, or the mean
-    attention: dict[int, np.ndarray]  # (E, R, heads), from the answer; only where heads are patched
-
-    @property
-    def item(self) -> np.ndarray:
-        """Each exchange's, as an index."""
-        return np.arange(len(self.bases)) // len(self.items[0].exchanges)
-
-    @property
-    def control(self) -> np.ndarray:
-        return np.arange(len(self.bases)) % len(self.items[0].exchanges) > 0
-
-    def groups(self, regions: Sequence[str]) -> dict[tuple[str, str], np.ndarray]:
-        """The swapped tokens of each dataset and region."""
-        datasets = np.array([item.pair.dataset for item in self.items], dtype=object)
-        of_token = datasets[self.item[self.exchange]]
-        return {
-            (dataset, name): own
-            for dataset in dict.fromkeys(datasets)
-            for region, name in enumerate(regions)
-            if len(own := np.flatnonzero((of_token == dataset) & (self.region == region)))
-        }
+@dataclass(frozen=True)
+class Swapping:
+    windows: Mapping[Site, Sequence[Site]]  # what is patched for each whole site, lowest first
+    receivers: Sequence[Site]  # of a path
+    datasets: Sequence[str]
+    regions: Sequence[str]
+    pieces: str
+    means: Mapping[Site, Tensor] | None = None  # (datasets, R, D), in place of the donors'
 
 
 def _is_same(exchange: Exchange, own: int, donors: int, causal: bool) -> bool:
@@ -70,98 +34,70 @@ def _is_same(exchange: Exchange, own: int, donors: int, causal: bool) -> bool:
     return own == donors and exchange.base.ids[seen] == exchange.donor.ids[seen]
 
 
-@dataclass(frozen=True)
-class Swapping:
-    component: str
-    units: Mapping[
-        int, Sequence[int | None]
-    ]  # by layer, the heads or neurons; None is the whole site
-    regions: Sequence[str]
-    pieces: str
-    window: int = 1
-    receivers: Sequence[Site] = ()
-    means: Mapping[tuple[str, Place], Tensor] | None = None  # by dataset, in place of donors
+class Swaps:
+    """`items`, `control` and `bases` are (E,). `exchange`, `region`, `position` and `dataset` are (m,).
 
-    @property
-    def layers(self) -> list[int]:
-        return list(self.units)
+    `clean`, `donor` and `target` have each site's (m, D). The target is the donor's, or the mean.
+    """
 
-    def around(self, model: LanguageModel, layer: int) -> range:
-        """The layers that are patched with this one. An even window has one more below it than above."""
-        lowest = layer - self.window // 2
-        return range(
-            max(lowest, self.component != "residual"), min(lowest + self.window, model.layers + 1)
-        )
-
-    def _tokens(self, exchanges: Sequence[Exchange], causal: bool) -> np.ndarray:
-        """(5, m): the exchange, the region, both positions, and whether they have seen the same."""
-        tokens = [
-            (index, region, own, donors, _is_same(exchange, own, donors, causal))
-            for index, exchange in enumerate(exchanges)
-            for region, name in enumerate(self.regions)
-            for own, donors in zip(*exchange.positions(name, self.pieces) or (), strict=True)
-        ]
-        return np.array(tokens, dtype=int).reshape(-1, 5).T
-
-    def _attention(self, bases: Sequence[Prompt], patterns: Sequence[Tensor]) -> np.ndarray:
-        """(layers, E, R, heads), from each layer's (E, heads, T)."""
-        weights = torch.stack(list(patterns)).cpu().numpy()
-        inside = np.zeros((len(bases), len(self.regions), weights.shape[-1]), dtype=np.float32)
-        for own, base in zip(inside, bases, strict=True):
-            for marks, name in zip(own, self.regions, strict=True):
-                marks[list(base.regions.get(name, ()))] = 1
-        return inside @ weights.swapaxes(2, 3)
-
-    def _put_means(self, swaps: Swaps, means: Mapping[tuple[str, Place], Tensor]) -> None:
-        groups = swaps.groups(self.regions)
-        group = np.empty(len(swaps.region), dtype=int)
-        for index, tokens in enumerate(groups.values()):
-            group[tokens] = index
-        for layer, clean in swaps.clean.items():
-            table = torch.stack([means[dataset, (layer, region)] for dataset, region in groups])
-            swaps.target[layer] = table.to(clean)[sent(group, clean)]
-
-    def read(self, model: LanguageModel, items: Sequence[PatchItem]) -> Swaps:
+    def __init__(
+        self, model: LanguageModel, swapping: Swapping, items: Sequence[PatchItem]
+    ) -> None:
         exchanges = [exchange for item in items for exchange in item.exchanges]
-        bases, count = [exchange.base for exchange in exchanges], len(exchanges)
-        prompts = [*bases, *(exchange.donor for exchange in exchanges)]
-        exchange, region, own, donors, is_same = self._tokens(exchanges, model.causal)
+        self.regions, count = swapping.regions, len(exchanges)
+        self.items = [item for item in items for _ in item.exchanges]
+        self.control = np.arange(count) % len(items[0].exchanges) > 0
+        self.bases = [exchange.base for exchange in exchanges]
+        self.readout = np.array([base.readout for base in self.bases])
+        places = [[x.positions(name, swapping.pieces) for name in self.regions] for x in exchanges]
+        self.has_region = np.array([[x is not None for x in own] for own in places])  # (E, R)
+        tokens = [
+            (index, region, own, donors, _is_same(exchange, own, donors, model.causal))
+            for index, exchange in enumerate(exchanges)
+            for region, positions in enumerate(places[index])
+            for own, donors in zip(*positions or (), strict=True)
+        ]
+        columns = np.array(tokens, dtype=int).reshape(-1, 5).T
+        self.exchange, self.region, self.position, in_donor, is_same = columns
+        datasets = np.array([swapping.datasets.index(x.pair.dataset) for x in self.items])
+        self.dataset = datasets[self.exchange]
+
         # With a spare token at the end, so that a site's width is known even if none is swapped.
-        where = np.pad([[exchange, count + exchange], [own, donors]], [(0, 0), (0, 0), (0, 1)])
-        layers = sorted({x for layer in self.layers for x in self.around(model, layer)})
-        reads = [Activations(site_of(model, self.component, x), *where) for x in layers]
-        if self.component == "heads":
-            readouts = [base.readout for base in bases]
-            patterns = (Site("pattern", layer - 1) for layer in self.layers)
-            reads += [Activations(site, np.arange(count), readouts) for site in patterns]
+        where = [[self.exchange, count + self.exchange], [self.position, in_donor]]
+        passes, positions = np.pad(where, [(0, 0), (0, 0), (0, 1)])
+        sites = list(dict.fromkeys(x for window in swapping.windows.values() for x in window))
+        heads = [site for site in sites if site.kind == "head"]
+        reads = [Activations(site, passes, positions) for site in sites]
+        reads += [Activations(Site("pattern", x.block), range(count), self.readout) for x in heads]
+        prompts = [*self.bases, *(exchange.donor for exchange in exchanges)]
         differences, *results = Scoring(model, prompts).run(reads=reads)
+        self.attention = dict(zip(heads, self._attention(results[len(sites) :]), strict=True))
 
         # Equal things must not differ by their batches' rounding, or a patch of nothing has an effect.
-        of_bases, of_donors = -differences.cpu().numpy().reshape(2, count)
-        of_donors = np.where([x.base.ids == x.donor.ids for x in exchanges], of_bases, of_donors)
+        of_base, of_donor = -differences.cpu().numpy().reshape(2, count)  # toward `wrong`
+        is_copy = [x.base.ids == x.donor.ids for x in exchanges]
+        self.differences = np.stack([of_base, np.where(is_copy, of_base, of_donor)])  # (2, E)
         same = sent(is_same[:, None] > 0, differences)
-        clean, donor = {}, {}
-        for layer, x in zip(layers, results, strict=False):
-            clean[layer], of_donor = x[:, :-1]
-            donor[layer] = clean[layer].where(same, of_donor)
+        self.clean, self.donor, self.target = {}, {}, {}
+        for site, x in zip(sites, results, strict=False):
+            self.clean[site], donor = x[:, :-1]
+            self.donor[site] = self.target[site] = self.clean[site].where(same, donor)
+        for site, means in (swapping.means or {}).items():
+            index = sent(self.dataset, same), sent(self.region, same)
+            self.target[site] = means.to(differences)[index]
 
-        attention = {}
-        if weights := results[len(layers) :]:
-            attention = dict(zip(self.layers, self._attention(bases, weights), strict=True))
-        has = [[x.positions(r, self.pieces) is not None for r in self.regions] for x in exchanges]
-        swaps = Swaps(
-            items=items,
-            bases=bases,
-            logit_differences=np.stack([of_bases, of_donors]),
-            has_region=np.array(has),
-            exchange=exchange,
-            region=region,
-            position=own,
-            clean=clean,
-            donor=donor,
-            target=dict(donor),
-            attention=attention,
-        )
-        if self.means is not None and len(exchange):
-            self._put_means(swaps, self.means)
-        return swaps
+    def _attention(self, patterns: Sequence[Tensor]) -> Sequence[np.ndarray]:
+        """From the prediction to each region: each block's (E, R, heads), from its (E, heads, T)."""
+        if not patterns:
+            return []
+        weights = torch.stack(list(patterns)).cpu().numpy()
+        inside = np.zeros((*self.has_region.shape, weights.shape[-1]), dtype=np.float32)
+        for own, base in zip(inside, self.bases, strict=True):
+            for marks, name in zip(own, self.regions, strict=True):
+                marks[list(base.regions.get(name, ()))] = 1
+        inside[~self.has_region] = np.nan
+        return list(inside @ weights.swapaxes(2, 3))
+
+    def tokens(self, exchange: int, region: str) -> np.ndarray:
+        is_own = (self.exchange == exchange) & (self.region == self.regions.index(region))
+        return np.flatnonzero(is_own)

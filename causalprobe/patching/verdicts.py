@@ -10,10 +10,7 @@ from causalprobe.patching.contrasts import Contrasts
 from causalprobe.reporting.phrases import listed
 
 SHARE_MARGIN = 0.1
-
-
-def _of_total(margin: float) -> str:
-    return f"{100 * margin:g}% of the whole input's effect"
+_OF_TOTAL = "{percent:g}% of the whole input's effect"
 
 
 class Why(Cause):
@@ -21,34 +18,22 @@ class Why(Cause):
 
     PRESENT = "present, size not settled"
     DIFFERENCE = "it is denoising less noising, and has only a sign"
-    ONLY_ON_AVERAGE = member(
-        lambda verdict, factors: (
-            f"it is {verdict} on average, but not clearly in each level of {listed(factors)}"
-        )
-    )
     NO_TOTAL = "the donor's whole prompt has no clear effect to measure this one against"
-    BEYOND_MARGIN = member(
-        lambda margin: f"the simultaneous interval lies beyond {_of_total(margin)}"
-    )
+    BEYOND_MARGIN = f"the simultaneous interval lies beyond {_OF_TOTAL}"
     OPPOSES = "it works against that effect"
-    WITHIN_MARGIN = member(
-        lambda margin: f"the simultaneous interval lies within ±{_of_total(margin)}"
-    )
-    CROSSES_MARGIN = member(
-        lambda margin: f"the simultaneous interval crosses ±{_of_total(margin)}"
-    )
+    WITHIN_MARGIN = f"the simultaneous interval lies within ±{_OF_TOTAL}"
+    CROSSES_MARGIN = f"the simultaneous interval crosses ±{_OF_TOTAL}"
     NO_WHOLE_EFFECT = "the whole vector has no clear effect, so no share is given"
     NOTHING_LEARNED = "the subspace does not clearly tell its classes apart on held-out items"
-    CARRIES = "the share is above {margin:g} and above a random subspace's, in both orders"
-    CARRIES_NOTHING = "the share is within ±{margin:g} in both orders"
+    CARRIES = f"the share is above {SHARE_MARGIN} and above a random subspace's, in both orders"
+    CARRIES_NOTHING = f"the share is within ±{SHARE_MARGIN} in both orders"
     LIKE_RANDOM = "the share is not clearly above a random subspace's in both orders"
-    ONE_ORDER = member(
-        lambda margin, alone: (
-            f"the share is clearly above {margin:g} only when the subspace is patched "
-            + ("alone" if alone else "after its complement")
-        )
+    ONE_ORDER = (
+        f"the share is clearly above {SHARE_MARGIN} only when the subspace is patched {{when}}"
     )
-    SHARE_UNSETTLED = "the share is neither clearly above {margin:g} nor within ±{margin:g}"
+    SHARE_UNSETTLED = (
+        f"the share is neither clearly above {SHARE_MARGIN} nor within ±{SHARE_MARGIN}"
+    )
     OVERSHOOTS = (
         "the share is clearly above 1, so the patch has found a route that the model does not take"
     )
@@ -73,14 +58,14 @@ def whole_verdict(
         return Use.INCONCLUSIVE, [Reason(Why.NO_TOTAL)]
     effect, allowed = sign * c.whole, margin * sign * c.total
     low, high = sorted(sign * end for end in simultaneous)
-    edge = c.clusters.mean(allowed).value
+    edge, percent = judge.clusters.mean(allowed).value, 100 * margin
     if low > edge and judge.positive(effect - allowed):
-        return Use.USED, [Reason(Why.BEYOND_MARGIN, margin=margin)]
+        return Use.USED, [Reason(Why.BEYOND_MARGIN, percent=percent)]
     if high < -edge and judge.positive(-effect - allowed):
-        return Use.USED, [Reason(Why.BEYOND_MARGIN, margin=margin), Reason(Why.OPPOSES)]
+        return Use.USED, [Reason(Why.BEYOND_MARGIN, percent=percent), Reason(Why.OPPOSES)]
     if -edge < low and high < edge and judge.within(effect, allowed):
-        return Use.UNUSED, [Reason(Why.WITHIN_MARGIN, margin=margin)]
-    return Use.INCONCLUSIVE, [Reason(Why.CROSSES_MARGIN, margin=margin)]
+        return Use.UNUSED, [Reason(Why.WITHIN_MARGIN, percent=percent)]
+    return Use.INCONCLUSIVE, [Reason(Why.CROSSES_MARGIN, percent=percent)]
 
 
 def subspace_verdict(c: Contrasts, judge: Judge, sign: int) -> Verdict:
@@ -91,14 +76,15 @@ def subspace_verdict(c: Contrasts, judge: Judge, sign: int) -> Verdict:
     if np.isfinite(c.separation).any() and not judge.positive(c.separation):
         return Use.INCONCLUSIVE, [Reason(Why.NOTHING_LEARNED)]
     whole = sign * c.whole
-    own, random = ((sign * x.alone, sign * x.added) for x in (c.own, c.random))
+    own, random = sign * np.array([c.own, c.random])
     above = [judge.positive(y - SHARE_MARGIN * whole) for y in own]
     if all(above):
         if all(judge.positive(y - chance) for y, chance in zip(own, random, strict=True)):
-            return Use.USED, [Reason(Why.CARRIES, margin=SHARE_MARGIN)]
+            return Use.USED, [Reason(Why.CARRIES)]
         return Use.INCONCLUSIVE, [Reason(Why.LIKE_RANDOM)]
     if any(above):
-        return Use.INCONCLUSIVE, [Reason(Why.ONE_ORDER, margin=SHARE_MARGIN, alone=above[0])]
+        when = "alone" if above[0] else "after its complement"
+        return Use.INCONCLUSIVE, [Reason(Why.ONE_ORDER, when=when)]
     if all(judge.within(y, SHARE_MARGIN * whole) for y in own):
-        return Use.UNUSED, [Reason(Why.CARRIES_NOTHING, margin=SHARE_MARGIN)]
-    return Use.INCONCLUSIVE, [Reason(Why.SHARE_UNSETTLED, margin=SHARE_MARGIN)]
+        return Use.UNUSED, [Reason(Why.CARRIES_NOTHING)]
+    return Use.INCONCLUSIVE, [Reason(Why.SHARE_UNSETTLED)]

@@ -67,6 +67,10 @@ class PatchItem:
     is_mirrored: bool = False
 
     @property
+    def base(self) -> Prompt:
+        return self.exchanges[0].base
+
+    @property
     def labels(self) -> tuple[str, str]:
         return self.pair.labels[::-1] if self.is_mirrored else self.pair.labels
 

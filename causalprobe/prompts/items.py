@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import tee
 from typing import Any
 
 import pandas as pd
@@ -52,6 +53,16 @@ class Items:
     named: list[str]  # the regions that the items have
     regions: list[str]  # those that were asked for
     is_task: bool
+    probes: int = 0  # among which the items take turns
+
+    def __post_init__(self) -> None:
+        if not self.chosen:
+            _, text, reason = self.dropped.iloc[0]
+            raise InputError(f"No item can be used with this model: in {text[:80]!r}, {reason}.")
+
+    @cached_property
+    def exchanges(self) -> list[Exchange]:
+        return [exchange for item in self.chosen for exchange in item.exchanges]
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -61,13 +72,14 @@ class Items:
             both = sorted(pair.write(donor=x, donor_answer=x).text for x in (False, True))
             rows.append(pair.levels(causal=self.model.causal) | {PAIR: " | ".join(both)})
         table = pd.DataFrame(rows).fillna("")
-        return table.assign(**{name: "" for name in self.named if name not in table})
+        table = table.assign(**{name: "" for name in self.named if name not in table})
+        if self.probes:
+            table["probe"] = [f"seed-{item.order % self.probes}" for item in self.chosen]
+        return table
 
     @property
     def longest(self) -> int:
-        return max(
-            x.length for item in self.chosen for e in item.exchanges for x in (e.base, e.donor)
-        )
+        return max(x.length for e in self.exchanges for x in (e.base, e.donor))
 
     def without(self, reasons: dict[int, str]) -> "Items":
         """Less some items, by index."""
@@ -76,7 +88,7 @@ class Items:
         ]
         dropped = pd.DataFrame([*self.dropped.to_numpy(), *rows], columns=self.dropped.columns)
         chosen = [item for index, item in enumerate(self.chosen) if index not in reasons]
-        return replace(self, chosen=_some(chosen, dropped), dropped=dropped)
+        return replace(self, chosen=chosen, dropped=dropped)
 
     def identity(self) -> dict[str, Any]:
         """What must be equal of the model and the items, for two commands to be the same run."""
@@ -87,11 +99,6 @@ class Items:
             "start_token": bool(self.model.start),
             "sentences": digest([_tokens(item) for item in self.chosen]),
         }
-
-    def positions(self) -> list[list[tuple[int, ...]]]:
-        """Of the regions that were asked for. The same tokens may be marked in other ways."""
-        bases = (item.exchanges[0].base for item in self.chosen)
-        return [[base.regions.get(name, ()) for name in self.regions] for base in bases]
 
     def warnings(self) -> Iterator[str]:
         if not self.is_task:  # which only takes others in their place
@@ -152,13 +159,6 @@ class Items:
         }
 
 
-def _some(chosen: list[PatchItem], dropped: pd.DataFrame) -> list[PatchItem]:
-    if not chosen:
-        _, text, reason = dropped.iloc[0]
-        raise InputError(f"No item can be used with this model: in {text[:80]!r}, {reason}.")
-    return chosen
-
-
 def _by_position(exchange: Exchange) -> Exchange:
     exchange.check_lengths([EVERY_TOKEN], "all")
     each = {f"token{at}": (at,) for at in range(len(exchange.base.ids))}
@@ -192,23 +192,15 @@ def _choose(
             taken[pair.dataset] += 1
         except Unusable as reason:
             dropped.append((pair.dataset, pair.text, str(reason)))
-    chosen = sorted(items.values(), key=lambda x: (x.pair.dataset, len(x.exchanges[0].base.ids)))
+    chosen = sorted(items.values(), key=lambda x: (x.pair.dataset, len(x.base.ids)))
     return chosen, pd.DataFrame(dropped, columns=["dataset", "item", "reason"])
 
 
-@dataclass(frozen=True, eq=False)
 class ItemSource:
-    """What a user asks for, read and checked before any model is loaded."""
+    """What a user asks for, read and checked before any model is loaded. `items` is per dataset."""
 
-    rows: list[PromptPair | PlainRow] | None  # the user's, or else a built-in `task`
-    task: str | None = None
-    count: int | None = None  # per dataset
-    chat: bool = False
-    seed: int = 0
-
-    @classmethod
-    def open(
-        cls,
+    def __init__(
+        self,
         table: ItemTable | None,
         *,
         task: str | None = None,
@@ -217,34 +209,27 @@ class ItemSource:
         chat: bool = False,
         seed: int = 0,
         has_donors: bool = True,
-    ) -> "ItemSource":
+    ) -> None:
         if (table is None) == (task is None):
             raise InputError(f"Give either a file of items or a --task ({', '.join(TASKS)}).")
         in_range("items", items, 1, MAX_ITEMS)
         in_range("seed", seed, 0, 2**32 - 1)
-        if table is not None:
-            return cls(read_pairs(table, columns, has_donors=has_donors), None, items, chat, seed)
-        one_of("task", str(task), TASKS)
-        if columns:
-            raise InputError("--columns goes with a file of items.")
-        return cls(None, task, items or TASK_ITEMS, chat, seed)
-
-    @property
-    def texts(self) -> list[str]:
-        """Of the rows that are in our notation."""
-        return [row.text for row in self.rows or () if isinstance(row, PromptPair)]
+        if task is not None:
+            one_of("task", task, TASKS)
+            if columns:
+                raise InputError("--columns goes with a file of items.")
+        rows = [] if table is None else read_pairs(table, columns, has_donors=has_donors)
+        self.written = [row for row in rows if isinstance(row, PromptPair)]  # in our notation
+        self.plain = [row for row in rows if isinstance(row, PlainRow)]
+        self.task, self.chat, self.seed = task, chat, seed
+        self.count = items or (TASK_ITEMS if task else None)
 
     def _pairs(self, model: LanguageModel) -> tuple[Iterable[PromptPair], Sequence[PromptPair]]:
         """In a run's order, which a file's own does not affect; and some that show every region."""
-        if self.rows is None:
-            endless, again = (
-                task_pairs(str(self.task), self.seed, causal=model.causal) for _ in "12"
-            )
+        if self.task:
+            endless, again = tee(task_pairs(self.task, self.seed, causal=model.causal))
             return endless, [next(again)]
-        pairs = [row for row in self.rows if isinstance(row, PromptPair)]
-        pairs += plain_pairs(
-            [x for x in self.rows if isinstance(x, PlainRow)], model, chat=self.chat
-        )
+        pairs = self.written or plain_pairs(self.plain, model, chat=self.chat)
         ordered = sorted(pairs, key=lambda pair: (pair.dataset, tidied(pair.text), pair.text))
         return [ordered[i] for i in generator(self.seed, "items").permutation(len(pairs))], pairs
 
@@ -279,11 +264,10 @@ class ItemSource:
                     check(exchange)
             return tuple(map(_by_position, exchanges)) if positions else exchanges
 
-        chosen, dropped = _choose(pairs, self.count, encode)
-        exchanges = [exchange for item in _some(chosen, dropped) for exchange in item.exchanges]
+        items = Items(model, *_choose(pairs, self.count, encode), named, asked, bool(self.task))
         if EACH_TOKEN in positions:
-            each = [f"token{at}" for at in range(max(len(e.base.ids) for e in exchanges))]
-            asked = [*(name for name in asked if name not in positions), *each]
-        if not any(e.positions(name, pieces) for e in exchanges for name in asked):
+            each = [f"token{at}" for at in range(max(len(e.base.ids) for e in items.exchanges))]
+            items = replace(items, regions=[*(x for x in asked if x not in positions), *each])
+        if not any(e.positions(name, pieces) for e in items.exchanges for name in items.regions):
             raise InputError(f"No usable item has {asked[0]} in both its base and its donor.")
-        return Items(model, chosen, dropped, named, asked, self.rows is None)
+        return items

@@ -17,7 +17,6 @@ from causalprobe.settings import EVERY_TOKEN
 
 Places: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Sequence[str | Mapping[str, Any]]
 _LISTED = re.compile(r"$|(L\d|embed|\d+\.\d)[^/]*$")  # sites or slips for them, and not a path
-_OF_EFFECTS = ("sign", "direction", "dataset")
 
 
 class Place(NamedTuple):
@@ -45,19 +44,13 @@ def read_places(table: Path | pd.DataFrame) -> Iterator[Place]:
     """Of a result of `patch`, those that have a sign in the pooled rows."""
     if isinstance(table, pd.DataFrame) and table.empty:
         return
-    names, pooled = (*Place._fields, *_OF_EFFECTS), None
+    names, pooled = (*Place._fields, "sign", "direction", "dataset"), None
     for rows in read_table(table, names[:1], names[1:]):
-        columns = [
-            rows.texts(name, required=name == "site") if name in rows.columns else [""] * len(rows)
-            for name in names
-        ]
-        for row, (name, region, group, sign, direction, dataset) in enumerate(
-            zip(*columns, strict=True)
-        ):
+        cells = zip(*(rows.texts(name, required=name == "site") for name in names), strict=True)
+        for row, (name, region, group, sign, direction, dataset) in enumerate(cells):
             pooled = pooled or dataset
-            if "sign" in rows.columns and (
-                not sign or direction == "difference" or dataset != pooled
-            ):
+            is_found = sign and direction != "difference" and dataset == pooled
+            if "sign" in rows.columns and not is_found:
                 continue
             try:
                 site = Site.parse(name)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -16,7 +16,7 @@ from causalprobe.engine.language_model import LanguageModel
 from causalprobe.errors import InputError
 from causalprobe.prompts.pairs import LETTER, PromptPair, runs_together
 from causalprobe.prompts.sentences import Sentence
-from causalprobe.prompts.templates import Template, find_templates
+from causalprobe.prompts.templates import Template, find_templates, slots_in
 from causalprobe.settings import ANSWER
 
 Answer = str | int  # its text, or a token's id
@@ -36,7 +36,7 @@ class PlainRow:
 
 
 class Stretch(NamedTuple):
-    region: str | None
+    region: str  # empty between regions
     clean: str
     corrupted: str
 
@@ -47,7 +47,7 @@ class PlainPair(PromptPair):
 
     stretches: tuple[Stretch, ...] = ()
     answers: tuple[tuple[Answer, ...], tuple[Answer, ...]] = ((), ())  # the right and the wrong
-    gained_space: bool = False
+    is_respaced: bool = False
 
     @cached_property
     def regions(self) -> dict[str, tuple[str, str]]:
@@ -55,33 +55,27 @@ class PlainPair(PromptPair):
 
     def filled(self, *, donor: bool, answer: str) -> Sentence:
         text, spans = "", {}
-        for stretch in self.stretches:
-            words = (
-                answer
-                if stretch.region == ANSWER
-                else stretch.corrupted
-                if donor
-                else stretch.clean
-            )
-            if stretch.region == ANSWER and text.endswith(" ") and self.stretches[-1] != stretch:
-                words = words.removeprefix(" ")  # it is before the mask already
-            if stretch.region:
-                spans[stretch.region] = len(text) + bool(re.match(r" \S", words)), len(text + words)
+        for name, clean, corrupted in self.stretches:
+            words = corrupted if donor else clean
+            if name == ANSWER:
+                has_space = (
+                    text.endswith(" ") and self.stretches[-1].region != ANSWER
+                )  # before a mask
+                words = answer.removeprefix(" ") if has_space else answer
+            if name:
+                spans[name] = len(text) + bool(re.match(r" \S", words)), len(text + words)
             text += words
         return Sentence(text, spans)
 
     def write(self, *, donor: bool, donor_answer: bool) -> Sentence:
         return self.filled(donor=donor, answer=self.regions[ANSWER][donor_answer])
 
-    @property
-    def is_respaced(self) -> bool:
-        return self.gained_space
 
-
-def _words(prompt: str, mask: str | None) -> list[str]:
-    before, _, after = prompt.partition(mask) if mask else (prompt, "", "")
-    space = " " * (len(before) < len(prompt) and before.endswith(" "))  # it goes with the answer
-    return [*_WORD.findall(before.removesuffix(space)), space + _PLACE, *_WORD.findall(after)]
+def _words(prompt: str, mask: str | None) -> tuple[list[str], str, list[str]]:
+    """Those before the answer's place, the place itself, and those after it."""
+    before, found, after = prompt.partition(mask) if mask else (prompt, "", "")
+    space = " " if found and before.endswith(" ") else ""  # it goes with the answer
+    return _WORD.findall(before.removesuffix(space)), space + _PLACE, _WORD.findall(after)
 
 
 def _compared(clean: list[str], corrupted: list[str]) -> Iterator[tuple[str, str]]:
@@ -89,9 +83,7 @@ def _compared(clean: list[str], corrupted: list[str]) -> Iterator[tuple[str, str
     if len(clean) == len(corrupted):
         for is_same, run in groupby(zip(clean, corrupted, strict=True), lambda x: x[0] == x[1]):
             words = list(run)
-            yield from (
-                words if is_same else [("".join(x for x, _ in words), "".join(x for _, x in words))]
-            )
+            yield from words if is_same else [_joined(words)]
         return
     for change, a, b, c, d in SequenceMatcher(None, clean, corrupted, autojunk=False).get_opcodes():
         if change == "equal":
@@ -100,15 +92,16 @@ def _compared(clean: list[str], corrupted: list[str]) -> Iterator[tuple[str, str
             yield "".join(clean[a:b]), "".join(corrupted[c:d])
 
 
+def _joined(words: Iterable[tuple[str, str]]) -> tuple[str, str]:
+    clean, corrupted = zip(*words, strict=True)
+    return "".join(clean), "".join(corrupted)
+
+
 def _aligned(row: PlainRow, mask: str | None) -> list[tuple[str, str]]:
     """Before and after the answer's place in turn, so that it is in no differing stretch."""
-    sides = [_words(prompt, mask) for prompt in (row.clean, row.corrupted)]
-    (one, at), (other, other_at) = (
-        (words, next(at for at, word in enumerate(words) if word.endswith(_PLACE)))
-        for words in sides
-    )
-    before = _compared(one[:at], other[:other_at])
-    return [*before, (one[at], one[at]), *_compared(one[at + 1 :], other[other_at + 1 :])]
+    before, place, after = _words(row.clean, mask)
+    other_before, _, other_after = _words(row.corrupted, mask)
+    return [*_compared(before, other_before), (place, place), *_compared(after, other_after)]
 
 
 def _escaped(text: str) -> str:
@@ -117,34 +110,28 @@ def _escaped(text: str) -> str:
 
 def _notation(stretch: Stretch) -> str:
     name, *sides = stretch
-    if name is None:
+    if not name:
         return _escaped(stretch.clean)
     space = " " * all(side.startswith(" ") for side in sides if side)
     words = "|".join(_escaped(side.removeprefix(space)) for side in dict.fromkeys(sides))
     return f"{space}{{{name}: {words}}}" if space or name != ANSWER else f"{{{name}:{words}}}"
 
 
+def _shared(words: Sequence[tuple[str, str]]) -> list[str | None]:
+    return [one if one == other else None for one, other in words]
+
+
 def _stretches(words: Sequence[tuple[str, str]], template: Template) -> Iterator[Stretch]:
-    slots = template.slots_in([one if one == other else None for one, other in words]) or []
-    slot_of = {at: number for number, slot in enumerate(slots) for at in slot}
+    slots = slots_in(_shared(words), template) or ()
+    # Neighbouring words of one kind and number are one stretch.
+    kinds = {at: ("slot", number) for number, slot in enumerate(slots) for at in slot}
+    kinds |= {at: (ANSWER, 0) for at, (one, _) in enumerate(words) if one.endswith(_PLACE)}
+    kinds |= {at: ("diff", at) for at, (one, other) in enumerate(words) if one != other}
     counts: Counter[str] = Counter()
-    kinds = [
-        ("diff", at)
-        if one != other
-        else (ANSWER, 0)
-        if one.endswith(_PLACE)
-        else ("slot", slot_of[at])
-        if at in slot_of
-        else None
-        for at, (one, other) in enumerate(words)
-    ]
-    for kind, run in groupby(zip(kinds, words, strict=True), lambda x: x[0]):
-        clean, corrupted = ("".join(side) for side in zip(*(x for _, x in run), strict=True))
-        name = kind and kind[0]
-        if name in ("diff", "slot"):
-            counts[name] += 1
-            name = f"{name}{counts[name]}"
-        yield Stretch(name, clean, corrupted)
+    for (name, _), run in groupby(range(len(words)), lambda at: kinds.get(at, ("", 0))):
+        counts[name] += 1
+        number = counts[name] if name in ("diff", "slot") else ""
+        yield Stretch(f"{name}{number}", *_joined(words[at] for at in run))
 
 
 def _shown(model: LanguageModel, row: PlainRow, answers: Sequence[Answer]) -> str:
@@ -171,34 +158,27 @@ def _pair(
 
     answers = tuple(map(spaced, row.answers)), tuple(map(spaced, row.wrong))
     stretches[at] = Stretch(ANSWER, *(_shown(model, row, own) for own in answers))
-    blanked = (
-        "{…}" if word is None else word.replace(_PLACE, "{answer}") for word in template.words
-    )
+    blanked = "".join(" {…}" if word is None else word for word in template)
     return PlainPair(
         row.dataset,
         "".join(map(_notation, stretches)),
-        {"template": "".join(blanked).replace("{…}", " {…}").strip(" ")} | row.columns,
+        {"template": blanked.replace(_PLACE, "{answer}").strip(" ")} | row.columns,
         stretches=tuple(stretches),
         answers=answers,
-        gained_space=not follows_space and answers != (row.answers, row.wrong),
+        is_respaced=not follows_space and answers != (row.answers, row.wrong),
     )
 
 
-def _with_coarser_levels(pairs: list[PlainPair]) -> list[PlainPair]:
+def _with_coarser_levels(pairs: Sequence[PlainPair]) -> Iterator[PlainPair]:
     """A region's level is its two words, unless the clean ones recur more, as names drawn at random do."""
-    names = {name for pair in pairs for name in pair.regions if name.startswith("diff")}
-    sides = {name: {pair.regions[name] for pair in pairs if name in pair.regions} for name in names}
-    by_clean = [
-        n for n, own in sides.items() if 1 < len({x for x, _ in own}) < len({*map(frozenset, own)})
-    ]
-    return [
-        replace(
-            pair,
-            columns={n: pair.regions[n][0].strip() for n in sorted(by_clean) if n in pair.regions}
-            | pair.columns,
-        )
-        for pair in pairs
-    ]
+    by_clean = []
+    for name in sorted({name for pair in pairs for name in pair.regions if "diff" in name}):
+        sides = {pair.regions[name] for pair in pairs if name in pair.regions}
+        if 1 < len({clean for clean, _ in sides}) < len(set(map(frozenset, sides))):
+            by_clean.append(name)
+    for pair in pairs:
+        levels = {name: pair.regions[name][0].strip() for name in by_clean if name in pair.regions}
+        yield replace(pair, columns=levels | pair.columns)
 
 
 def plain_pairs(rows: Sequence[PlainRow], model: LanguageModel, *, chat: bool) -> list[PlainPair]:
@@ -209,13 +189,9 @@ def plain_pairs(rows: Sequence[PlainRow], model: LanguageModel, *, chat: bool) -
     pairs = []
     for own in groups.values():
         aligned = [_aligned(row, mask) for row in own]
-        fillers = {
-            x.strip() for words in aligned for pair in words if len({*pair}) > 1 for x in pair
-        }
-        fillers |= {
-            _shown(model, row, [x]).strip() for row in own for x in (*row.answers, *row.wrong)
-        }
-        shared = [[one if one == other else None for one, other in words] for words in aligned]
-        for row, words, template in zip(own, aligned, find_templates(shared, fillers), strict=True):
+        fillers = [x for words in aligned for pair in words if pair[0] != pair[1] for x in pair]
+        fillers += [_shown(model, row, [x]) for row in own for x in (*row.answers, *row.wrong)]
+        templates = find_templates([*map(_shared, aligned)], set(map(str.strip, fillers)))
+        for row, words, template in zip(own, aligned, templates, strict=True):
             pairs.append(_pair(model, row, list(_stretches(words, template)), template, chat))
-    return _with_coarser_levels(pairs)
+    return list(_with_coarser_levels(pairs))

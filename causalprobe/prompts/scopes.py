@@ -26,6 +26,16 @@ class Scope:
     def fixed(self) -> list[str]:
         return list(dict.fromkeys(name for own in self.factors.values() for name in own.fixed))
 
+    def take(self, kept: np.ndarray) -> "Scope":
+        strata = set(self.clusters.strata[kept])
+        return Scope(
+            self.name,
+            self.rows[kept],
+            self.clusters.take(kept),
+            [level.take(kept) for level in self.levels if level.rows[kept].any()],
+            {name: own for at, (name, own) in enumerate(self.factors.items()) if at in strata},
+        )
+
 
 def _codes(items: pd.DataFrame, name: str, factors: Mapping[str, Factors]) -> np.ndarray:
     """Where a dataset holds the factor fixed, each row is a cluster of its own, with its mirror."""

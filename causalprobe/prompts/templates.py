@@ -5,49 +5,39 @@ Where in doubt, prompts share one. To split a template would count its items as 
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
 Words = Sequence[str | None]  # None stands for a stretch in which a pair's prompts differ
+Template = tuple[str | None, ...]  # None is a slot
 LONGEST_SLOT = 4  # words
 OWN_WORDS = 3  # so many that always come together make a template; two may be a phrase, or agree
 MOST_HOSTS = 200
 
 
-@dataclass(frozen=True)
-class Template:
-    words: tuple[str | None, ...]  # None is a slot
+def slots_in(words: Words, template: Template) -> tuple[range, ...] | None:
+    """Where each of the template's slots lies, if the prompt is of that template."""
+    if len(words) == len(template):
+        fits = all(own is None or x in (own, None) for own, x in zip(template, words, strict=True))
+        slots = (range(at, at + 1) for at, own in enumerate(template) if own is None)
+        return tuple(slots) if fits else None
 
-    def slots_in(self, words: Words) -> list[range] | None:
-        """Where each of its slots lies, if the prompt is of this template."""
+    @cache
+    def from_here(own: int, at: int) -> tuple[range, ...] | None:
+        while own < len(template) and template[own] is not None:
+            if at == len(words) or words[at] not in (template[own], None):
+                return None
+            own, at = own + 1, at + 1
+        if own == len(template):
+            return () if at == len(words) else None
+        for end in range(at + 1, min(at + LONGEST_SLOT, len(words)) + 1):
+            if (rest := from_here(own + 1, end)) is not None:
+                return range(at, end), *rest
+        return None
 
-        @cache
-        def from_here(own: int, at: int) -> tuple[range, ...] | None:
-            while own < len(self.words) and self.words[own] is not None:
-                if at == len(words) or words[at] not in (self.words[own], None):
-                    return None
-                own, at = own + 1, at + 1
-            if own == len(self.words):
-                return () if at == len(words) else None
-            for end in range(at + 1, min(at + LONGEST_SLOT, len(words)) + 1):
-                if (rest := from_here(own + 1, end)) is not None:
-                    return range(at, end), *rest
-            return None
-
-        if len(words) == len(self.words):
-            fits = all(
-                own is None or x in (own, None) for own, x in zip(self.words, words, strict=True)
-            )
-            return (
-                [range(at, at + 1) for at, own in enumerate(self.words) if own is None]
-                if fits
-                else None
-            )
-        slots = from_here(0, 0) if self.words.count(None) < 100 else None
-        return None if slots is None else list(slots)
+    return from_here(0, 0) if template.count(None) < 100 else None
 
 
 def _linked(codes: np.ndarray) -> Iterator[np.ndarray]:
@@ -104,12 +94,10 @@ def find_templates(prompts: Sequence[Words], fillers: Collection[str]) -> list[T
     for rows in sorted(_aligned_groups(prompts, fillers), key=len, reverse=True):
         own = [prompts[row] for row in rows]
         # A slot may hold more words here than in a larger group.
-        template = next(
-            (x for x in hosts if all(x.slots_in(words) is not None for words in own)), None
-        )
-        if template is None:
+        fitting = (x for x in hosts if all(slots_in(words, x) is not None for words in own))
+        if not (template := next(fitting, None)):
             columns = (set(column) for column in zip(*own, strict=True))
-            template = Template(tuple(x.pop() if len(x) == 1 else None for x in columns))
+            template = tuple(x.pop() if len(x) == 1 else None for x in columns)
             if len(rows) > 1 and len(hosts) < MOST_HOSTS:
                 hosts.append(template)
         found |= dict.fromkeys(rows, template)

@@ -10,7 +10,7 @@ import pandas as pd
 from causalprobe.inference.draws import LIKE_RANDOM, among_draws, central_range, rank_test
 from causalprobe.inference.estimates import LEVEL
 from causalprobe.inference.families import Direction
-from causalprobe.inference.judging import LEVEL_COLUMNS, ROUNDING, Judge, ends
+from causalprobe.inference.judging import LEVEL_COLUMNS, ROUNDING, Judge, interval_columns, mean_of
 from causalprobe.inference.reasons import Cause, Reason, say
 from causalprobe.prompts.scopes import Scope
 from causalprobe.reporting.family import factor_warnings
@@ -35,7 +35,7 @@ def verdict(judge: Judge, excess: np.ndarray, row: dict[str, Any]) -> tuple[str,
     if np.isnan(row["p_random"]):
         return _SIGNS[0], Reason(Why.NOT_FINITE)
     if not (sign := judge.sign(excess)):
-        return _SIGNS[0], judge.clusters.mean(excess, ROUNDING).problem or Reason(Why.UNCLEAR)
+        return _SIGNS[0], mean_of(judge.clusters, excess).problem or Reason(Why.UNCLEAR)
     if among_draws(_SIGNS[sign], row["p_random"]) == LIKE_RANDOM:
         return LIKE_RANDOM, Reason(Why.LIKE_RANDOM)
     if among_draws(_SIGNS[sign], row["p_isotropic"]) == LIKE_RANDOM:  # it outgrows its flips
@@ -65,13 +65,13 @@ def steering(
         row = labels | {name: own[number] for name, own in columns.items()}
         y, judge = samples[scope.rows, cell, 0, 0], Judge(scope.clusters, level, scope.levels)
         excess = y - samples[scope.rows, cell, references, 0].mean(1)
-        means.append(mean := scope.clusters.mean(y, ROUNDING))
+        means.append(mean := mean_of(scope.clusters, y))
         row["verdict"], reason = verdict(judge, excess, row)
-        row["effect"], (row["ci_low"], row["ci_high"]) = mean.value, ends(mean)
+        row |= interval_columns("effect", mean, "ci")
         row["reversed"] = scope.clusters.mean(y * np.sign(mean.value) < -ROUNDING.rounding).value
         row |= {"reason": say(reason), "p_items": judge.p_adjusted(excess), "items": mean.n}
         rows.append(row | scope_columns(mean, scope.fixed, judge.factors))
         if len(scopes) == 1 or scope is not scopes[0]:  # the pooled rows would repeat them
-            levels += [labels | own for own in judge.by_level(y)]
+            levels += [labels | own for own in judge.by_level(mean_of, y)]
     by_level = pd.DataFrame(levels, columns=[*COLUMNS[:3], *LEVEL_COLUMNS])
     return pd.DataFrame(rows, columns=COLUMNS), by_level, [*factor_warnings(means)]

@@ -92,9 +92,7 @@ def steer(
         raise InputError("Give --sites, where the vector is added, as in L7.resid.")
     amounts, given = _doses(doses), None if vector is None else open_matrix(vector, "The vector")
     pairs = [] if contrast is None else read_contrast(contrast)
-    source = ItemSource.open(
-        table, items=items, columns=columns, chat=chat, seed=seed, has_donors=False
-    )
+    source = ItemSource(table, items=items, columns=columns, chat=chat, seed=seed, has_donors=False)
     to = FILES.destination(out or "runs/steer", (table, vector, contrast), overwrite, format)
     loading = revision, device, precision, batch_tokens, start_token, start
     with open_workers(model, *loading, scheduler) as workers:

@@ -21,7 +21,7 @@ TAKEN_OUT = -1e9  # a logit with no probability; −∞ would give NaN in a prod
 
 
 def steered_positions(item: PatchItem, regions: Sequence[str]) -> list[int]:
-    return sorted({at for name in regions for at in item.exchanges[0].base.regions.get(name, ())})
+    return sorted({at for name in regions for at in item.base.regions.get(name, ())})
 
 
 def _damage(prompts: Sequence[Prompt], clean: Tensor, prompt: np.ndarray) -> Callable[..., Tensor]:
@@ -51,7 +51,7 @@ class SteerJob:
         return partial(self._sample, model)
 
     def _sample(self, model: LanguageModel, items: Sequence[PatchItem]) -> pa.Table:
-        prompts = [item.exchanges[0].base for item in items]
+        prompts = [item.base for item in items]
         readouts = np.array([prompt.readout for prompt in prompts])
         clean, logits = Scoring(model, prompts).run(reads=[Logits(range(len(items)), readouts)])
 

@@ -7,7 +7,7 @@ from by_hand import ITEMS, around, spanning, t_for
 from causalprobe.circuits.analysis import SUFFICIENT, Why, judged, under_both
 from causalprobe.inference.claims import Claim, Where
 from causalprobe.inference.clusters import Clusters
-from causalprobe.inference.judging import Judge, Level
+from causalprobe.inference.judging import Judge, Level, Levels, ratio_of
 
 JUDGE = Judge(Clusters(np.zeros(ITEMS, int)))
 
@@ -127,15 +127,17 @@ def test_errors_that_cancel_in_the_mean_show_for_one_prompt():
 
 
 @pytest.mark.parametrize(
-    ("second", "why"), [(1.0, Where.INSIDE), (0.79, Where.ONLY_ON_AVERAGE), (0.6, Where.CROSSES)]
+    ("second", "why"), [(1.0, Where.INSIDE), (0.79, Levels.ONLY_ON_AVERAGE), (0.6, Where.CROSSES)]
 )
 def test_a_claim_must_hold_in_each_of_a_few_templates(second, why):
     first = np.arange(ITEMS) < ITEMS / 2
     levels = [Level("template", "t", x, JUDGE.clusters.take(x), True) for x in (first, ~first)]
     claim = Claim.above(np.where(first, 1, second), np.ones(ITEMS), 0.8)
-    verdict, reason = claim.verdict(judge := Judge(JUDGE.clusters, levels=levels))
+    judge = Judge(JUDGE.clusters, levels=levels)
+    verdict, (reason,) = judge.verdict(claim.verdict, "undecided")
     assert (verdict, reason.cause) == ("yes" if second == 1 else "undecided", why)
-    assert [row[2] for row in claim.by_level(judge)] == pytest.approx([1, second])
+    rows = judge.by_level(ratio_of, claim.top, claim.bottom)
+    assert [row["effect"] for row in rows] == pytest.approx([1, second])
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from by_hand import ITEMS, around, spanning
 from scipy import stats
 
-from causalprobe.inference.judging import Judge
+from causalprobe.inference.judging import Judge, mean_of
 from causalprobe.prompts.factors import PAIR, dataset_factors
 from causalprobe.prompts.scopes import scopes
 
@@ -45,7 +45,7 @@ def test_a_template_is_tested_at_the_familys_level_and_a_word_at_its_own():
 
 def test_each_levels_row_is_students():
     y = np.concatenate([around(9), around(1, 0.2)])
-    _, row = judge("template").by_level(y)
+    _, row = judge("template").by_level(mean_of, y)
     low, high = stats.ttest_1samp(y[ITEMS:], 0).confidence_interval()
     assert [row[x] for x in ("effect", "ci_low", "ci_high")] == pytest.approx(
         [1, low, high], abs=1e-3

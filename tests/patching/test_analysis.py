@@ -6,6 +6,7 @@ import pytest
 from by_hand import ITEMS, around, causes, spanning, t_for
 from statsmodels.stats.multitest import multipletests
 
+from causalprobe.inference.judging import Levels
 from causalprobe.inference.reasons import Untestable
 from causalprobe.patching.analysis import effects
 from causalprobe.patching.stored import MEASURED, Patches
@@ -106,8 +107,8 @@ def test_q_values_are_benjamini_and_hochbergs():
     ("last", "sign", "verdict", "why"),
     [
         (7.0, "higher", "used", [Why.BEYOND_MARGIN]),
-        (0.5, "higher", "inconclusive", [Why.PRESENT, Why.ONLY_ON_AVERAGE]),
-        (-0.5, "", "inconclusive", [Why.ONLY_ON_AVERAGE]),
+        (0.5, "higher", "inconclusive", [Why.PRESENT, Levels.ONLY_ON_AVERAGE]),
+        (-0.5, "", "inconclusive", [Levels.ONLY_ON_AVERAGE]),
     ],
 )
 def test_with_three_templates_an_effect_must_be_in_each(last, sign, verdict, why):
@@ -180,4 +181,4 @@ def test_each_templates_effect_is_given_once(datasets):
     levels = found.levels.query("subspace == 'mine'")
     assert levels["dataset"].tolist() == np.repeat(datasets, 2).tolist()
     assert levels["effect"].tolist() == [2, 3] * len(datasets)
-    assert Why.ONLY_ON_AVERAGE not in causes(found.table["reason"][0])
+    assert Levels.ONLY_ON_AVERAGE not in causes(found.table["reason"][0])

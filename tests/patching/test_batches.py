@@ -10,7 +10,7 @@ from patched import samples
 
 import causalprobe as cp
 from causalprobe.engine.compute import single_threaded
-from causalprobe.patching.arms import PatchSampler
+from causalprobe.patching.arms import PatchJob
 
 TEXT = "The {subject: pilot|pilots} %s near the kings {answer: is|are} tall."
 
@@ -25,13 +25,13 @@ def gpt2_sized(tmp_path_factory):
 
 @pytest.mark.parametrize("options", [{}, {"component": "heads", "regions": "answer"}])
 def test_a_sample_takes_under_one_operation(gpt2_sized, options, tmp_path, monkeypatch):
-    seen, sample = Dispatches(), PatchSampler.__call__
+    seen, sample = Dispatches(), PatchJob._sample
 
-    def counted(sampler, items):
+    def counted(job, model, items):
         with seen:
-            return sample(sampler, items)
+            return sample(job, model, items)
 
-    monkeypatch.setattr(PatchSampler, "__call__", counted)
+    monkeypatch.setattr(PatchJob, "_sample", counted)
     with single_threaded():
         cp.patch(task="subject-number", out=tmp_path, items=120, model=gpt2_sized, **options)
     assert 0 < seen.count < cp.Run(tmp_path).manifest["rows"] and not seen.waits

@@ -173,7 +173,7 @@ def test_each_position_is_a_region_where_the_prompts_line_up(both, tmp_path):
 
 def test_the_neuron_screen_follows_all_of_an_answers_tokens(both):
     model, hooks = both
-    base = ItemSource.open(table(ROWS[1:2])).choose(model).chosen[0].exchanges[0].base
+    base = ItemSource(table(ROWS[1:2])).choose(model).chosen[0].base
     (slope,) = Scoring(model, [base]).slopes([Gradients(Site("neuron", 0), [0], [2])])
     ids = hooks.ids(ROWS[1][0])
     own = hooks.activations(ids, ["L0N3"])["L0N3"][2]

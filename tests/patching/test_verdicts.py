@@ -44,7 +44,7 @@ def test_a_sign_is_tested_as_far_out_as_the_simultaneous_interval():
 def of_whole(sign, simultaneous, effect, total=8.0):
     """With a margin of an eighth, which is 1 unless another total is given."""
     whole, total = sign * effect, sign * total * np.ones(ITEMS)
-    cell = SimpleNamespace(clusters=INDEPENDENT, whole=whole, total=total)
+    cell = SimpleNamespace(whole=whole, total=total)
     ends = tuple(sorted(sign * end for end in simultaneous))
     verdict, reasons = whole_verdict(cell, JUDGE, ends, 0.125)
     return verdict, *causes(reasons)
