@@ -40,7 +40,7 @@ def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
     model = request.getfixturevalue(which)
     probe = cp.load_probe(SHIPPED) if which == "bert" else tiny.random_probe()
     plan, job = planned(model, probe, cp.Design(items=1, radii=1, draws=1))
-    theirs = unmodified(model.name).double()
+    theirs, in_float32 = unmodified(model.name).double(), unmodified(model.name)
     sampler, items = Sampler(model, job), plan.items[:2]
     tables = sampler(items).to_pandas().groupby("item")
     clean, _ = sampler.clean_pass(items)
@@ -58,9 +58,13 @@ def test_every_intervention_gives_the_logits_of_a_plain_hook(which, request):
         }
         logits = hooked_logits(theirs, at.ids, job.layer, at.verb, replacements)
         error = (ours[index] - logits[:, job.scorer.tokens]).abs().amax(1).numpy()
-        # The farthest vectors are 40 times the usual length, and there the unmodified model's own
-        # float32 rounding passes 2e-4.
-        np.testing.assert_array_less(error, np.where(table["radius"] == FAR_RADII[-1], 5e-4, 1e-4))
+        # The farthest vectors are 20 and 40 times the usual length, and magnify float32's rounding.
+        # There oneDNN's long sums round up to four times as much as the plain hook's own.
+        far = torch.tensor(table["radius"].isin(FAR_RADII[-2:]).to_numpy())
+        of_far = {position: x[far] for position, x in replacements.items()}
+        rounded = hooked_logits(in_float32, at.ids, job.layer, at.verb, of_far)
+        own_error = (rounded - logits[far])[:, job.scorer.tokens].abs().max().item()
+        np.testing.assert_array_less(error, np.where(far, 1e-4 + 8 * own_error, 1e-4))
 
         p = logits.double().softmax(1).numpy()
         forms = np.array(plan.verbs.ids).T
