@@ -119,6 +119,12 @@ def test_a_sweep_checks_every_layers_folder_first(model, tmp_path):
     assert "generalise over subject (6)." in again.report.read_text()
 
 
+def test_a_sweep_checks_its_arms_before_it_trains(model, treebank, tmp_path):
+    with pytest.raises(cp.InputError, match="no arm 'cone'"):
+        cp.sweep(tmp_path / "out", replace(SMALL, arms="cone"), model=model, treebank=treebank)
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+
 def test_training_replaces_a_probe_and_nothing_else(tiny_folder, treebank, invoke, tmp_path):
     file = mine(tmp_path / "out" / "p.safetensors")
     train = ("probe", "train", treebank, "--model", tiny_folder, "--epochs", 1, "--rank", 4)
