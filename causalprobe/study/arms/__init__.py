@@ -1,5 +1,7 @@
 """The names that the `intervention` column gives a meaning. Any other name is a targeted arm."""
 
+from causalprobe.files.cells import clean
+
 IDENTITY = "identity"
 BASELINE = "baseline"
 MATCH_SUBJECT = "match-subject"
@@ -41,3 +43,9 @@ def radii_of(name: str, bounds: tuple[float, float] | None, count: int) -> list[
     steps = [0.5] if count == 1 else [i / (count - 1) for i in range(count)]
     radii = [round(low + step * (high - low), 8) + 0.0 for step in steps]
     return [*radii, *FAR_RADII] if name == BASELINE else radii
+
+
+def as_read(name: str) -> str:
+    """An analysis takes `Match_subject` and the like for our own arm."""
+    usual = clean(name).lower().replace("_", "-").replace(" ", "-")
+    return usual if usual in (*REFERENCES, *PAPER_RADII) else name

@@ -119,11 +119,10 @@ class Reducer:
 
     def _name(self, given: str) -> str:
         self.names.add(given)
-        usual = clean(given).lower().replace("_", "-").replace(" ", "-")
-        known = usual in (*arms.REFERENCES, *arms.PAPER_RADII)
-        if known and usual in self.renamed.values() and given not in self.renamed:
-            raise InputError(f"The table has its own {usual}, so no other arm can be named as it.")
-        return self.renamed.get(given, usual if known else given)
+        name = arms.as_read(given)
+        if name in self.renamed.values() and given not in self.renamed:
+            raise InputError(f"The table has its own {name}, so no other arm can be named as it.")
+        return self.renamed.get(given, name)
 
     def _arm_of(self, rows: Rows, radius: np.ndarray) -> np.ndarray:
         codes, names = self._labels(rows, "intervention", required=True)

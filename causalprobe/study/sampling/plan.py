@@ -63,7 +63,7 @@ def make_grid(design: Design, interventions: Sequence[Custom], version: int = RU
     """`design` must be resolved. A run in a format before the third has no rivals."""
     rivals = arms.RIVALS if version >= 3 else ()
     targeted = [*TARGETED, *map(as_intervention, interventions)]
-    names = [*arms.UNTARGETED, *rivals, *(arm.name for arm in targeted)]
+    names = [*arms.UNTARGETED, *rivals, *(arms.as_read(arm.name) for arm in targeted)]
     if taken := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two interventions are named {taken[0]}.")
     for name in design.arms or ():

@@ -219,6 +219,13 @@ def test_a_custom_intervention_gets_controls_and_swaps(model, samples, tmp_path)
         )
 
 
+@pytest.mark.parametrize("name", ["match-subject", "match_subject", "Match subject"])
+def test_an_arm_that_the_analysis_would_average_with_ours_is_refused(name, model, tmp_path):
+    own = [cp.Intervention(name, lambda p: p.v)]
+    with pytest.raises(cp.InputError, match="Two interventions are named match-subject"):
+        cp.sample(tmp_path, SMALL, model=model, probe=tiny.random_probe(), interventions=own)
+
+
 def test_radii_of_a_plain_subspace_are_scaled_by_the_median_distance(model, tmp_path):
     tables = [
         cp.sample(
