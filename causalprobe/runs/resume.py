@@ -127,7 +127,7 @@ def resuming(
 
     `released_fault` is what the first release would have got wrong about its items.
     """
-    run, identity = Run(to.folder), json.loads(json.dumps(identity))
+    run, identity = Run(to.folder), json.loads(json.dumps(identity, default=lambda x: x.tolist()))
     with exclusive(to.folder):
         if started := run_to_resume(to, files) is not None:
             _refuse_another(run, identity, model, released_fault)

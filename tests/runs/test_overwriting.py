@@ -172,3 +172,11 @@ def test_what_serves_as_the_type_passes(model, tmp_path):
     design = cp.Design(items=np.int64(1), radii=1.0, draws=np.int32(1))
     probe = cp.Probe(torch.tensor(tiny.random_probe().B), np.int64(1))
     assert cp.sample(tmp_path, design, model=model, probe=probe, interventions=None).finished
+
+
+def test_arrays_serve_as_sizes_and_radii(model, tmp_path):
+    simulated = cp.simulate(tmp_path / "a", layout=cp.Layout(datasets=2, items=np.array([2, 3])))
+    assert list(simulated.samples().groupby("dataset")["item"].nunique()) == [2, 3]
+    arms = [cp.Intervention("near", lambda p: p.s + p.root_r * p.S, np.array([1, 3]))]
+    run = cp.sample(tmp_path / "b", SMALL, model=model, probe=tiny.random_probe(), interventions=arms)
+    assert set(run.samples().query("intervention == 'near'")["radius"]) == {2}

@@ -84,7 +84,7 @@ def simulate(
         with to.staging() as stage:
             write_csv(stage / "truth.csv", parameters)
         if not writer.started:
-            description = {"simulation": settings, "versions": versions()}
+            description = {"simulation": writer.identity, "versions": versions()}
             writer.start(description, rows=len(items) * per_item, shard_rows=size * per_item)
         writer.fill(items, lambda rows: partial(_simulated_shards, simulator))
     return writer.run

@@ -123,9 +123,7 @@ class Layout:
 
     @property
     def sizes(self) -> list[int]:
-        return (
-            list(self.items) if isinstance(self.items, Sequence) else [self.items] * self.datasets
-        )
+        return np.repeat(self.items, 1 if np.ndim(self.items) else self.datasets).tolist()
 
     def cells(self) -> Iterator[tuple[str, float, bool, int]]:
         """Intervention, radius, control and number of draws."""
