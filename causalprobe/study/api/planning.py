@@ -12,7 +12,7 @@ from causalprobe.errors import InputError
 from causalprobe.files.destination import Destination, keep_earlier, optional_destination
 from causalprobe.files.results import write_csv
 from causalprobe.inference.reasons import say
-from causalprobe.progress import progress
+from causalprobe.progress import tracked
 from causalprobe.reporting.blocks import Block, Picture, Table, opening
 from causalprobe.reporting.phrases import counted
 from causalprobe.reporting.render import save_picture
@@ -169,15 +169,11 @@ def power(
         one_of("intervention", intervention, tuple(e.targeted))
     names, failures = [intervention] if intervention else e.targeted, []
     rows: list[dict] = []
-    with progress("Simulating power (arms)", len(names)) as advance:
-        for name in names:
-            try:
-                rows += power_rows(e, name, ratio, simulations, seed)
-            except Missing as missing:
-                failures.append(
-                    f"The pilot cannot give the power for {name}: {say(missing.reason)}."
-                )
-            advance(1)
+    for name in tracked("Simulating power (arms)", names):
+        try:
+            rows += power_rows(e, name, ratio, simulations, seed)
+        except Missing as missing:
+            failures.append(f"The pilot cannot give the power for {name}: {say(missing.reason)}.")
     if not rows:
         raise InputError(failures[0] if failures else "The pilot has no targeted arm.")
     result = Power(pd.DataFrame(rows), notes=[*means.notes, *failures])

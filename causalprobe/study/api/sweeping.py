@@ -129,5 +129,5 @@ def sweep(
             warnings[layer] = [*filter(None, map(caution, chosen[layer])), *means.notes]
     table = pd.DataFrame(rows, columns=COLUMNS)
     record = run_record((means.manifest or {}) | {"warnings": []}, _by_layers(warnings))
-    record |= {"items": len(means.items), "scope": coverage(e.coverage.levels, FACTORS)}
+    record |= {"items": len(means.items), "scope": coverage(e.levels, FACTORS)}
     return Sweep(table, **SWEEP.publish(to, "html", table, record))

@@ -43,6 +43,12 @@ def _groups(*codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return group, first
 
 
+def _grown(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    larger = np.zeros(shape, array.dtype)
+    larger[: len(array), : array.shape[1]] = array
+    return larger
+
+
 def _derived(x: dict[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
     """The distances of §3.5 that are not linear in the recorded ones, so must precede averaging."""
     if not all(name in x for name in GEOMETRY):
@@ -80,7 +86,6 @@ class Reducer:
         self.names: set[str] = set()
         others = (name for name in clusters or () if name not in (*KEY, *LEMMAS))
         self.factors = (*LEMMAS, *others)  # besides those of the key
-        self.details = tuple(dict.fromkeys((*self.factors, *schema.SENTENCE)))
         self.levels: dict[str, Levels] = defaultdict(Levels)
         self.items: dict[tuple[str, ...], int] = {}
         self.of_item: list[dict[str, Any]] = []
@@ -90,20 +95,15 @@ class Reducer:
         self.rows = self.unusable = 0
         self.rounding, self.mixing = Rounding(), Mixing([*schema.TYPES, *self.factors])
 
-    def _labels(self, rows: Rows, name: str, *, required: bool) -> tuple[np.ndarray, list[str]]:
-        if name not in rows.columns:
-            return np.zeros(len(rows), int), [""]
-        return self.levels[name].read(rows, name, required=required), self.levels[name].labels
-
     def _item_of(self, rows: Rows, numbers: dict[str, np.ndarray]) -> np.ndarray:
-        labels = {
-            name: self._labels(rows, name, required=name in (*schema.ITEM, *self.factors))
-            for name in (*KEY, *self.details)
+        codes = {
+            name: self.levels[name].read(rows, name, required=name in (*schema.ITEM, *self.factors))
+            for name in (*KEY, *self.factors, *schema.SENTENCE)
         }
-        group, first = _groups(*(labels[name][0] for name in (*KEY, *self.factors)))
+        group, first = _groups(*(codes[name] for name in (*KEY, *self.factors)))
         indices = []
         for row in first:
-            given = {name: texts[codes[row]] for name, (codes, texts) in labels.items()}
+            given = {name: self.levels[name].labels[own[row]] for name, own in codes.items()}
             if given["dataset"] == POOLED:
                 raise rows.fault(row, "dataset", f"{POOLED!r} is reserved for pooled results")
             index = self.items.setdefault(tuple(given[name] for name in KEY), len(self.items))
@@ -125,15 +125,15 @@ class Reducer:
         return self.renamed.get(given, name)
 
     def _arm_of(self, rows: Rows, radius: np.ndarray) -> np.ndarray:
-        codes, names = self._labels(rows, "intervention", required=True)
+        levels = self.levels["intervention"]
+        codes = levels.read(rows, "intervention", required=True)
         radius = np.round(np.nan_to_num(radius), 6) + 0.0
         control, swapped = rows.flags("control"), rows.flags("swapped")
         group, first = _groups(codes, pd.factorize(radius)[0], control, swapped)
         indices = []
         for i in first:
-            arm = Arm(
-                self._name(names[codes[i]]), float(radius[i]), bool(control[i]), bool(swapped[i])
-            )
+            name = self._name(levels.labels[codes[i]])
+            arm = Arm(name, float(radius[i]), bool(control[i]), bool(swapped[i]))
             indices.append(self.arms.setdefault(arm, len(self.arms)))
             if len(self.arms) > MAX_ARMS:
                 raise InputError(
@@ -154,16 +154,9 @@ class Reducer:
         old = self.counts.shape
         shape = tuple(a if n <= a else max(n, a + a // 2) for n, a in zip(needed, old, strict=True))
         if shape != old:
-
-            def grown(array: np.ndarray) -> np.ndarray:
-                larger = np.zeros(shape, array.dtype)
-                larger[: old[0], : old[1]] = array
-                return larger
-
-            self.counts = grown(self.counts)
+            self.counts = _grown(self.counts, shape)
             for arrays in (self.sums, self.mixing.seen):
-                for name in arrays:
-                    arrays[name] = grown(arrays[name])
+                arrays.update((name, _grown(array, shape)) for name, array in arrays.items())
 
     def _outcome(self, rows: Rows) -> str:
         present = [name for name in OUTCOMES if name in rows.columns]

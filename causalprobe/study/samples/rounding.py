@@ -5,12 +5,13 @@ import numpy as np
 MAX_DECIMALS = 8
 BLURRED_STEPS = 5  # this near to 0 or 1, rounding can move the log-odds by 0.1
 MOST_BLURRED = 0.01  # as a share of the rows
+_LIMITS = [*(BLURRED_STEPS * 10.0 ** -np.arange(MAX_DECIMALS + 1)), 0]
 
 
 class Rounding:
     def __init__(self) -> None:
         self._decimals = 0  # enough for every probability so far; past the maximum, unrounded
-        self._blurred = np.zeros(MAX_DECIMALS + 2, int)  # were they rounded to so many decimals
+        self._blurred = np.zeros(len(_LIMITS), int)  # were they rounded to so many decimals
         self._rows = 0
 
     def add(self, prob: np.ndarray) -> None:
@@ -21,9 +22,7 @@ class Rounding:
         ):
             self._decimals += 1
         edge = np.minimum(prob, 1 - prob)
-        limits = [*(BLURRED_STEPS * 10.0 ** -np.arange(MAX_DECIMALS + 1)), 0]
-        for decimals in range(self._decimals, MAX_DECIMALS + 2):
-            self._blurred[decimals] += np.count_nonzero(edge <= limits[decimals])
+        self._blurred += [np.count_nonzero(edge <= limit) for limit in _LIMITS]
         self._rows += len(prob)
 
     @property

@@ -17,7 +17,7 @@ from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.passes import Activations
 from causalprobe.engine.portions import read_portions
 from causalprobe.hashing import generator
-from causalprobe.progress import progress
+from causalprobe.progress import progress, tracked
 from causalprobe.study.items import Item
 from causalprobe.subspaces.subspace import Subspace
 
@@ -115,12 +115,10 @@ def fit_decoders(
     def random(rank: int) -> np.ndarray:
         return fit(generator(seed, "decoder subspace").standard_normal((rank, width)))
 
-    with progress("Fitting number decoders (probes)", len(spaces)) as advance:
-        hidden, shuffled, by_space = fit(), fit(shuffle=True), []
-        for space in spaces:
-            own = fit(space.read.numpy()), fit(_complement(space))
-            by_space.append(np.stack([*own, hidden, random(space.rank), shuffled], axis=2))
-            advance(1)
+    hidden, shuffled, by_space = fit(), fit(shuffle=True), []
+    for space in tracked("Fitting number decoders (probes)", spaces):
+        own = fit(space.read.numpy()), fit(_complement(space))
+        by_space.append(np.stack([*own, hidden, random(space.rank), shuffled], axis=2))
     return np.array(by_space)
 
 

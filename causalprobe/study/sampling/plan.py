@@ -18,7 +18,6 @@ from causalprobe.prompts.agreement.stimuli import Stimulus
 from causalprobe.prompts.agreement.verbs import verb_list
 from causalprobe.prompts.released import tidied
 from causalprobe.runs.folder import RUN_VERSION
-from causalprobe.runs.resume import SHARDS
 from causalprobe.settings import Design
 from causalprobe.study import arms
 from causalprobe.study.arms.definitions import (
@@ -47,7 +46,6 @@ from causalprobe.subspaces.probes.probe import Probe
 
 Custom = Intervention | Callable[[Points], Tensor]
 CALIBRATION_ITEMS = 1200  # more would not sharpen a decoder of one bit, or a median
-SHARD_ROWS = (1000, 100_000)  # so that a kill loses little, and the files are not tiny
 
 
 def _describe(arm: Intervention) -> dict[str, Any]:
@@ -155,15 +153,6 @@ class Plan:
         seen = (seen_caution(probe, self.design.stimuli) for probe in probes)
         cautions = (*map(caution, probes), *seen, self.model.caution, *self.changes)
         return list(dict.fromkeys(filter(None, cautions)))
-
-    @property
-    def items_per_shard(self) -> int:
-        rows = np.clip(len(self.items) * self.grid.rows_per_item // SHARDS, *SHARD_ROWS)
-        return max(1, int(rows) // self.grid.rows_per_item)
-
-    @property
-    def longest(self) -> int:
-        return max(len(sentence.ids) for item in self.items for sentence in item.sentences)
 
     def identity(self, version: int) -> dict[str, Any]:
         """What must be equal for two commands to be the same run. Files count by their content."""

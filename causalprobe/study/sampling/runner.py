@@ -19,7 +19,7 @@ from causalprobe.prompts.agreement.candidates import candidate_stimuli
 from causalprobe.prompts.agreement.verbs import read_verbs
 from causalprobe.prompts.released import alteration
 from causalprobe.runs.folder import Run, format_version, versions
-from causalprobe.runs.resume import RunWriter, resuming, run_to_resume
+from causalprobe.runs.resume import SHARDS, RunWriter, resuming, run_to_resume
 from causalprobe.runs.workers import Workers, as_begun
 from causalprobe.settings import Design, one_of
 from causalprobe.study.manifest import check_manifest
@@ -32,6 +32,7 @@ from causalprobe.study.sampling.sampler import Job
 from causalprobe.subspaces.probes.probe import Probe
 
 RUN_FILES = DROPPED, DECODERS, TAKEN = "dropped.csv", "decoders.npy", "rivals.npz"
+SHARD_ROWS = (1000, 100_000)  # so that a kill loses little, and the files are not tiny
 _DAMAGED = (OSError, ValueError, EOFError, KeyError, BadZipFile)
 
 
@@ -89,11 +90,12 @@ def _begin(plan: Plan, writer: RunWriter, workers: Workers, version: int) -> Job
     taken = _kept_for_rivals(plan, writer) if plan.grid.rivals else None
     if not writer.started:
         libraries = versions("torch", "transformers", "scikit-learn")
-        writer.start(
-            plan.description() | {"model": workers.record(plan.longest), "versions": libraries},
-            rows=len(plan.items) * plan.grid.rows_per_item,
-            shard_rows=plan.items_per_shard * plan.grid.rows_per_item,
-        )
+        model = workers.record(max(len(x.ids) for item in plan.items for x in item.sentences))
+        per_item = plan.grid.rows_per_item
+        rows = len(plan.items) * per_item
+        items_per_shard = max(1, int(np.clip(rows // SHARDS, *SHARD_ROWS)) // per_item)
+        description = plan.description() | {"model": model, "versions": libraries}
+        writer.start(description, rows=rows, shard_rows=items_per_shard * per_item)
     stored = writer.run.manifest
     scales = stored.get("radius_scales", {plan.first_probe.label: stored["radius_scale"]})
     if not plan.first_probe.tree_distances:
