@@ -56,8 +56,8 @@ def used_sentences(treebank):
     """By their words, since a treebank may repeat a sentence under another sent_id."""
     names = {stimulus.name for stimulus in usable(treebank)}
     with open_file(treebank) as file:
-        parses = [p for p in read_parses(file) if p.tokens.metadata["sent_id"] in names]
-    return {tuple(word["form"] for word in parse.words) for parse in parses}
+        parses = [p for p in read_parses(file) if p.comments["sent_id"] in names]
+    return {tuple(word.form for word in parse.words) for parse in parses}
 
 
 def train(model, parts, treebank, files):

@@ -13,7 +13,7 @@ from inputs import DATA, REPORTS
 
 import causalprobe as cp
 from causalprobe.engine.portions import read_words
-from causalprobe.evaluation.items.differences import DifferingWords
+from causalprobe.evaluation.items.differences import differing_words
 from causalprobe.evaluation.items.layouts.reading import read_files
 from causalprobe.evaluation.items.pairs import as_sentences
 from causalprobe.evaluation.scoring.scores import has_single_tokens
@@ -29,8 +29,7 @@ PAIRS = [as_sentences(pair) for pair in read_files(FILES)]
 def questions(tokenizer):
     """The pairs whose verb is one token in both forms."""
     for pair in PAIRS:
-        difference = DifferingWords.of(pair.good, pair.bad)
-        (right,), (wrong,) = difference.good, difference.bad
+        (right,), (wrong,) = differing_words(pair.good, pair.bad)
         good, bad = split(tokenizer, pair.good), split(tokenizer, pair.bad)
         try:
             piece = good.position(right.span(), "verb")

@@ -1,11 +1,10 @@
 """`evaluate`: errors on minimal pairs, with no intervention."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
@@ -14,26 +13,16 @@ from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.loading import full_name
 from causalprobe.engine.unpatchable import for_scoring
 from causalprobe.errors import InputError
-from causalprobe.evaluation import wording
-from causalprobe.evaluation.analysis import BINS, breakdown, error_rates
+from causalprobe.evaluation import SCORING, wording
+from causalprobe.evaluation.analysis import BINS, breakdown, error_rates, paired_tests
 from causalprobe.evaluation.arms import choose_changes, perturbed
-from causalprobe.evaluation.comparisons import (
-    CLEAN,
-    SCORING,
-    paired_tests,
-)
-from causalprobe.evaluation.factors import PairFactors
-from causalprobe.evaluation.items.layouts.reading import read_files
-from causalprobe.evaluation.items.pairs import (
-    MinimalPair,
-    as_sentences,
-    stimulus_pairs,
-    word_comparisons,
-)
-from causalprobe.evaluation.items.table import SENTENCE, other_columns, sentence_columns
+from causalprobe.evaluation.factors import PairFactors, choose_factors
+from causalprobe.evaluation.items.layouts.reading import read_files, stimulus_pairs
+from causalprobe.evaluation.items.pairs import MinimalPair, as_sentences, word_comparisons
+from causalprobe.evaluation.items.table import pair_table
 from causalprobe.evaluation.report import result_files, unscored
 from causalprobe.evaluation.scoring.scores import Score
-from causalprobe.evaluation.scoring.sentences import region_surprisals, score_sentences
+from causalprobe.evaluation.scoring.sentences import score_sentences
 from causalprobe.evaluation.scoring.words import score_words
 from causalprobe.files.destination import Destination, discard, keep_earlier, optional_destination
 from causalprobe.files.header import column_names
@@ -52,9 +41,9 @@ REPORT_FILES = ("evaluation.json", "errors.png", "evaluation.html")
 class Evaluation(Result):
     errors: pd.DataFrame  # by condition and metric
     pairs: pd.DataFrame
-    breakdown: pd.DataFrame = field(default_factory=pd.DataFrame)  # by attractors and distance
-    regions: pd.DataFrame = field(default_factory=pd.DataFrame)  # a suite's surprisals
-    tests: pd.DataFrame = field(default_factory=pd.DataFrame)  # of perturbations and models
+    breakdown: pd.DataFrame  # by attractors and distance
+    regions: pd.DataFrame  # a suite's surprisals
+    tests: pd.DataFrame  # of perturbations and models
 
 
 def _given_pairs(paths: Sequence[Path], design: Design) -> list[MinimalPair]:
@@ -62,7 +51,7 @@ def _given_pairs(paths: Sequence[Path], design: Design) -> list[MinimalPair]:
         raise InputError(
             "Give files of pairs, or a lexicon, templates, stimuli and items, not both."
         )
-    if not (pairs := list(read_files(paths) if paths else stimulus_pairs(design.resolved()))):
+    if not (pairs := list(read_files(paths) if paths else stimulus_pairs(design))):
         raise InputError("There are no pairs to score.")
     return pairs
 
@@ -82,59 +71,18 @@ def _named(model: Model | Sequence[Model]) -> dict[str, Model]:
     return dict(zip(labels, models, strict=True))
 
 
-def _prepared(
-    given: list[MinimalPair], score: str, as_is: bool
-) -> tuple[list[MinimalPair], list[str]]:
-    """The pairs as they are scored, and what a reader must know of that."""
-    notes = [*wording.split_items(any(pair.item for pair in given), score)]
-    if score == "word":
-        given = [own for pair in given for own in word_comparisons(pair)]
-    sentences = [as_sentences(pair) for pair in given]
-    bare = sum(pair != original for pair, original in zip(sentences, given, strict=True))
-    notes += wording.bare_sentences(bare, len(given), as_is)
-    return given if as_is else sentences, notes
-
-
-def _factors(
-    pairs: list[MinimalPair], described: pd.DataFrame, clusters: str | Sequence[str]
-) -> tuple[PairFactors, PairFactors]:
-    """Those of the error rates, and those of the paired tests."""
-    table = sentence_columns(pairs).join(described)
-    if names := column_names(clusters):
-        return (named := PairFactors.named(table, names)), named
-    declared = [pair.factors for pair in pairs]
-    factors = PairFactors(tuple(dict.fromkeys(name for own in declared for name in own)))
-    return factors, factors.for_tests(table, declared)
-
-
-class _Scoring(NamedTuple):
-    pairs: pd.DataFrame  # a row for each version of each pair
-    regions: pd.DataFrame
-    settings: pd.DataFrame
-    caution: str | None
-
-
 def _score(
-    name: str,
-    model: LanguageModel,
-    versions: dict[str, list[MinimalPair]],
-    score: str,
-    design: Design,
-) -> _Scoring:
-    pairs = [pair for version in versions.values() for pair in version]
-    perturbations = [perturbation for perturbation, version in versions.items() for _ in version]
-    regions = []
+    name: str, model: LanguageModel, pairs: list[MinimalPair], score: str, design: Design
+) -> tuple[pd.DataFrame, list[dict], dict, str | None]:
+    """The pairs' scores, any regions' surprisals, the settings used, and any caution."""
     if score == "word":
-        scores = score_words(model, pairs, design.verbs, design.values)
+        scores, regions = score_words(model, pairs, design), list[dict]()
     else:
-        scores, sentences = score_sentences(model, pairs)
-        regions = [
-            {**pair.columns, **row, "model": name, "perturbation": perturbation}
-            for perturbation, pair in zip(perturbations, pairs, strict=True)
-            if pair.item and not pair.fault
-            for row in region_surprisals(pair.item, sentences)
-        ]
-    table = sentence_columns(pairs).join(pd.DataFrame(map(vars, scores)))
+        scores, regions = score_sentences(model, pairs, name)
+    rows = [
+        vars(own) | {"perturbation": x.perturbation, "sentence_good": x.good, "sentence_bad": x.bad}
+        for own, x in zip(scores, pairs, strict=True)
+    ]
     settings = {
         "model": name,
         "score": score,
@@ -142,39 +90,30 @@ def _score(
         "revision": model.revision or "",
         "precision": model.precision,
     }
-    table = table.assign(model=name, perturbation=perturbations)
-    return _Scoring(table, pd.DataFrame(regions), pd.DataFrame([settings]), model.caution)
+    return pd.DataFrame(rows).assign(model=name), regions, settings, model.caution
 
 
-def _by_scoring(pairs: pd.DataFrame, rates: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+def _by_scoring(pairs: pd.DataFrame, rates: Callable, factors: PairFactors) -> pd.DataFrame:
     tables = [
-        rates(own).assign(model=model, perturbation=perturbation)
+        rates(own, factors).assign(model=model, perturbation=perturbation)
         for (model, perturbation), own in pairs.groupby(SCORING, sort=False)
     ]
     return pd.concat(tables, ignore_index=True)
 
 
-def _earlier_files(to: Destination) -> list[str]:
-    """Those of an earlier evaluation. The tests.csv of `test` is none of them."""
-    names = [name for name in (*FILES, *REPORT_FILES) if to.is_ours(name)]
-    if "tests.csv" in names:
-        with (to.folder / "tests.csv").open(encoding="utf-8", errors="replace") as tests:
-            if not set(SCORING) <= set(tests.readline().strip().split(",")):
-                names.remove("tests.csv")
-    return names
-
-
-def _stage_others(to: Destination, result: Evaluation, stage: Path) -> None:
+def _stage_others(to: Destination, tables: Sequence[pd.DataFrame], stage: Path) -> None:
     """The tables beside evaluation.csv. An earlier evaluation's files move aside."""
-    tables = result.pairs, result.breakdown, result.regions, result.tests
     for name, table in zip(FILES[1:], tables, strict=True):
         if len(table):
             write_csv(stage / name, table)
-    earlier = _earlier_files(to)
-    keep_earlier(to, stage, {*earlier, *(name for name in FILES if (stage / name).exists())})
+    earlier = set(filter(to.is_ours, (*FILES, *REPORT_FILES)))
+    if "tests.csv" in earlier:
+        with (to.folder / "tests.csv").open(encoding="utf-8", errors="replace") as tests:
+            if not set(SCORING) <= set(tests.readline().strip().split(",")):
+                earlier.remove("tests.csv")  # it is that of `test`
+    keep_earlier(to, stage, earlier | {name for name in FILES if (stage / name).exists()})
     for name in earlier:
-        if not (stage / name).exists():
-            discard(stage, name)
+        discard(stage, name)
 
 
 @checks_types
@@ -232,32 +171,32 @@ def evaluate(
     causal = [load(own).causal for own in models.values()]
     score = score or ("sentence" if any(causal) else "word")
 
-    clean, notes = _prepared(given, score, as_is)
-    described = other_columns(clean, [*SENTENCE, *SCORING, *(own.name for own in fields(Score))])
-    of_rates, of_tests = _factors(clean, described, clusters)
+    notes = [wording.SPLIT_ITEMS] if score == "word" and any(x.item for x in given) else []
+    if score == "word":
+        given = [own for pair in given for own in word_comparisons(pair)]
+    notes += wording.bare_sentences(given, as_is)
+    clean = given if as_is else list(map(as_sentences, given))
+    table = pair_table(clean, [*(own.name for own in fields(Score)), *SCORING])
+    of_rates, of_tests = choose_factors(clean, table, column_names(clusters))
     inputs = [*paths, design.lexicon, design.stimuli, design.verbs, prefixes]
-    has_counts, has_regions = bool(BINS.keys() & described), any(pair.item for pair in clean)
+    has_counts, has_regions = bool(BINS.keys() & table), any(pair.item for pair in clean)
     written = compress(FILES, (True, True, has_counts, has_regions, changes or len(models) > 1))
     to = optional_destination(out, [*REPORT_FILES, *written], inputs, overwrite)
-    versions = {CLEAN: clean} | {
-        name: [perturbed(pair, name, change, design.seed) for pair in clean]
-        for name, change in changes.items()
-    }
-    scorings = [_score(name, load(own), versions, score, design) for name, own in models.items()]
-    *by_model, of_precision = zip(*scorings, strict=True)
-    pairs, regions, settings = (pd.concat(tables, ignore_index=True) for tables in by_model)
-    pairs = pairs.join(pd.concat([described] * len(versions) * len(models), ignore_index=True))
 
-    errors = _by_scoring(pairs, partial(error_rates, factors=of_rates)).merge(settings)
-    by_counts = _by_scoring(pairs, partial(breakdown, factors=of_rates))
+    changed = [perturbed(x, name, changes[name], design.seed) for name in changes for x in clean]
+    scorings = [_score(name, load(x), clean + changed, score, design) for name, x in models.items()]
+    scores, surprisals, settings, of_precision = zip(*scorings, strict=True)
+    pairs = pd.concat([table] * len(models) * (1 + len(changes)), ignore_index=True)
+    pairs = pairs.assign(**pd.concat(scores, ignore_index=True))
+    regions = pd.DataFrame(chain(*surprisals))
+
+    errors = _by_scoring(pairs, error_rates, of_rates).merge(pd.DataFrame(settings))
+    by_counts = _by_scoring(pairs, breakdown, of_rates)
     tests, cautions = paired_tests(pairs, of_tests)
-    notes += [*wording.dropped_pairs(errors), *wording.lost_cues(changes)]
-    notes += [*wording.untested(pairs, tests), *cautions, *filter(None, of_precision)]
+    notes += [*wording.warnings(errors), *cautions, *filter(None, of_precision)]
     libraries = folder.versions("torch", "transformers")
     record = {"warnings": notes, "unscored": [*unscored(pairs)], "versions": libraries}
-    stored = result_files(by_counts, tests)
-    document = stored.document(errors, record)
-    result = Evaluation(errors, pairs, by_counts, regions, tests, notes=notes, document=document)
+    stored, others = result_files(by_counts, tests), (pairs, by_counts, regions, tests)
     if to:
-        stored.publish(to, "html", errors, record, add=partial(_stage_others, to, result))
-    return result
+        stored.publish(to, "html", errors, record, add=partial(_stage_others, to, others))
+    return Evaluation(errors, *others, notes=notes, document=stored.document(errors, record))

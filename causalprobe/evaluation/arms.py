@@ -18,6 +18,7 @@ from causalprobe.errors import InputError
 from causalprobe.evaluation.items.differences import is_unspaced, shared_start
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.files.cells import clean
+from causalprobe.files.header import spellings
 from causalprobe.files.text import open_text
 from causalprobe.prompts.sentences import UNSPACED
 from causalprobe.settings import RESOURCES, one_of
@@ -72,34 +73,25 @@ def prefix(sentences: Sequence[str], context: list[str], rng: Generator) -> str:
     return sentence + " " * needs_space + "".join(context)
 
 
-def _read_prefixes(path: str | Path) -> list[str]:
-    with open_text(path) as text:
-        if sentences := [line.strip("\ufeff\x1a\0\n") for line in text if clean(line)]:
-            return sentences
-    raise InputError(f"{path} is empty.")
-
-
 def choose_changes(
     names: str | Sequence[str], prefixes: str | Path | None
 ) -> dict[str, Perturbation]:
-    listed = names if isinstance(names, str) else ",".join(names)
-    chosen = [name.strip() for name in listed.split(",") if name.strip()]
+    chosen = list(filter(None, spellings(*([names] if isinstance(names, str) else names))))
     for name in chosen:
         one_of("perturbation", name, NAMES)
     if prefixes is not None and "prefix" not in chosen:
         raise InputError("--prefixes gives the sentences for --perturb prefix.")
-    in_front = partial(prefix, _read_prefixes(prefixes or PREFIXES))
-    changes: dict[str, Perturbation] = dict(
-        zip(NAMES, (typos, shuffle, truncate, in_front), strict=True)
-    )
-    return {name: changes[name] for name in chosen}
+    with open_text(prefixes or PREFIXES) as text:
+        if not (sentences := [line.strip("\ufeff\x1a\0\n") for line in text if clean(line)]):
+            raise InputError(f"{prefixes} is empty.")
+    changes: list[Perturbation] = [typos, shuffle, truncate, partial(prefix, sentences)]
+    return {name: changes[NAMES.index(name)] for name in chosen}
 
 
 def _context(pair: MinimalPair) -> list[str]:
     """In a suite's item, it also ends before the first region that the formula reads."""
-    texts = [pair.good, pair.bad]
+    texts = pair.texts
     if item := pair.item:
-        texts = [sentence.text for sentence in item.sentences.values()]
         for name, number in item.formula.regions():
             if number is not None:
                 text, (start, _) = item.sentences[name].text, item.sentences[name].span(number)
@@ -110,6 +102,7 @@ def _context(pair: MinimalPair) -> list[str]:
 
 def perturbed(pair: MinimalPair, name: str, change: Perturbation, seed: int) -> MinimalPair:
     """The draw depends on the seed and the pair's own words, so not on the other pairs."""
+    pair = replace(pair, perturbation=name)
     if pair.fault:
         return pair
     digest = hashlib.sha256("\n".join([name, *sorted([pair.good, pair.bad])]).encode()).digest()

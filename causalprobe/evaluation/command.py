@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import causalprobe as cp
 from causalprobe.cli import options
+from causalprobe.cli.options import flag
 from causalprobe.settings import DEFAULT_MODEL
 
 
@@ -18,28 +19,21 @@ def evaluate(
     ] = None,
     out: options.Out = None,
     model: Annotated[
-        list[str],
-        Option(
-            help="By hub name or folder. Several are tested against each other.", metavar="NAME"
-        ),
+        list[str], flag("By hub name or folder. Several are tested against each other.", "NAME")
     ] = [DEFAULT_MODEL],  # noqa: B006
     score: Annotated[
-        str | None,
-        Option(help="word or sentence. [default: word, unless a model is causal]"),
+        str | None, flag("word or sentence. [default: word, unless a model is causal]")
     ] = None,
     perturb: Annotated[
         list[str] | None,
-        Option(
-            help="Test typos, shuffle, truncate or prefix against the clean pair.", metavar="A,B"
-        ),
+        flag("Test typos, shuffle, truncate or prefix against the clean pair.", "A,B"),
     ] = None,
     prefixes: Annotated[
-        Path | None,
-        Option(help="Sentences for --perturb prefix, one on a line.", metavar="FILE"),
+        Path | None, flag("Sentences for --perturb prefix, one on a line.", "FILE")
     ] = None,
     clusters: Annotated[
         list[str] | None,
-        Option(help="Columns of pairs.csv to generalise over. [default: by layout]", metavar="A,B"),
+        flag("Columns of pairs.csv to generalise over. [default: by layout]", "A,B"),
     ] = None,
     sentences: options.ItemOptions,
     as_is: Annotated[

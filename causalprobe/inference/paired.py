@@ -36,7 +36,6 @@ def paired_difference(
     clusters: Clusters,
     treated: np.ndarray,
     reference: np.ndarray,
-    *,
     step: float = 0.0,
     bounds: tuple[float, float] | None = None,
 ) -> Difference:

@@ -1,6 +1,5 @@
 """`test`: the clustered paired test on any table. No torch."""
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,17 +8,14 @@ from functools import partial
 import pandas as pd
 
 from causalprobe.arguments import checks_types
-from causalprobe.errors import InputError
 from causalprobe.files.cells import as_label
 from causalprobe.files.destination import keep_earlier, optional_destination
 from causalprobe.files.header import column_name, column_names, spellings
 from causalprobe.paired import wording
-from causalprobe.paired.analysis import by_columns, paired_differences
+from causalprobe.paired.analysis import paired_tests
 from causalprobe.paired.arms import pair_units
-from causalprobe.paired.draws import ranked, withheld
 from causalprobe.paired.items import Question, read_coded
 from causalprobe.paired.report import TESTS, document
-from causalprobe.reporting import family
 from causalprobe.reporting.result import Result
 from causalprobe.runs.folder import versions
 from causalprobe.runs.tables import Tables, named_tables, paths_of
@@ -67,8 +63,6 @@ def paired_test(
     Example:
         paired_test("heads.csv", outcome="logit_diff", clusters="name,template", by="head").tests
     """
-    if margin is not None and not 0 < margin < math.inf:
-        raise InputError(f"The margin must be a number above 0, not {margin}.")
     question = Question(
         outcome=column_name(outcome) or "outcome",
         minus=column_name(minus) or None,
@@ -80,26 +74,16 @@ def paired_test(
         by=column_names(by),
         draws=column_name(draws) or None,
         repeats=repeats,
+        margin=margin,
+        spelt=spellings(outcome, minus, condition, unit, clusters, strata, draws, by),
     )
     files = TESTS.files("html")
     to = optional_destination(out, files, paths_of(table), overwrite)
-    spelt = spellings(outcome, minus, condition, unit, clusters, strata, by, draws)
-    coded = read_coded(named_tables(table), question, spelt)
+    coded = read_coded(named_tables(table), question)
     units = pair_units(coded, question)
-    differences = list(paired_differences(question, units))
-    unit_name = " × ".join(question.unit) or "row"
-    results = family.family_rows(
-        differences, unit_name, question.clusters, strata=question.strata, margin=margin
-    )
-    if units.by_draw is not None:
-        results = ranked(results, units, units.by_draw, margin)
-    elif not repeats:
-        results = withheld(results, units)
-    results.insert(0, "condition", [pairs.condition for pairs in units.family])
-    settings = by_columns(by, units, results.columns)
-    tests = pd.concat([settings, results], axis=1)
+    tests, of_factors = paired_tests(coded, question, units)
+    notes = [*wording.of_rows(question, coded, units), *of_factors]
     effect = wording.effect_label(question, units.reference)
-    notes = wording.warnings(question, coded, units, [test.mean for test in differences])
     record = {"effect": effect, "margin": margin, "warnings": notes, "versions": versions()}
     if to:
         TESTS.publish(to, "html", tests, record, add=partial(keep_earlier, to, names=files))

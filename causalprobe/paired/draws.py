@@ -1,6 +1,7 @@
 """What becomes of a test whose reference has several rows for each unit."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from causalprobe.inference.draws import (
 )
 from causalprobe.inference.estimates import LEVEL
 from causalprobe.inference.families import DIRECTED, Direction
-from causalprobe.paired.arms import Pairs, Units
+from causalprobe.paired.arms import Pairs
 
 UNEXPLAINED = "the reference's rows may be draws"
 _REASONS = {
@@ -25,9 +26,9 @@ _REASONS = {
 }
 
 
-def withheld(tests: pd.DataFrame, units: Units) -> pd.DataFrame:
+def withheld(tests: pd.DataFrame, family: Sequence[Pairs]) -> pd.DataFrame:
     """No verdict where nothing says whether those rows are draws or plain repeats."""
-    unexplained = np.array([pairs.repeated for pairs in units.family]) & tests["p_value"].notna()
+    unexplained = np.array([pairs.repeated for pairs in family]) & tests["p_value"].notna()
     return tests.assign(
         p_adjusted=tests["p_adjusted"].mask(unexplained),
         verdict=tests["verdict"].mask(unexplained, Direction.INCONCLUSIVE.value),
@@ -35,27 +36,20 @@ def withheld(tests: pd.DataFrame, units: Units) -> pd.DataFrame:
     )
 
 
-def _draw_means(pairs: Pairs, by_draw: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """Over the test's units. Strata count equally, as in its estimate."""
-    return pd.DataFrame(by_draw[pairs.partners]).groupby(strata[pairs.units]).mean().mean().values
-
-
-def _arms(units: Units, draws: np.ndarray) -> int:
+def _arms(family: Sequence[Pairs], draws: np.ndarray) -> int:
     """How many arms meet the same draws: each condition, and each `by` level that shares them."""
     sharing = Counter(
         (pairs.condition, own.tobytes())
-        for pairs, own in zip(units.family, draws, strict=True)
+        for pairs, own in zip(family, draws, strict=True)
         if np.ptp(own) > 0
     )
-    return len({pairs.condition for pairs in units.family}) * max(sharing.values(), default=1)
+    return len({pairs.condition for pairs in family}) * max(sharing.values(), default=1)
 
 
-def ranked(
-    tests: pd.DataFrame, units: Units, by_draw: np.ndarray, margin: float | None
-) -> pd.DataFrame:
+def ranked(tests: pd.DataFrame, family: Sequence[Pairs], margin: float | None) -> pd.DataFrame:
     """With the rank test's columns, and the verdicts on which both tests agree."""
-    draws = np.array([_draw_means(pairs, by_draw, units.strata) for pairs in units.family])
-    arms, count = _arms(units, draws), draws.shape[1]
+    draws = np.array([pairs.draws for pairs in family])
+    arms, count = _arms(family, draws), draws.shape[1]
     if count < fewest_draws(arms):
         raise InputError(
             f"Too few draws of the reference ({count}) for any p-value to reach {LEVEL}. At least "

@@ -1,12 +1,16 @@
 """What `test` is asked of a table, and the columns of it that this takes."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from causalprobe.errors import InputError
+from causalprobe.files.cells import Rows
 from causalprobe.files.header import EVERY_OTHER
 from causalprobe.files.levels import Levels
 from causalprobe.files.tables import read_table
@@ -20,17 +24,21 @@ MAX_OTHER_LEVELS = 1000  # a column with more is a measurement, not a setting
 @dataclass(frozen=True, kw_only=True)
 class Question:
     outcome: str
-    minus: str | None = None
-    condition: str | None = None
-    reference: str | None = None
-    unit: tuple[str, ...] = ()
-    clusters: tuple[str, ...] = ()
-    strata: str | None = None
-    by: tuple[str, ...] = ()
-    draws: str | None = None
-    repeats: bool = False
+    minus: str | None
+    condition: str | None
+    reference: str | None
+    unit: tuple[str, ...]
+    clusters: tuple[str, ...]
+    strata: str | None
+    by: tuple[str, ...]
+    draws: str | None
+    repeats: bool
+    margin: float | None
+    spelt: Sequence[str]  # the columns' names as the user typed them
 
     def __post_init__(self) -> None:
+        if self.margin is not None and not 0 < self.margin < math.inf:
+            raise InputError(f"The margin must be a number above 0, not {self.margin}.")
         if self.condition and self.minus:
             raise InputError(
                 "Give --condition for a long table or --minus for a wide one, not both."
@@ -77,37 +85,35 @@ class Coded:
     own_source: bool  # whether the files' names took the place of a column of theirs
 
 
-def read_coded(tables: Sequence[NamedTable], question: Question, spelt: Sequence[str]) -> Coded:
-    levels = {name: Levels() for name in (*question.labels, SOURCE)}
+def _chunks(tables: Sequence[NamedTable], question: Question) -> Iterator[tuple[str, Rows]]:
     required = [name for name in (*question.numbers, *question.labels) if name != SOURCE]
-    chunks: list[dict[str, np.ndarray]] = []
-    measurements, own_source, count = set(question.numbers), False, 0
+    read = partial(read_table, spelt=question.spelt, max_bytes=MAX_TABLE_BYTES)
+    count = 0
     with progress("Reading rows", None) as advance:
         for table in tables:
-            for part in table.parts:
-                for rows in read_table(
-                    part, required, EVERY_OTHER, spelt=spelt, max_bytes=MAX_TABLE_BYTES
-                ):
-                    if (count := count + len(rows)) > MAX_ROWS:
-                        raise InputError(f"The table has over {MAX_ROWS:,} rows.")
-                    chunk = rows.numbers(question.numbers)
-                    unused = rows.columns.keys() - set(question.labels)
-                    measurements.update(filter(rows.is_nested, unused))
-                    for name in rows.columns.keys() - measurements:
-                        own = levels.setdefault(name, Levels())
-                        needed = name in (*question.of_unit, question.condition)
-                        chunk[name] = own.read(rows, name, required=needed)
-                        if len(own) > MAX_OTHER_LEVELS and name not in question.labels:
-                            measurements.add(name)
-                    if len(tables) > 1 or SOURCE not in chunk:
-                        own_source |= SOURCE in chunk
-                        chunk[SOURCE] = np.full(
-                            len(rows), levels[SOURCE].code(table.name), np.int32
-                        )
-                    chunks.append(chunk)
-                    advance(len(rows))
-    everywhere = [name for name in chunks[0] if all(name in chunk for chunk in chunks)]
-    kept = [name for name in everywhere if name in question.numbers or name not in measurements]
+            for rows in (x for part in table.parts for x in read(part, required, EVERY_OTHER)):
+                if (count := count + len(rows)) > MAX_ROWS:
+                    raise InputError(f"The table has over {MAX_ROWS:,} rows.")
+                yield table.name, rows
+                advance(len(rows))
+
+
+def read_coded(tables: Sequence[NamedTable], question: Question) -> Coded:
+    levels: dict[str, Levels] = defaultdict(Levels)
+    chunks, measurements, own_source = [], set(question.numbers), False
+    for source, rows in _chunks(tables, question):
+        chunk = rows.numbers(question.numbers)
+        measurements.update(filter(rows.is_nested, rows.columns.keys() - set(question.labels)))
+        for name in rows.columns.keys() - measurements:
+            needed = name in (*question.of_unit, question.condition)
+            chunk[name] = levels[name].read(rows, name, required=needed)
+            if len(levels[name]) > MAX_OTHER_LEVELS and name not in question.labels:
+                measurements.add(name)
+        if len(tables) > 1 or SOURCE not in chunk:
+            own_source |= SOURCE in chunk
+            chunk[SOURCE] = np.full(len(rows), levels[SOURCE].code(source), np.int32)
+        chunks.append(chunk)
+    labels = set(chunks[0]).intersection(*chunks) - measurements
+    kept = (*question.numbers, *labels)
     columns = {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in kept}
-    levels = {name: own for name, own in levels.items() if name in kept}
-    return Coded(pd.DataFrame(columns, copy=False), levels, own_source)
+    return Coded(pd.DataFrame(columns, copy=False), {x: levels[x] for x in labels}, own_source)

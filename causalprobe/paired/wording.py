@@ -6,40 +6,43 @@ import pandas as pd
 
 from causalprobe.files.cells import near_duplicates
 from causalprobe.inference.draws import LIKE_RANDOM
-from causalprobe.inference.estimates import Mean
 from causalprobe.inference.families import DIRECTED, Direction
 from causalprobe.paired.arms import Units
 from causalprobe.paired.items import Coded, Question
 from causalprobe.reporting.blocks import with_ends
-from causalprobe.reporting.family import factor_warnings, largest_first, row_labels, some, unsettled
+from causalprobe.reporting.family import largest_first, row_labels, some, unsettled
 from causalprobe.reporting.phrases import brief, listed
 from causalprobe.runs.tables import SOURCE
 
 
-def _of_rows(question: Question, table: Coded, units: Units) -> Iterator[str]:
+def of_rows(question: Question, table: Coded, units: Units) -> Iterator[str]:
     if table.own_source and SOURCE in question.labels:
         yield "The files have a column source of their own; their names are used in its place."
     for name in question.labels:
         yield from near_duplicates(table.levels[name].labels, name)[:3]
-    if units.without_outcome:
-        yield f"{units.without_outcome:,} of {units.rows:,} rows have no outcome and are left out."
-    if units.without_partner:
-        yield f"{units.without_partner:,} of {units.rows:,} rows have no partner and are left out."
+    rows = len(table.rows)
+    for count, lacking in (
+        (rows - len(units.cells), "outcome"),
+        (units.without_partner, "partner"),
+    ):
+        if count:
+            yield f"{count:,} of {rows:,} rows have no {lacking} and are left out."
     if not (question.draws or question.repeats) and any(test.repeated for test in units.family):
         yield (
             "The reference has several rows for each unit, so no verdict is given. Are "
             "they draws, such as random directions? Then name their column with --draws. If they "
             "are plain repeats of one measurement, give --repeats."
         )
-    if units.averaged_over:
+    repeated = units.cells[units.cells.duplicated(keep=False)]
+    others = [
+        name for name in table.levels if name not in question.labels or name == question.draws
+    ]
+    differ = (table.rows.loc[repeated.index, others].groupby(repeated).nunique() > 1).any()
+    if differ.any():
         yield (
-            f"{units.averaged:,} rows repeat a unit and are averaged, although they differ in "
-            f"{listed(units.averaged_over)}. If that is not meant, add it to --by or --unit."
+            f"{len(repeated):,} rows repeat a unit and are averaged, although they differ in "
+            f"{listed(sorted(differ.index[differ]))}. If that is not meant, add it to --by or --unit."
         )
-
-
-def warnings(question: Question, table: Coded, units: Units, means: Sequence[Mean]) -> list[str]:
-    return [*_of_rows(question, table, units), *factor_warnings(means)]
 
 
 def effect_label(question: Question, reference: str | None) -> str:

@@ -73,7 +73,6 @@ def family_rows(
     differences: Sequence[Difference],
     unit: str,
     clusters: Sequence[str],
-    *,
     strata: str | None = None,
     margin: float | None = None,
 ) -> pd.DataFrame:

@@ -10,12 +10,11 @@ from treebanks import conllu, finite
 
 from causalprobe.errors import InputError
 from causalprobe.evaluation.arms import NAMES, choose_changes, perturbed
-from causalprobe.evaluation.items.differences import DifferingWords
+from causalprobe.evaluation.items.differences import contrast
 from causalprobe.evaluation.items.formulas import Region, parse_formula
 from causalprobe.evaluation.items.layouts.reading import read_files, read_minimal_pairs
 from causalprobe.evaluation.items.pairs import MinimalPair, word_comparisons
 from causalprobe.evaluation.scoring.slots import is_noun
-from causalprobe.prompts.agreement.verbs import english_verbs
 
 
 def read(path, text):
@@ -145,7 +144,7 @@ def test_a_treebank_pair_is_not_given_away_by_elision(tmp_path):
     ],
 )
 def test_words_are_found_in_any_script(good, bad, label):
-    assert DifferingWords.of(good, bad).label == DifferingWords.of(bad, good).label == label
+    assert contrast(good, bad) == contrast(bad, good) == label
 
 
 @pytest.mark.parametrize(
@@ -168,8 +167,7 @@ def test_words_are_found_in_any_script(good, bad, label):
 def test_a_noun_is_told_from_a_verb(text, expected):
     span = text.index("["), text.index("]") - 1
     plain = text.replace("[", "").replace("]", "")
-    singulars = {singular for singular, _ in english_verbs()}
-    assert is_noun(plain, span, plain[span[1] - 1] != "s", singulars) == expected
+    assert is_noun(plain, span, plain[span[1] - 1] != "s") == expected
 
 
 A, B, C = "(1;%a%)", "(2;%b-c%)", "(*;%a%)"

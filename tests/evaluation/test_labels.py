@@ -5,7 +5,7 @@ import pytest
 
 from causalprobe.evaluation.factors import PairFactors
 from causalprobe.evaluation.items.layouts import tables
-from causalprobe.evaluation.items.table import other_columns
+from causalprobe.evaluation.items.table import pair_table
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,6 @@ from causalprobe.evaluation.items.table import other_columns
 def test_a_label_is_kept_as_written_and_clusters_by_its_level(labels, codes, tmp_path):
     given = pd.DataFrame({"sentence_good": "It is.", "sentence_bad": "It are.", "k": labels})
     given.to_csv(tmp_path / "t.csv", index=False)
-    pairs = other_columns(list(tables.read(tmp_path / "t.csv", "t")), ())
+    pairs = pair_table(list(tables.read(tmp_path / "t.csv", "t")), ())
     assert list(pairs["k"]) == labels
     assert list(PairFactors(("k",), by_user=True).codes(pairs)["k"]) == codes

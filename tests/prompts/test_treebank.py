@@ -11,7 +11,7 @@ from treebanks import conllu, finite
 
 import causalprobe as cp
 from causalprobe.errors import InputError
-from causalprobe.evaluation.items.pairs import stimulus_pairs
+from causalprobe.evaluation.items.layouts.reading import stimulus_pairs
 from causalprobe.files.writing import sha256
 from causalprobe.prompts.agreement.candidates import candidate_stimuli
 from causalprobe.subspaces.probes.cautions import seen_caution

@@ -1,7 +1,6 @@
 """Words in any script, and where two sentences differ."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import regex
@@ -9,7 +8,6 @@ import regex
 from causalprobe.prompts.sentences import UNSPACED
 
 Span = tuple[int, int]
-_UNSPACED = regex.compile(UNSPACED)
 _WORD = regex.compile(rf"(?={UNSPACED})\X|(?:(?!{UNSPACED})\w)+")  # this \w has combining marks
 
 
@@ -19,7 +17,7 @@ def words(text: str) -> list[regex.Match]:
 
 def is_unspaced(text: str) -> bool:
     """Whether it begins in a script that is written without spaces."""
-    return bool(_UNSPACED.match(text))
+    return bool(regex.match(UNSPACED, text))
 
 
 def shared_start(*sequences: Sequence[Any]) -> int:
@@ -34,33 +32,17 @@ def differing_parts(one: Sequence[Any], other: Sequence[Any]) -> tuple[slice, sl
     return slice(start, len(one) - end), slice(start, len(other) - end)
 
 
-@dataclass(frozen=True)
-class DifferingWords:
+def differing_words(good: str, bad: str) -> tuple[list[regex.Match], list[regex.Match]]:
     """From the first word that differs to the last, in each sentence."""
+    one, other = words(good), words(bad)
+    own, others = differing_parts([word[0] for word in one], [word[0] for word in other])
+    return one[own], other[others]
 
-    good: list[regex.Match]
-    bad: list[regex.Match]
 
-    @classmethod
-    def of(cls, good: str, bad: str) -> "DifferingWords":
-        one, other = words(good), words(bad)
-        own, others = differing_parts([w[0] for w in one], [w[0] for w in other])
-        return cls(one[own], other[others])
-
-    @property
-    def is_unspaced(self) -> bool:
-        both = self.good + self.bad
-        return bool(both) and all(is_unspaced(word[0]) for word in both)
-
-    @property
-    def is_one_word(self) -> bool:
-        return len(self.good) == len(self.bad) == 1
-
-    @property
-    def label(self) -> str:
-        """The same for a pair and its mirror: `are|is`."""
-        sides = (" ".join(word[0] for word in side).lower() for side in (self.good, self.bad))
-        return "|".join(sorted(sides))
+def contrast(good: str, bad: str) -> str:
+    """The words that differ, alike for a pair and its mirror: `are|is`."""
+    sides = (" ".join(word[0] for word in side).lower() for side in differing_words(good, bad))
+    return "|".join(sorted(sides))
 
 
 def opening(text: str) -> str:

@@ -8,11 +8,11 @@ import ast
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from causalprobe.errors import InputError
 
-MAX_FORMULA = 10_000  # characters
 MAX_SYMBOLS = 500  # so that no formula comes near Python's limit on recursion, which libraries move
 EQUAL = 1e-3  # bits; SyntaxGym's tolerance for `=`
 _TOKEN = re.compile(
@@ -44,9 +44,6 @@ class Inequality:
     def regions(self) -> Iterator[Region]:
         return (region for _, region in self.terms)
 
-    def required(self) -> Iterator["Formula"]:
-        yield self
-
     @property
     def preference(self) -> tuple[Region, Region] | None:
         """The less and the more surprising region, if that is all that it says."""
@@ -68,15 +65,15 @@ class Junction:
     def regions(self) -> Iterator[Region]:
         return (region for part in self.parts for region in part.regions())
 
-    def required(self) -> Iterator["Formula"]:
-        """The parts that must each hold."""
-        if self.needs_all:
-            yield from (inner for part in self.parts for inner in part.required())
-        else:
-            yield self
-
 
 Formula = Inequality | Junction
+
+
+def required(formula: Formula) -> list[Formula]:
+    """The parts that must each hold."""
+    if isinstance(formula, Junction) and formula.needs_all:
+        return [inner for part in formula.parts for inner in required(part)]
+    return [formula]
 
 
 class _Fault(Exception):
@@ -133,9 +130,8 @@ def _respelt(token: re.Match[str]) -> str:
 
 def parse_formula(text: str, source: str) -> Formula:
     try:
-        if len(text) > MAX_FORMULA:
-            raise _Fault(f"it is longer than {MAX_FORMULA:,} characters")
-        if len(symbols := list(map(_respelt, _TOKEN.finditer(text)))) > MAX_SYMBOLS:
+        symbols = [_respelt(token) for token in islice(_TOKEN.finditer(text), MAX_SYMBOLS + 1)]
+        if len(symbols) > MAX_SYMBOLS:
             raise _Fault(f"it has over {MAX_SYMBOLS} regions, numbers and signs")
         formula = _formula(ast.parse(" ".join(symbols), mode="eval").body)
         if not any(formula.regions()):

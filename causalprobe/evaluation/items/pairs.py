@@ -1,12 +1,14 @@
-"""Minimal pairs, and those that our own templates make."""
+"""A minimal pair, and the forms in which it is scored."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import islice, product
 
+from causalprobe.evaluation import CLEAN
+from causalprobe.evaluation.items.differences import differing_words
+from causalprobe.evaluation.items.formulas import required
 from causalprobe.evaluation.items.suites import SuiteItem
-from causalprobe.prompts.agreement.candidates import candidate_stimuli
-from causalprobe.settings import Design
+
+NOT_ONE_WORD = "the formula is not a comparison of the one differing word"
 
 
 @dataclass(frozen=True)
@@ -22,19 +24,24 @@ class MinimalPair:
     is_verb: bool | None = None  # whether the differing word is one, where the source says
     as_written: bool = False  # a natural sentence, which needs no capital or full stop
     item: SuiteItem | None = None  # of a suite, whose formulas then decide
+    perturbation: str = CLEAN
     unperturbed: str = ""  # what `good` was, if its beginning has been changed
     fault: str = ""  # why no model can be asked about it
 
-
-def _as_sentence(text: str) -> str:
-    return text[:1].upper() + text[1:] + "." * text[-1:].isalnum()
+    @property
+    def texts(self) -> list[str]:
+        """All that its score depends on."""
+        return (
+            [x.text for x in self.item.sentences.values()] if self.item else [self.good, self.bad]
+        )
 
 
 def as_sentences(pair: MinimalPair) -> MinimalPair:
     """With a capital and a full stop, as in the paper."""
     if pair.as_written or pair.item:
         return pair
-    return replace(pair, good=_as_sentence(pair.good), bad=_as_sentence(pair.bad))
+    good, bad = (x[:1].upper() + x[1:] + "." * x[-1:].isalnum() for x in (pair.good, pair.bad))
+    return replace(pair, good=good, bad=bad)
 
 
 def word_comparisons(pair: MinimalPair) -> Iterator[MinimalPair]:
@@ -42,22 +49,16 @@ def word_comparisons(pair: MinimalPair) -> Iterator[MinimalPair]:
     if pair.item is None:
         yield pair
         return
-    for name, good, bad, fault in pair.item.comparisons():
-        condition = f"{pair.condition}: {name}" if name else pair.condition
-        yield replace(pair, condition=condition, good=good, bad=bad, item=None, fault=fault)
-
-
-def stimulus_pairs(design: Design) -> Iterator[MinimalPair]:
-    """Each stimulus in all four combinations of the nouns' numbers."""
-    for stimuli in candidate_stimuli(design):
-        usable = (stimulus for stimulus in stimuli if not stimulus.fault)
-        for stimulus, (plural, other) in product(
-            islice(usable, design.items), product((False, True), repeat=2)
-        ):
-            good, bad = (stimulus.write(plural, other, verb).text for verb in (plural, not plural))
-            nouns = f"{stimulus.values[plural]} subject, {stimulus.values[other]} distractor"
-            condition = f"{stimulus.construction}: {nouns}"
-            lemmas = stimulus.forms("subject")[0], stimulus.forms("distractor")[0]
-            yield MinimalPair(
-                condition, good, bad, plural, *lemmas, {"template": stimulus.label}, as_written=True
-            )
+    unscored = replace(pair, item=None, fault=NOT_ONE_WORD)
+    for part in dict.fromkeys(required(pair.item.formula)):
+        if part.preference is None:
+            yield unscored
+            continue
+        low, high = part.preference
+        good, bad = pair.item.sentences[low.condition], pair.item.sentences[high.condition]
+        right, wrong = differing_words(good.text, bad.text)
+        fault = (
+            "" if good.holds(low.number, right) and bad.holds(high.number, wrong) else NOT_ONE_WORD
+        )
+        condition = f"{pair.condition}: {low.condition}"
+        yield replace(unscored, condition=condition, good=good.text, bad=bad.text, fault=fault)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from causalprobe.evaluation.items.differences import DifferingWords, Span
+from causalprobe.evaluation.items.differences import Span
 from causalprobe.evaluation.items.formulas import Formula, Region
 
 METRICS: dict[str, Callable[[np.ndarray], Any]] = {
@@ -19,7 +19,6 @@ METRICS: dict[str, Callable[[np.ndarray], Any]] = {
     "min": np.min,
 }
 _SPACE_BEFORE_STOP = re.compile(r" ([.,;!?])")
-NOT_ONE_WORD = "the formula is not a comparison of the one differing word"
 
 
 @dataclass(frozen=True)
@@ -57,27 +56,10 @@ class SuiteItem:
     formula: Formula
     metric: str = "sum"  # of the surprisals of a region's tokens
 
-    def _preferred(self, part: Formula) -> list[str]:
-        """The conditions that a part names, the less surprising first where it says."""
-        return [region.condition for region in part.preference or part.regions()]
-
-    @property
-    def example(self) -> tuple[str, str]:
-        """Two sentences to show for it: those that its first part compares."""
-        names = list(dict.fromkeys(self._preferred(next(self.formula.required()))))
-        return self.sentences[names[0]].text, self.sentences[names[-1]].text
-
-    def _is_on_the_word(self, low: Region, high: Region) -> bool:
-        good, bad = self.sentences[low.condition], self.sentences[high.condition]
-        differing = DifferingWords.of(good.text, bad.text)
-        return good.holds(low.number, differing.good) and bad.holds(high.number, differing.bad)
-
-    def comparisons(self) -> Iterator[tuple[str, str, str, str]]:
-        """For each part that must hold: the good condition, both sentences, and any fault."""
-        for part in dict.fromkeys(self.formula.required()):
-            if part.preference is None:
-                yield "", *self.example, NOT_ONE_WORD
-                continue
-            good, bad = (self.sentences[name].text for name in self._preferred(part))
-            fault = "" if self._is_on_the_word(*part.preference) else NOT_ONE_WORD
-            yield part.preference[0].condition, good, bad, fault
+    def rows(self, surprisals: Mapping[Region, float]) -> Iterator[dict[str, object]]:
+        """Of regions.csv."""
+        for name, sentence in self.sentences.items():
+            for number, (start, end) in sentence.spans.items():
+                content = sentence.text[start:end].removeprefix(" ")
+                bits = surprisals[Region(name, number)]
+                yield {"condition": name, "region": number, "content": content, "surprisal": bits}

@@ -1,11 +1,11 @@
 """Minimal pairs as rows, with the input's own columns and those that say what the pairs share."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
-from causalprobe.evaluation.items.differences import DifferingWords, opening
+from causalprobe.evaluation.items.differences import contrast, opening
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.files.header import column_name
 
@@ -24,29 +24,19 @@ def _typed(cells: list[str]) -> pd.Series:
     return pd.Series(cells)
 
 
-def sentence_columns(pairs: Sequence[MinimalPair]) -> pd.DataFrame:
-    return pd.DataFrame(
-        [(pair.condition, pair.good, pair.bad, pair.subject, pair.distractor) for pair in pairs],
-        columns=SENTENCE,
-    )
-
-
-def other_columns(pairs: Sequence[MinimalPair], reserved: Collection[str]) -> pd.DataFrame:
-    """An input column that has one of our names gets `input_` in front."""
-    table = {
-        "pair": pd.Series(range(1, len(pairs) + 1)),
-        "contrast": pd.Series([DifferingWords.of(pair.good, pair.bad).label for pair in pairs]),
-        "opening": pd.Series([opening(pair.good) for pair in pairs]),
-    }
+def pair_table(pairs: Sequence[MinimalPair], ours: Sequence[str]) -> pd.DataFrame:
+    """With `ours` still empty. An input column that has one of our names gets `input_` in front."""
+    rows = [(pair.condition, pair.good, pair.bad, pair.subject, pair.distractor) for pair in pairs]
+    table = pd.DataFrame(rows, columns=SENTENCE).reindex(columns=[*SENTENCE, *ours])
+    table["pair"] = range(1, len(pairs) + 1)
+    table["contrast"] = [contrast(pair.good, pair.bad) for pair in pairs]
+    table["opening"] = [opening(pair.good) for pair in pairs]
     spellings = dict.fromkeys(name for pair in pairs for name in pair.columns)
-    names = {spelling: column_name(spelling) for spelling in spellings}
-    taken = {*reserved, *table}
-    for name in dict.fromkeys(names.values()):
-        alike = [spelling for spelling in spellings if names[spelling] == name]
+    for name in dict.fromkeys(map(column_name, spellings)):
+        alike = [spelling for spelling in spellings if column_name(spelling) == name]
         cells = [next((pair.columns[x] for x in alike if x in pair.columns), "") for pair in pairs]
         title = alike[0]
-        while column_name(title) in taken:
+        while column_name(title) in map(column_name, table):
             title = f"input_{title}"
-        taken.add(column_name(title))
         table[title] = _typed(cells)
-    return pd.DataFrame(table)
+    return table

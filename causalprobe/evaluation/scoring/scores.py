@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.evaluation.items.differences import words
-from causalprobe.prompts.tokens import Tokenized, Unusable
+from causalprobe.prompts.tokens import Tokenized, Unusable, tokenize
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Score:
 
 
 def encode(model: LanguageModel, text: str) -> Tokenized:
-    tokenized = Tokenized(text, *model.encode(text), model.tokenizer.unk_token_id)
+    tokenized = tokenize(model, text)
     if len(tokenized.ids) > model.max_tokens:
         raise Unusable(f"the sentence is longer than the limit of {model.max_tokens} tokens")
     if not model.causal and model.tokenizer.mask_token_id in tokenized.ids:

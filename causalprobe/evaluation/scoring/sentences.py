@@ -1,79 +1,23 @@
 """`--score sentence`: every token's log-probability, summed over a sentence or a region."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 
 import numpy as np
 
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.passes import LogProbs, every_token
-from causalprobe.engine.portions import read_portions
-from causalprobe.evaluation.items.differences import Span, differing_parts
+from causalprobe.evaluation.items.differences import differing_parts
 from causalprobe.evaluation.items.formulas import Region
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.evaluation.items.suites import METRICS, SuiteItem
-from causalprobe.evaluation.scoring.pseudo_likelihood import pseudo_log_probs
 from causalprobe.evaluation.scoring.scores import Score, encode, has_single_tokens
+from causalprobe.evaluation.scoring.tokens import token_log_probs
 from causalprobe.evaluation.verdicts import breaks_formula, is_wrong
-from causalprobe.progress import progress
 from causalprobe.prompts.tokens import Tokenized, Unusable
 
 NO_START = "the first token differs, and without a start token it is left out of the sum"
-
-
-@dataclass(frozen=True)
-class Scored:
-    tokenized: Tokenized
-    log_probs: np.ndarray  # (T,), NaN where a token has none
-
-    @property
-    def total(self) -> float:
-        return float(np.nansum(self.log_probs))
-
-    def surprisal(self, span: Span, metric: str) -> float:
-        """In bits, of the tokens whose last character is in `span`."""
-        last = np.array([max(start, end - 1) for start, end in self.tokenized.offsets])
-        own = self.log_probs[(span[0] <= last) & (last < span[1]) & ~np.isnan(self.log_probs)]
-        if not len(own):
-            return 0.0 if metric == "sum" else math.nan
-        return float(METRICS[metric](-own / math.log(2)))
-
-
-def causal_log_probs(
-    model: LanguageModel, sentences: Sequence[Tokenized], advance: Callable[[int], None]
-) -> list[np.ndarray]:
-    """For each sentence (T,), in nats. Nothing precedes the first token, so it has NaN."""
-    log_probs = [np.full(len(tokenized.ids), np.nan) for tokenized in sentences]
-    scored = [index for index, tokenized in enumerate(sentences) if len(tokenized.ids) > 1]
-    prompts = [sentences[index].ids[:-1] for index in scored]
-
-    def reads(portion: np.ndarray) -> list[LogProbs]:
-        following = np.concatenate([sentences[scored[i]].ids[1:] for i in portion])
-        return [LogProbs(*every_token([prompts[i] for i in portion]), following[:, None])]
-
-    for portion, (values,) in read_portions(model, prompts, reads):
-        by_sentence = values[:, 0].split([len(prompts[i]) for i in portion])
-        for i, own in zip(portion, by_sentence, strict=True):
-            log_probs[scored[i]][1:] = own.numpy()
-        advance(len(values) + len(portion))
-    return log_probs
-
-
-def score_texts(model: LanguageModel, sentences: Sequence[Tokenized]) -> dict[str, Scored]:
-    score = causal_log_probs if model.causal else pseudo_log_probs
-    with progress("Scoring tokens", sum(len(tokenized.ids) for tokenized in sentences)) as advance:
-        log_probs = score(model, sentences, advance)
-    return {p.text: Scored(p, own) for p, own in zip(sentences, log_probs, strict=True)}
-
-
-def _texts(pair: MinimalPair) -> list[str]:
-    if pair.fault:
-        raise Unusable(pair.fault)
-    return (
-        [own.text for own in pair.item.sentences.values()] if pair.item else [pair.good, pair.bad]
-    )
+LogProbs = Mapping[str, np.ndarray]  # of each text's tokens
 
 
 def _check(good: Tokenized, bad: Tokenized) -> None:
@@ -86,65 +30,63 @@ def _check(good: Tokenized, bad: Tokenized) -> None:
         raise Unusable("a word where the sentences differ is not in the vocabulary")
 
 
-def _surprisal(item: SuiteItem, region: Region, scored: Mapping[str, Scored]) -> float:
-    sentence = item.sentences[region.condition]
-    return scored[sentence.text].surprisal(sentence.span(region.number), item.metric)
+def _of_pair(good: Tokenized, bad: Tokenized, log_probs: LogProbs) -> Score:
+    right, wrong = (float(np.nansum(log_probs[sentence.text])) for sentence in (good, bad))
+    margin, reason = right - wrong, NO_START if good.ids[:1] != bad.ids[:1] else ""
+    sd = float(is_wrong(margin))
+    return Score(sd=sd, reason=reason, margin=margin, log_p_good=right, log_p_bad=wrong)
 
 
-def _of_item(item: SuiteItem, scored: Mapping[str, Scored]) -> Score:
-    surprisals = {region: _surprisal(item, region, scored) for region in item.formula.regions()}
-    if any(map(math.isnan, surprisals.values())):
+def _surprisals(
+    item: SuiteItem, tokenized: Sequence[Tokenized], log_probs: LogProbs
+) -> dict[Region, float]:
+    """In bits, of every region and whole sentence. A token belongs where its last character is."""
+    surprisals, of_no_token = {}, 0.0 if item.metric == "sum" else math.nan
+    for (condition, sentence), tokens in zip(item.sentences.items(), tokenized, strict=True):
+        bits = -log_probs[sentence.text] / math.log(2)
+        last = np.array([max(start, end - 1) for start, end in tokens.offsets])
+        for number in (None, *sentence.spans):
+            start, end = sentence.span(number)
+            own = bits[(start <= last) & (last < end) & ~np.isnan(bits)]
+            surprisal = float(METRICS[item.metric](own)) if len(own) else of_no_token
+            surprisals[Region(condition, number)] = surprisal
+    return surprisals
+
+
+def _of_item(item: SuiteItem, surprisals: Mapping[Region, float]) -> Score:
+    if any(math.isnan(surprisals[region]) for region in item.formula.regions()):
         return Score(reason=f"an empty region has no {item.metric}")
     margin = item.formula.slack(surprisals) * math.log(2)
     return Score(sd=float(breaks_formula(margin)), margin=margin)
 
 
-def _of_pair(good: Scored, bad: Scored) -> Score:
-    margin = good.total - bad.total
-    reason = NO_START if good.tokenized.ids[:1] != bad.tokenized.ids[:1] else ""
-    return Score(
-        sd=float(is_wrong(margin)),
-        reason=reason,
-        margin=margin,
-        log_p_good=good.total,
-        log_p_bad=bad.total,
-    )
-
-
 def score_sentences(
-    model: LanguageModel, pairs: Sequence[MinimalPair]
-) -> tuple[list[Score], dict[str, Scored]]:
-    """Each pair's score, and the sentences that went into them."""
-    encoded = cache(lambda text: encode(model, text))
-    faults: dict[int, Score] = {}
-    needed: dict[str, Tokenized] = {}
+    model: LanguageModel, pairs: Sequence[MinimalPair], name: str
+) -> tuple[list[Score], list[dict[str, object]]]:
+    """Each pair's score, and the rows of regions.csv, in which the model is `name`."""
+    encoded = cache(partial(encode, model))
+    scores, usable = [Score(reason=pair.fault) for pair in pairs], {}
     for index, pair in enumerate(pairs):
-        try:
-            sentences = [encoded(text) for text in _texts(pair)]
-            if not pair.item:
-                _check(*sentences)
-            needed |= {tokenized.text: tokenized for tokenized in sentences}
-        except Unusable as why:
-            faults[index] = Score(reason=str(why))
-    scored = score_texts(model, list(needed.values()))
-
-    def score(pair: MinimalPair) -> Score:
-        good = scored[pair.good]
-        own = _of_item(pair.item, scored) if pair.item else _of_pair(good, scored[pair.bad])
-        own.single_pieces = has_single_tokens(good.tokenized)
-        return own
-
-    return [faults.get(index) or score(pair) for index, pair in enumerate(pairs)], scored
-
-
-def region_surprisals(item: SuiteItem, scored: Mapping[str, Scored]) -> Iterator[dict[str, object]]:
-    for condition, sentence in item.sentences.items():
-        if sentence.text not in scored:
+        if pair.fault:
             continue
-        for number, span in sentence.spans.items():
-            yield {
-                "condition": condition,
-                "region": number,
-                "content": sentence.text[slice(*span)].removeprefix(" "),
-                "surprisal": _surprisal(item, Region(condition, number), scored),
-            }
+        try:
+            tokenized = [encoded(text) for text in pair.texts]
+            if not pair.item:
+                _check(*tokenized)
+            usable[index] = tokenized
+        except Unusable as why:
+            scores[index].reason = str(why)
+    needed = {sentence.text: sentence for own in usable.values() for sentence in own}
+    log_probs = token_log_probs(model, list(needed.values()))
+    regions: list[dict[str, object]] = []
+    for index, tokenized in usable.items():
+        pair = pairs[index]
+        if item := pair.item:
+            surprisals = _surprisals(item, tokenized, log_probs)
+            scores[index] = _of_item(item, surprisals)
+            scoring = {"model": name, "perturbation": pair.perturbation}
+            regions += ({**pair.columns, **row, **scoring} for row in item.rows(surprisals))
+        else:
+            scores[index] = _of_pair(encoded(pair.good), encoded(pair.bad), log_probs)
+        scores[index].single_pieces = has_single_tokens(encoded(pair.good))
+    return scores, regions

@@ -3,8 +3,10 @@
 import regex
 
 from causalprobe.evaluation.items.differences import Span, words
+from causalprobe.prompts.agreement.verbs import english_verbs
 
 _ONLY_VERBS = {"is", "are", "was", "were", "has", "have", "does", "do"}
+_SINGULAR_VERBS = {singular for singular, _ in english_verbs()}
 _ARTICLES = {"a", "an", "the", "every", "no", "my", "your", "his", "its", "our", "their"}
 _SINGULAR = {"this", "each", "another", "one", "a", "an", "every"}
 _PLURAL = {"these", "those", "many", "several", "few", "both", "two", "three", "four", "five"}
@@ -23,7 +25,7 @@ def _looks_plural(word: str) -> bool:
     return ends_so or word in _PLURAL_WORDS | _PLURAL
 
 
-def is_noun(text: str, span: Span, plural_verb: bool, singular_verbs: set[str]) -> bool:
+def is_noun(text: str, span: Span, plural_verb: bool) -> bool:
     """Whether the word at `span` of a grammatical sentence completes a determiner's phrase.
 
     As a noun, the plural verb *book* is singular, and the singular verb *books* is plural.
@@ -35,7 +37,7 @@ def is_noun(text: str, span: Span, plural_verb: bool, singular_verbs: set[str]) 
         return True
     # A word such as "sells" is a plural noun only after a determiner.
     plurals = [
-        _looks_plural(word) and (word not in singular_verbs or previous in _ARTICLES | _PLURAL)
+        _looks_plural(word) and (word not in _SINGULAR_VERBS or previous in _ARTICLES | _PLURAL)
         for previous, word in zip(["", *before], before, strict=False)
     ]
     if not plural_verb:  # "those (green) plants", but not "near those guards works"

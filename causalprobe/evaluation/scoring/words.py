@@ -1,12 +1,16 @@
 """`--score word`: the model's choice between the two forms of a pair's one differing word."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
-from pathlib import Path
 
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.engine.portions import read_words
-from causalprobe.evaluation.items.differences import DifferingWords, Span, differing_parts
+from causalprobe.evaluation.items.differences import (
+    Span,
+    differing_parts,
+    differing_words,
+    is_unspaced,
+)
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.evaluation.scoring.scores import Score, encode, has_single_tokens
 from causalprobe.evaluation.scoring.slots import contraction, is_noun
@@ -15,30 +19,22 @@ from causalprobe.progress import progress
 from causalprobe.prompts.agreement.metrics import Scorer
 from causalprobe.prompts.agreement.stimuli import Forms
 from causalprobe.prompts.agreement.verbs import english_verbs, read_verbs, verb_list
-from causalprobe.prompts.tokens import Tokenized, Unusable, mask, other_form
+from causalprobe.prompts.tokens import Tokenized, Unusable, other_form, question
+from causalprobe.settings import Design
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Question:
     ids: tuple[int, ...]  # all that the model sees
     position: int
-    span: Span
-    words: tuple[str, str]  # right, wrong
+    words: Forms  # right, wrong
     tokens: tuple[int, int]
-    single_pieces: bool
+    plural: bool | None  # the right word's number, if the verb list applies to it
+    score: Score  # to be filled in
 
-
-def _spans(good: Tokenized, bad: Tokenized) -> tuple[Span, Span]:
-    """Of the differing word; in a script without spaces, of the differing token."""
-    difference = DifferingWords.of(good.text, bad.text)
-    if difference.is_unspaced:
-        own, others = differing_parts(good.ids, bad.ids)
-        if len(good.ids[own]) != 1 or len(bad.ids[others]) != 1:
-            raise Unusable("the sentences do not differ in exactly one token")
-        return _trimmed(good, own.start), _trimmed(bad, others.start)
-    if not difference.is_one_word:
-        raise Unusable("the sentences do not differ in exactly one word")
-    return difference.good[0].span(), difference.bad[0].span()
+    def by_number(self, right_and_wrong: tuple) -> tuple:
+        """Singular, then plural."""
+        return right_and_wrong[::-1] if self.plural else right_and_wrong
 
 
 def _trimmed(tokenized: Tokenized, position: int) -> Span:
@@ -46,7 +42,40 @@ def _trimmed(tokenized: Tokenized, position: int) -> Span:
     return end - len(tokenized.text[start:end].lstrip()), end
 
 
-def _question(pair: MinimalPair, model: LanguageModel) -> _Question:
+def _spans(good: Tokenized, bad: Tokenized) -> tuple[Span, Span]:
+    """Of the differing word; in a script without spaces, of the differing token."""
+    right, wrong = differing_words(good.text, bad.text)
+    if (both := right + wrong) and all(is_unspaced(word[0]) for word in both):
+        own, others = differing_parts(good.ids, bad.ids)
+        if len(good.ids[own]) != 1 or len(bad.ids[others]) != 1:
+            raise Unusable("the sentences do not differ in exactly one token")
+        return _trimmed(good, own.start), _trimmed(bad, others.start)
+    if len(right) != 1 or len(wrong) != 1:
+        raise Unusable("the sentences do not differ in exactly one word")
+    return right[0].span(), wrong[0].span()
+
+
+def _is_plural(pair: MinimalPair, span: Span, words: Forms, own_verbs: Set[Forms] | None) -> bool:
+    """The right form's number. Unusable where the verb list would measure nothing."""
+    if pair.plural is not None:
+        return pair.plural
+    right, wrong = words if own_verbs else map(str.lower, words)
+    known = own_verbs or english_verbs()
+    plural = (right, wrong) not in known
+    if plural and (wrong, right) not in known:
+        if joined := contraction(pair.good, span):
+            raise Unusable(f"the word {joined!r} is a contraction")
+        raise Unusable("the two words are not a pair on the verb list")
+    is_verb, text = pair.is_verb, pair.unperturbed or pair.good
+    if is_verb is None and not own_verbs:
+        shift = len(text) - len(pair.good)
+        is_verb = not is_noun(text, (span[0] + shift, span[1] + shift), plural)
+    if is_verb is False:
+        raise Unusable(f"the word {right!r} stands where a noun does")
+    return plural
+
+
+def _asked(model: LanguageModel, pair: MinimalPair, own_verbs: Set[Forms] | None) -> _Question:
     if pair.fault:
         raise Unusable(pair.fault)
     good, bad = encode(model, pair.good), encode(model, pair.bad)
@@ -54,82 +83,47 @@ def _question(pair: MinimalPair, model: LanguageModel) -> _Question:
     position = good.position(right, "word")
     bad.position(wrong, "word")
     tokens = good.ids[position], other_form(good, bad, wrong, position)
-    if not model.causal:
-        ids = mask(model.tokenizer, good, position, model.max_tokens)
-    elif not (ids := tuple(good.ids[:position])):
+    if model.causal and position == 0:
         raise Unusable("without a start token, nothing predicts the first word")
-    forms = pair.good[slice(*right)], pair.bad[slice(*wrong)]
-    return _Question(ids, position, right, forms, tokens, has_single_tokens(good))
+    words, plural, reason = (pair.good[slice(*right)], pair.bad[slice(*wrong)]), None, ""
+    try:
+        plural = _is_plural(pair, right, words, own_verbs)
+    except Unusable as why:
+        reason = f"only sd is scored, as {why}"
+    score = Score(single_pieces=has_single_tokens(good), reason=reason)
+    return _Question(question(model, good, position), position, words, tokens, plural, score)
 
 
-class _KnownVerbs:
-    def __init__(self, path: str | Path | None, values: Forms) -> None:
-        self.is_english = path is None
-        self.forms = english_verbs() if path is None else set(read_verbs(path, values))
-        self.singulars = {singular for singular, _ in self.forms}
-
-    def _is_verb(self, pair: MinimalPair, span: Span, plural: bool) -> bool:
-        if pair.is_verb is not None:
-            return pair.is_verb
-        text = pair.unperturbed or pair.good
-        shift = len(text) - len(pair.good)
-        span = span[0] + shift, span[1] + shift
-        return not (self.is_english and is_noun(text, span, plural, self.singulars))
-
-    def is_plural(self, pair: MinimalPair, question: _Question) -> bool:
-        """The right form's number. Unusable where the verb list would measure nothing."""
-        if pair.plural is not None:
-            return pair.plural
-        right, wrong = (word.lower() if self.is_english else word for word in question.words)
-        plural = (right, wrong) not in self.forms
-        if plural and (wrong, right) not in self.forms:
-            if joined := contraction(pair.good, question.span):
-                raise Unusable(f"the word {joined!r} is a contraction")
-            raise Unusable("the two words are not a pair on the verb list")
-        if not self._is_verb(pair, question.span, plural):
-            raise Unusable(f"the word {right!r} stands where a noun does")
-        return plural
-
-
-def _in_order(right_and_wrong: tuple, plural: bool) -> tuple:
-    """Singular, then plural."""
-    return right_and_wrong[::-1] if plural else right_and_wrong
-
-
-def score_words(
-    model: LanguageModel, pairs: Sequence[MinimalPair], verbs: str | Path | None, values: Forms
-) -> list[Score]:
-    known, scores = _KnownVerbs(verbs, values), [Score() for _ in pairs]
-    questions, plural = {}, {}
-    for index, (pair, score) in enumerate(zip(pairs, scores, strict=True)):
+def score_words(model: LanguageModel, pairs: Sequence[MinimalPair], design: Design) -> list[Score]:
+    own_verbs = set(read_verbs(design.verbs, design.values)) if design.verbs else None
+    scores, asked = [], []
+    for pair in pairs:
         try:
-            questions[index] = _question(pair, model)
-            score.single_pieces = questions[index].single_pieces
-            plural[index] = known.is_plural(pair, questions[index])
+            asked.append(_asked(model, pair, own_verbs))
+            scores.append(asked[-1].score)
         except Unusable as why:
-            score.reason = f"only sd is scored, as {why}" if index in questions else str(why)
+            scores.append(Score(reason=str(why)))
 
-    own = [question.tokens for question in questions.values()]
-    in_use: list[Forms] = [_in_order(questions[i].words, many) for i, many in plural.items()]
-    scorer = Scorer(verb_list(model.tokenizer, verbs, in_use, values), own) if plural else None
-    tokens = scorer.tokens if scorer else sorted({token for both in own for token in both})
+    scorer, tokens = None, sorted({token for x in asked for token in x.tokens})
+    if in_use := [x.by_number(x.words) for x in asked if x.plural is not None]:
+        verbs = verb_list(model.tokenizer, design.verbs, in_use, design.values)
+        scorer = Scorer(verbs, (x.tokens for x in asked))
+        tokens = scorer.tokens
     columns = {token: column for column, token in enumerate(tokens)}
-    indices, asked = list(questions), list(questions.values())
-    prompts, words = [x.ids for x in asked], [x.position for x in asked]
+    prompts, positions = [x.ids for x in asked], [x.position for x in asked]
     with progress("Scoring pairs", len(asked)) as advance:
-        for portion, logits in read_words(model, prompts, words, tokens):
-            rows = {indices[place]: row for row, place in enumerate(portion)}
-            for index, row in zip(rows, logits.numpy(), strict=True):
-                right, wrong = (row[columns[token]] for token in questions[index].tokens)
-                score = scores[index]
-                score.margin = float(right - wrong)
-                score.sd = float(is_wrong(score.margin))
-            if scorer and (listed := [index for index in rows if index in plural]):
-                forms = [_in_order(questions[index].tokens, plural[index]) for index in listed]
-                numbers = [plural[index] for index in listed]
-                errors = scorer(logits[[rows[index] for index in listed], None], numbers, forms)
-                for metric in ("prob", "pmv", "evv"):
-                    for index, error in zip(listed, errors[metric][:, 0].tolist(), strict=True):
-                        setattr(scores[index], metric, float(error))
+        for portion, logits in read_words(model, prompts, positions, tokens):
+            own = [asked[index] for index in portion]
+            for x, row in zip(own, logits.numpy(), strict=True):
+                right, wrong = (row[columns[token]] for token in x.tokens)
+                x.score.margin = float(right - wrong)
+                x.score.sd = float(is_wrong(x.score.margin))
+            if scorer:
+                forms = [x.by_number(x.tokens) for x in own]
+                errors = scorer(logits[:, None], [bool(x.plural) for x in own], forms)
+                of_list = (errors[name][:, 0].double().tolist() for name in ("prob", "pmv", "evv"))
+                for x, *values in zip(own, *of_list, strict=True):
+                    if x.plural is not None:
+                        x.score.prob, x.score.pmv, x.score.evv = values
             advance(len(portion))
     return scores

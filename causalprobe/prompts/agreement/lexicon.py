@@ -27,9 +27,8 @@ def read_lexicon(name: str | Path) -> Lexicon:
     subjects: dict[str, set[Forms]] = {kind: set() for kind in CLASSES}
     distractors = set()
     for rows in read_table(path, ["singular", "plural", "class"], ["role"]):
-        roles = rows.texts("role", required=False) if "role" in rows.columns else [""] * len(rows)
         forms = (map(str.lstrip, read_words(rows, column)) for column in ("singular", "plural"))
-        cells = zip(*forms, rows.texts("class"), roles, strict=True)
+        cells = zip(*forms, rows.texts("class"), rows.texts("role", required=False), strict=True)
         for row, (singular, plural, kind, role) in enumerate(cells):
             kind, role = kind.lower(), role.lower()
             if kind not in subjects:

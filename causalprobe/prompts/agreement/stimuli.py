@@ -120,7 +120,7 @@ def read_stimuli(path: str | Path | File, values: Forms = NUMBERS) -> Iterator[S
             raise InputError(f"The stimuli have more than {MAX_STIMULI:,} rows.")
         columns = [rows.texts("construction"), rows.verbatim("template")]
         columns += (read_words(rows, name) for name in words)
-        names = rows.texts("frame", required=False) if "frame" in rows.columns else [""] * len(rows)
+        names = rows.texts("frame", required=False)
         for row, (construction, template, *forms) in enumerate(zip(*columns, strict=True)):
             if fault := template_fault(template):
                 raise rows.fault(row, "template", fault)

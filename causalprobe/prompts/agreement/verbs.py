@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +52,7 @@ def verb_list(
     limit = None
     if path is not None:
         source, pairs = Path(path).name, read_verbs(path, values)
-    elif _is_english(in_use):
+    elif 2 * sum(pair in english_verbs() for pair in in_use) >= len(in_use):
         source, pairs, limit = "English", read_verbs(ENGLISH), ENGLISH_VERBS
     else:
         source, pairs = "the sentences' own verbs", sorted(set(in_use))
@@ -71,10 +71,6 @@ def verb_list(
     return Verbs(source, tuple(dict.fromkeys(usable))[:limit])
 
 
-def english_verbs() -> set[Forms]:
-    return {*read_verbs(ENGLISH), ("was", "were")}
-
-
-def _is_english(verbs: Collection[Forms]) -> bool:
-    english = english_verbs()
-    return 2 * sum(pair in english for pair in verbs) >= len(verbs)
+@cache
+def english_verbs() -> frozenset[Forms]:
+    return frozenset([*read_verbs(ENGLISH), ("was", "were")])

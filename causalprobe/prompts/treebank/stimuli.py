@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from itertools import product
 
-from conllu import Token
-
 from causalprobe.errors import InputError
 from causalprobe.files.cells import clean
 from causalprobe.files.text import File
@@ -12,9 +10,9 @@ from causalprobe.progress import note
 from causalprobe.prompts.agreement.stimuli import ROLES, Forms, Stimulus
 from causalprobe.prompts.sentences import Sentence
 from causalprobe.prompts.tokens import Unusable
-from causalprobe.prompts.treebank.concord import Concord
+from causalprobe.prompts.treebank.concord import changes
 from causalprobe.prompts.treebank.paradigms import Paradigms
-from causalprobe.prompts.treebank.parses import Parse, feature, read_parses
+from causalprobe.prompts.treebank.parses import Parse, Word, read_parses
 
 CONSTRUCTION = "natural"
 
@@ -49,37 +47,33 @@ class NaturalStimulus(Stimulus):
 
 
 def _sentences(
-    parse: Parse, paradigms: Paradigms, subject: Token, distractor: Token, verb: Token
+    parse: Parse, paradigms: Paradigms, subject: Word, distractor: Word, verb: Word
 ) -> dict[tuple[bool, bool], Sentence]:
     if not paradigms.wrong_verb(parse, subject, verb):
-        raise Unusable(f"{verb['form']!r} has no known form that differs in number alone")
-    if len(parse.subtree(min(parse.words, key=lambda word: word["head"] or 0))) < len(parse.words):
+        raise Unusable(f"{verb.form!r} has no known form that differs in number alone")
+    if len(min(parse.words, key=lambda word: word.head_id).subtree()) < len(parse.words):
         raise Unusable("its heads do not form one tree")
-    if typos := [word for word in parse.words if feature(word, "Typo")]:
-        raise Unusable(f"{typos[0]['form']!r} is marked as a typo")
-    nouns, ids = (subject, distractor), [word["id"] for word in (subject, distractor, verb)]
-    changes = [Concord(parse, paradigms, noun).changes() for noun in nouns]
-    if changes[0].keys() & changes[1].keys():
+    if typos := [word for word in parse.words if word.feature("Typo")]:
+        raise Unusable(f"{typos[0].form!r} is marked as a typo")
+    of_subject, of_distractor = changes(subject, paradigms), changes(distractor, paradigms)
+    if of_subject.keys() & of_distractor.keys():
         raise Unusable("a word agrees with both nouns")
-    sentences = {}
-    for plurals in product((False, True), (False, True)):
-        forms: dict[int, str] = {}
-        for noun, plural, changed in zip(nouns, plurals, changes, strict=True):
-            if plural != (feature(noun, "Number") == "Plur"):
-                forms |= changed
-        text, spans = parse.write(forms, paradigms.contractions)
-        if not spans.keys() >= set(ids):
+    sentences, ids = {}, dict(zip(ROLES, (subject.id, distractor.id, verb.id), strict=True))
+    for plural, other_plural in product((False, True), repeat=2):
+        forms = of_subject if plural != (subject.number == "Plur") else {}
+        others = of_distractor if other_plural != (distractor.number == "Plur") else {}
+        text, spans = parse.write(forms | others, paradigms.contractions)
+        if not spans.keys() >= set(ids.values()):
             raise Unusable("a noun is fused with another word")
-        sentences[plurals] = Sentence(text, {r: spans[i] for r, i in zip(ROLES, ids, strict=True)})
+        sentences[plural, other_plural] = Sentence(text, {role: spans[ids[role]] for role in ROLES})
     return sentences
 
 
-def _stimulus(parse: Parse, paradigms: Paradigms, name: str, *words: Token) -> Stimulus:
-    text, _ = parse.write({}, {})
+def _stimulus(parse: Parse, paradigms: Paradigms, name: str, *words: Word) -> Stimulus:
+    (text, _), none = parse.write({}, {}), ("", "")
     try:
         sentences = _sentences(parse, paradigms, *words)
     except Unusable as reason:
-        none = "", ""
         return NaturalStimulus(CONSTRUCTION, text, none, none, none, name, reason=str(reason))
     one, many = sentences[False, False], sentences[True, True]
     subject, distractor, verb = (
@@ -93,9 +87,9 @@ def natural_stimuli(file: File) -> list[Stimulus]:
     parses = read_parses(file)
     paradigms, stimuli = Paradigms(parses), []
     for place, parse in enumerate(parses, start=1):
-        name = clean(parse.tokens.metadata.get("sent_id")) or f"sentence {place}"
+        name = clean(parse.comments.get("sent_id")) or f"sentence {place}"
         for subject, verb in parse.agreements():
-            for noun in parse.nouns_between(subject, verb):
+            for noun in subject.nouns_up_to(verb):
                 stimuli.append(_stimulus(parse, paradigms, name, subject, noun, verb))
     if not (usable := sum(not stimulus.fault for stimulus in stimuli)):
         example = f" In {stimuli[0].name}, {stimuli[0].fault}." if stimuli else ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from causalprobe.errors import InputError, first_line
-from causalprobe.evaluation.items.formulas import Formula, Junction, parse_formula
+from causalprobe.evaluation.items.formulas import Formula, Junction, parse_formula, required
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.evaluation.items.suites import METRICS, Regions, SuiteItem
 from causalprobe.files.cells import as_text, clean
@@ -34,12 +34,8 @@ def as_suite(file: File) -> dict[str, Any] | None:
     return None
 
 
-def _meta(suite: dict[str, Any], key: str) -> str:
+def meta(suite: dict[str, Any], key: str) -> str:
     return clean(suite["meta"].get(key)) if isinstance(suite.get("meta"), dict) else ""
-
-
-def name_of(suite: dict[str, Any]) -> str:
-    return _meta(suite, "name")
 
 
 def _formula(prediction: Any, source: str) -> Formula:
@@ -69,7 +65,7 @@ def _sentences(item: dict[str, Any], formula: Formula, where: str) -> dict[str, 
 
 
 def read(file: File, suite: dict[str, Any], name: str) -> Iterator[MinimalPair]:
-    listed = re.findall(r"\w+", _meta(suite, "metric").lower()) or ["sum"]
+    listed = re.findall(r"\w+", meta(suite, "metric").lower()) or ["sum"]
     metric = "sum" if {"sum", "all"} & set(listed) else listed[0]
     if metric not in METRICS:
         raise InputError(f"{file.name} has the metric {metric!r}, none of {', '.join(METRICS)}.")
@@ -77,13 +73,18 @@ def read(file: File, suite: dict[str, Any], name: str) -> Iterator[MinimalPair]:
         if not suite["predictions"] or not suite["items"]:
             raise InputError(f"{file.name} has no prediction that compares conditions, or no item.")
         formula = Junction(tuple(_formula(own, file.name) for own in suite["predictions"]))
+        # An item is shown by two sentences that the first part compares, the likelier first.
+        first = required(formula)[0]
+        shown = list(
+            dict.fromkeys(region.condition for region in first.preference or first.regions())
+        )
         for place, entry in enumerate(suite["items"], start=1):
             number = clean(entry.get("item_number", place))
-            item = SuiteItem(
-                _sentences(entry, formula, f"{file.name}, item {number}"), formula, metric
-            )
+            sentences = _sentences(entry, formula, f"{file.name}, item {number}")
+            good, bad = sentences[shown[0]].text, sentences[shown[-1]].text
             columns = {"suite": name, "item": f"{name} {number}"}
-            yield MinimalPair(name, *item.example, columns=columns, item=item)
+            item = SuiteItem(sentences, formula, metric)
+            yield MinimalPair(name, good, bad, columns=columns, item=item)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:

@@ -1,6 +1,5 @@
 """Tables of `sentence_good` and `sentence_bad`, such as BLiMP's."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,10 +14,6 @@ from causalprobe.files.text import File
 
 SENTENCES = ("sentence_good", "sentence_bad")
 _OURS = (*SENTENCES, "condition", "subject", "distractor")
-
-
-def fits(file: File) -> bool:
-    return bool(re.search(r"sentence[\s_-]+good", file.start, re.IGNORECASE))
 
 
 def other_columns(rows: Rows, used: Sequence[str]) -> list[dict[str, str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from causalprobe.errors import InputError
@@ -28,25 +28,13 @@ def _with(token: re.Match[str], form: str) -> str:
     return token.string[: token.start()] + form + token.string[token.end() :]
 
 
-def fits_gulordava(file: File) -> bool:
-    return bool(re.search(r"\blen[ _-]prefix\b", file.start, re.IGNORECASE))
-
-
-@dataclass(frozen=True)
-class _Candidate:
-    line: int
-    is_correct: bool
-    text: str
-    columns: dict[str, str]
-
-
-def _candidates(file: File) -> Iterator[tuple[tuple[str, ...], _Candidate]]:
-    """Each row, after what it shares with its partner."""
+def _gulordava_rows(file: File, name: str) -> Iterator[tuple[tuple, int, str, MinimalPair]]:
+    """What each row shares with its partner, its line, its class, and its sentence on both sides."""
     for rows in read_table(file, _GULORDAVA, EVERY_OTHER):
         forms, sentences = read_words(rows, "form"), rows.verbatim("sent")
         classes, places = rows.texts("class"), rows.texts("len_prefix")
         pattern, number, version, kind, attractors, distance = (
-            rows.texts(name, required=False) if name in rows.columns else [""] * len(rows)
+            rows.texts(name, required=False)
             for name in ("pattern", "constr_id", "sent_id", "type", "n_attr", "len_context")
         )
         for row, columns in enumerate(other_columns(rows, ("class", "sent"))):
@@ -60,28 +48,27 @@ def _candidates(file: File) -> Iterator[tuple[tuple[str, ...], _Candidate]]:
             original = f"{pattern[row]} {number[row]}".strip() or sentences[row]
             ours = {"original": original, "attractors": attractors[row], "distance": distance[row]}
             text = _with(tokens[int(place[1])], forms[row].lstrip())
-            yield (
-                (kind[row], original, version[row], place[1], sentences[row]),
-                _Candidate(rows.lines[row], label == "correct", text, columns | ours),
-            )
+            condition = f"{name}: {kind[row]}" if kind[row] else name
+            factors = ("original", "contrast")
+            pair = MinimalPair(condition, text, text, columns=columns | ours, factors=factors)
+            shared = condition, original, version[row], place[1], sentences[row]
+            yield shared, rows.lines[row], label, pair
 
 
 def read_gulordava(file: File, name: str) -> Iterator[MinimalPair]:
     """A row for each form. `sent` may hold another verb at `len_prefix`, so both are put in."""
-    waiting: dict[tuple[str, ...], _Candidate] = {}
-    for key, candidate in _candidates(file):
-        if key not in waiting:
-            waiting[key] = candidate
-            continue
-        if waiting[key].is_correct == candidate.is_correct:
+    waiting: dict[tuple, tuple[int, str, MinimalPair]] = {}
+    for shared, line, label, own in _gulordava_rows(file, name):
+        if shared not in waiting:
+            waiting[shared] = line, label, own
+        elif waiting[shared][1] == label:
             break
-        bad, good = sorted((waiting.pop(key), candidate), key=lambda own: own.is_correct)
-        condition = f"{name}: {key[0]}" if key[0] else name
-        factors = ("original", "contrast")
-        yield MinimalPair(condition, good.text, bad.text, columns=good.columns, factors=factors)
-    for alone in waiting.values():
-        lacking = "wrong" if alone.is_correct else "correct"
-        raise InputError(f"{file.name}, line {alone.line:,}: the sentence has no {lacking} form.")
+        else:
+            *_, other = waiting.pop(shared)
+            yield replace(own, bad=other.bad) if label == "correct" else replace(other, bad=own.bad)
+    for line, label, _ in waiting.values():
+        lacking = "wrong" if label == "correct" else "correct"
+        raise InputError(f"{file.name}, line {line:,}: the sentence has no {lacking} form.")
 
 
 def fits_linzen(file: File) -> bool:

@@ -2,35 +2,30 @@
 
 from collections.abc import Iterator
 
-from conllu import Token
-
 from causalprobe.errors import InputError
 from causalprobe.evaluation.items.pairs import MinimalPair
 from causalprobe.files.cells import clean
 from causalprobe.files.text import File
 from causalprobe.progress import note
 from causalprobe.prompts.treebank.paradigms import OTHER, Paradigms
-from causalprobe.prompts.treebank.parses import Parse, feature, read_parses
+from causalprobe.prompts.treebank.parses import Parse, Word, read_parses
 
 
 def _pair(
-    sentence: Parse, subject: Token, verb: Token, paradigms: Paradigms, name: str, **ids: str
-) -> MinimalPair | None:
-    if not (wrong := paradigms.wrong_verb(sentence, subject, verb)):
-        return None
-    number, nouns = feature(subject, "Number"), sentence.nouns_between(subject, verb)
+    name: str, sentence: Parse, subject: Word, verb: Word, wrong: str, **ids: str
+) -> MinimalPair:
+    nouns = subject.nouns_up_to(verb)
     columns = ids | {
-        "verb_lemma": clean(verb["lemma"]).lower(),
-        "subject_word": clean(subject["form"]),
-        "number": "singular" if number == "Sing" else "plural",
-        "attractors": str(sum(feature(noun, "Number") == OTHER[number] for noun in nouns)),
+        "verb_lemma": clean(verb.lemma).lower(),
+        "subject_word": clean(subject.form),
+        "number": "singular" if subject.number == "Sing" else "plural",
+        "attractors": str(sum(noun.number == OTHER[subject.number] for noun in nouns)),
         "nouns_between": str(len(nouns)),
-        "distance": str(verb["id"] - subject["id"]),
+        "distance": str(verb.id - subject.id),
     }
-    text, spans = sentence.write({}, {})
-    start, end = spans[verb["id"]]
-    good, bad = text, text[:start] + wrong + text[end:]
-    factors = ("document", "verb_lemma")
+    good, spans = sentence.write({}, {})
+    start, end = spans[verb.id]
+    bad, factors = good[:start] + wrong + good[end:], ("document", "verb_lemma")
     return MinimalPair(
         name, good, bad, columns=columns, factors=factors, is_verb=True, as_written=True
     )
@@ -41,16 +36,15 @@ def read(file: File, name: str) -> Iterator[MinimalPair]:
     paradigms = Paradigms(sentences)
     document, subjects, pairs = "", 0, 0
     for place, sentence in enumerate(sentences, start=1):
-        comments = sentence.tokens.metadata
-        label = clean(comments.get("sent_id")) or f"{name} {place}"
-        if "newdoc id" in comments or "newdoc" in comments:
-            document = clean(comments.get("newdoc id")) or label
+        label = clean(sentence.comments.get("sent_id")) or f"{name} {place}"
+        if sentence.comments.keys() & {"newdoc id", "newdoc"}:
+            document = clean(sentence.comments.get("newdoc id")) or label
+        ids = {"document": document or label, "sent_id": label}
         for subject, verb in sentence.agreements():
             subjects += 1
-            ids = {"document": document or label, "sent_id": label}
-            if pair := _pair(sentence, subject, verb, paradigms, name, **ids):
+            if wrong := paradigms.wrong_verb(sentence, subject, verb):
                 pairs += 1
-                yield pair
+                yield _pair(name, sentence, subject, verb, wrong, **ids)
     if not pairs:
         raise InputError(
             f"{file.name} gives no pair: it needs nouns marked nsubj, with Number, before finite "
