@@ -5,6 +5,7 @@ import pytest
 
 from causalprobe.evaluation.factors import PairFactors
 from causalprobe.evaluation.items.layouts import tables
+from causalprobe.evaluation.items.layouts.reading import read_files
 from causalprobe.evaluation.items.table import pair_table
 
 
@@ -22,3 +23,11 @@ def test_a_label_is_kept_as_written_and_clusters_by_its_level(labels, codes, tmp
     pairs = pair_table(list(tables.read(tmp_path / "t.csv", "t")), ())
     assert list(pairs["k"]) == labels
     assert list(PairFactors(("k",), by_user=True).codes(pairs)["k"]) == codes
+
+
+@pytest.mark.parametrize("title", ["file", "File", "FILE"])
+def test_a_column_named_file_keeps_its_cells_however_it_is_spelt(title, tmp_path):
+    given = {"sentence_good": "It is.", "sentence_bad": "It are.", title: ["a.txt", "b.txt"]}
+    pd.DataFrame(given).to_csv(tmp_path / "t.csv", index=False)
+    table = pair_table(list(read_files([tmp_path / "t.csv"])), ())
+    assert list(table["file"]) == ["a.txt", "b.txt"]

@@ -1,7 +1,9 @@
 """Minimal pairs as rows, with the input's own columns and those that say what the pairs share."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 import pandas as pd
 
@@ -31,12 +33,14 @@ def pair_table(pairs: Sequence[MinimalPair], ours: Sequence[str]) -> pd.DataFram
     table["pair"] = range(1, len(pairs) + 1)
     table["contrast"] = [contrast(pair.good, pair.bad) for pair in pairs]
     table["opening"] = [opening(pair.good) for pair in pairs]
-    spellings = dict.fromkeys(name for pair in pairs for name in pair.columns)
-    for name in dict.fromkeys(map(column_name, spellings)):
-        alike = [spelling for spelling in spellings if column_name(spelling) == name]
-        cells = [next((pair.columns[x] for x in alike if x in pair.columns), "") for pair in pairs]
-        title = alike[0]
-        while column_name(title) in map(column_name, table):
+    columns: dict[str, list[str]] = defaultdict(lambda: [""] * len(pairs))
+    titles: dict[str, str] = {}  # each name as it was first spelt
+    name_of = cache(column_name)
+    for row, pair in enumerate(pairs):
+        for spelling, cell in pair.columns.items():
+            columns[titles.setdefault(name_of(spelling), spelling)][row] = cell
+    for title, cells in columns.items():
+        while name_of(title) in map(name_of, table):
             title = f"input_{title}"
         table[title] = _typed(cells)
     return table
