@@ -44,6 +44,8 @@ def choose_factors(
 ) -> tuple[PairFactors, PairFactors]:
     """Those of the error rates, and those of the paired tests. `table` has the pairs' columns."""
     filled = {column_name(x): x for x in table if any(table[x].astype("string").fillna(""))}
+    # The user means their own column, where it has made way for one of ours.
+    clusters = tuple(f"input_{name}" if f"input_{name}" in filled else name for name in clusters)
     for name in clusters:
         if name not in filled:
             known = ", ".join(filled.values())

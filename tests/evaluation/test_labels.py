@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from causalprobe.evaluation.factors import PairFactors
+from causalprobe.evaluation.factors import PairFactors, choose_factors
 from causalprobe.evaluation.items.layouts import tables
 from causalprobe.evaluation.items.layouts.reading import read_files
 from causalprobe.evaluation.items.table import pair_table
@@ -31,3 +31,14 @@ def test_a_column_named_file_keeps_its_cells_however_it_is_spelt(title, tmp_path
     pd.DataFrame(given).to_csv(tmp_path / "t.csv", index=False)
     table = pair_table(list(read_files([tmp_path / "t.csv"])), ())
     assert list(table["file"]) == ["a.txt", "b.txt"]
+
+
+@pytest.mark.parametrize(("title", "levels"), [("Pair", 2), ("other", 4)])
+def test_clusters_are_the_users_own_column_where_ours_has_its_name(title, levels, tmp_path):
+    given = {"sentence_good": "It is.", "sentence_bad": "It are.", title: list("aabb")}
+    pd.DataFrame(given).to_csv(tmp_path / "t.csv", index=False)
+    pairs = list(read_files([tmp_path / "t.csv"]))
+    table = pair_table(pairs, ())
+    for factors in choose_factors(pairs, table, ("pair",)):
+        (codes,) = factors.codes(table).values()
+        assert len(set(codes)) == levels
