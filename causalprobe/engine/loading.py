@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from causalprobe.arguments import checks_types
-from causalprobe.engine.checkpoints import full_name as full_name
 from causalprobe.engine.devices import input_device, switch_off_rounding
 from causalprobe.engine.fingerprint import fingerprint
 from causalprobe.engine.identity import Identity

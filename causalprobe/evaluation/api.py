@@ -9,9 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from causalprobe.arguments import checks_types
+from causalprobe.engine.checkpoints import full_name
 from causalprobe.engine.language_model import LanguageModel
-from causalprobe.engine.loading import full_name
-from causalprobe.engine.unpatchable import for_scoring
+from causalprobe.engine.loading import as_model
 from causalprobe.errors import InputError
 from causalprobe.evaluation import SCORING, wording
 from causalprobe.evaluation.analysis import BINS, breakdown, error_rates, paired_tests
@@ -157,7 +157,8 @@ def evaluate(
     paths = [Path(files)] if isinstance(files, str | Path) else [Path(file) for file in files]
     changes, given = choose_changes(perturb, prefixes), _given_pairs(paths, design)
     load = partial(
-        for_scoring,
+        as_model,
+        patchable=False,
         device=device,
         revision=revision,
         precision=precision,
