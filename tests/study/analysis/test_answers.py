@@ -174,10 +174,11 @@ def test_slopes_that_were_not_tested_give_their_reason():
 ONE_SCALE, DEPENDS, DISAGREE = "Only one scale", "It depends on", "The first comparison"
 
 
-def special(probe, random=0.0, swap=0.0, logit=None):
+def special(probe, random=0.0, swap=0.0, logit=None, logit_swap=0.0):
     """Each arm's change of the gap, as a share of it. `swap` is swap-random less swap-subspace."""
     table = Table(two_scales=logit is not None).gap("identity", prob=0.25)
-    table.gap("swap-subspace", prob=0.125).gap("swap-random", prob=0.125 + 0.25 * swap)
+    swapped = {} if logit is None else {"logit": 0.125 + 0.25 * logit_swap}
+    table.gap("swap-subspace", prob=0.125).gap("swap-random", prob=0.125 + 0.25 * swap, **swapped)
     on_logit = {} if logit is None else {"logit": 0.25 * (1 + logit)}
     table.gap("match-subject", prob=0.25 * (1 + probe), **on_logit)
     table.gap("match-random", prob=0.25 * (1 + random) + around(0, 1e-6, noise=1))
@@ -241,6 +242,10 @@ def test_special_needs_log_odds_to_show_an_excess_for_yes_and_a_small_one_for_no
     prob, logit, expected
 ):
     assert special(prob, logit=logit) == expected
+
+
+def test_log_odds_too_are_judged_net_of_the_swap_arms():
+    assert special(around(0.5), logit=around(0.5), logit_swap=0.7) == ("undecided", DEPENDS)
 
 
 @pytest.mark.parametrize(

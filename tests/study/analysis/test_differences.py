@@ -122,6 +122,16 @@ def test_runs_that_cannot_be_compared_get_no_direction(theirs, fields, why):
     assert judged(run(prob=RISE), theirs, **fields) == ("inconclusive", why)
 
 
+def test_the_other_run_must_not_be_an_average_over_layers_either():
+    rows = difference_table(run(prob=RISE).means(), run().means(mixed=("layer",)))
+    assert causes(rows["reason"].iloc[-1]) == [Compared.UNCHECKED_MIXTURE]
+
+
+def test_the_difference_in_log_odds_is_given_too():
+    row = ratios(run(prob=RISE, logit=FALL), run(logit=0)).iloc[0]
+    assert row["logit_estimate"] == pytest.approx(-0.5) and row["logit_p_adjusted"] < 0.001
+
+
 def test_a_ratio_is_compared_at_the_radii_that_both_runs_have():
     ours = run(prob=FALL).ratio("arm", 2, prob=around(9))
     assert judged(ours, run().ratio("arm", 3, prob=around(0.1)))[0] == "lower"
@@ -144,3 +154,9 @@ def test_alpha_and_gamma_each_get_their_own_direction_if_each_run_can_test_them(
     assert table["estimate"][1] == pytest.approx(-0.4)
     covered = f"item ({ITEMS})"
     assert table["covers"].tolist() == [covered * (expected[0] == "higher"), covered]
+
+
+def test_gamma_is_not_compared_where_alpha_is_not_clearly_positive():
+    ours = with_shares(spanning(-0.01, 0.4), around(0.1, noise=1))
+    gamma = difference_table(ours, with_shares(around(0.4), around(0.5, noise=3))).iloc[1]
+    assert causes(gamma["reason"]) == [Untestable.DENOMINATOR_NOT_POSITIVE]

@@ -53,6 +53,12 @@ def test_a_backwards_pull_is_pointed_out_in_the_pool_or_else_in_a_dataset(pulls,
     ] == named
 
 
+@pytest.mark.parametrize(("error", "slip"), [(0.5, "swapped is inverted"), (0.51, "right answer")])
+def test_a_backwards_pull_is_put_down_to_the_outcome_if_the_error_is_over_a_half(error, slip):
+    table = Table().arm("identity", prob=error).arm("identity", swapped=True, prob=around(0.9))
+    assert slip in cautions(table.means())[0]
+
+
 @pytest.mark.parametrize(("low", "said"), [(0.501, [True]), (0.499, [])])
 def test_a_model_that_is_clearly_wrong_more_often_than_not_is_pointed_out(low, said):
     table = Table().arm("arm", 0, prob=around(0.1)).arm("identity", prob=spanning(low, 0.9))
@@ -69,6 +75,16 @@ def test_an_interval_that_ends_on_0_or_on_a_half_gets_no_warning(ends, monkeypat
 def test_a_template_whose_median_mass_is_under_three_tenths_is_named(mass, named):
     table = Table(template=TEMPLATES, mass=[0.9] * 17 + [mass] * 15).arm("identity", prob=FORWARDS)
     assert [re.findall("“(.*?)”", x) for x in cautions(table.means())] == named
+
+
+@pytest.mark.parametrize(
+    ("templates", "end"), [(1, "“all items” (0.10)."), (10, "(0.10)."), (11, "and 1 more.")]
+)
+def test_at_most_ten_such_templates_are_named(templates, end):
+    names = ["", *map(str, range(1, templates))]
+    [warning] = cautions(Table(template=names, mass=0.1).arm("identity", prob=FORWARDS).means())
+    assert warning.endswith(end) and warning.count("“") == min(templates, 10)
+    assert "mass under 0.3," in warning
 
 
 def too_small(means):
@@ -93,6 +109,21 @@ def test_a_dataset_that_halves_the_degrees_of_freedom_or_stops_the_tests_is_name
     subjects = [f"{at} {item % n}" for at, n in enumerate(levels) for item in range(ITEMS)]
     table = Table(["one", "two"][: len(levels)], subject=subjects).arm("identity", prob=FORWARDS)
     assert too_small(table.means(factors=("subject",))) == said
+
+
+@pytest.mark.parametrize(
+    ("levels", "items", "words"),
+    [
+        (2, 2 * ITEMS, "freedom for subject from 17 to"),
+        (1, 2 * ITEMS, "one subject, so .* out of --clusters.$"),
+        (1, ITEMS + 1, "one item, so .* leave it out.$"),
+    ],
+)
+def test_the_warning_says_what_a_small_dataset_lacks(levels, items, words):
+    subjects = np.concatenate([np.arange(ITEMS) % 16, 16 + np.arange(ITEMS) % levels])
+    table = Table(["one", "two"], subject=subjects).arm("identity", prob=FORWARDS)
+    table.items = table.items.head(items)
+    assert re.search(words, cautions(table.means(factors=("subject",)))[0])
 
 
 def test_exactly_half_the_degrees_of_freedom_get_no_warning():
@@ -172,6 +203,16 @@ def test_the_prediction_is_judged_on_the_headlines_slopes_of_the_gap(monkeypatch
         return findings.find(means, Margins()).answers["q1-predicted"].verdict
 
     assert (answer(("all", "gap")), answer(("all", "M"), ("one", "gap"))) == ("yes", "undecided")
+
+
+def test_a_layer_withholds_a_no_too_and_an_open_answer_keeps_its_evidence(find):
+    table = Table().ratio("arm", prob=around(2))
+    table.arm("identity", prob=0.1, n_subspace=np.array([0, 0, 0, 1]))
+    table.arm("swap-subspace", swapped=True, prob=0.0, n_subspace=np.array([1, 1, 1, 0]))
+    assert find(table).answers["q2-readable"].verdict == "no"
+    unchecked = find(table, mixed=("layer",)).answers
+    assert unchecked["q2-readable"].verdict == "undecided"
+    assert unchecked["q1-specific"] == find(table).answers["q1-specific"]
 
 
 def test_no_answer_stands_that_a_layer_contradicts(find):

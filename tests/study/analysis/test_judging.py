@@ -46,7 +46,7 @@ def test_a_check_is_supported_inside_what_is_allowed_and_violated_wholly_outside
     low, high, verdict
 ):
     overall, row = judged(check(Between(low, high), 1, 2))
-    assert overall.verdict == row.verdict == verdict
+    assert overall.verdict == row.verdict == verdict and overall.cells["decides"]
     assert [row.cells[x] for x in ("ci_low", "ci_high", "bound_low", "bound_high")] == [
         low,
         high,

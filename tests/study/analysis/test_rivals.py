@@ -151,6 +151,7 @@ def test_special_must_beat_a_random_subspace_and_the_components(random, pca, exp
     table = over(ABOVE) if pca is None else over(pca, rival="match-pca")
     verdict, evidence, why = answers.is_special(table.evidence(), USUAL)
     assert verdict == expected and evidence[0] == f"Against a random subspace: {random}."
+    assert evidence[1].startswith("Against the principal components")
     assert (why == "noise") == (random == "undecided")
     if (random, pca is None) == ("yes", True):
         assert why == "the table has no match-pca arm"

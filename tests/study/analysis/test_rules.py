@@ -278,6 +278,12 @@ def test_the_naive_rule_never_gives_a_verdict(error, why):
     assert (c.verdict, *causes(c.reasons)) == ("inconclusive", why)
 
 
+@pytest.mark.parametrize(("error", "went"), [(CLEAR, "M rose"), (-CLEAR, "M fell")])
+def test_the_naive_rule_says_which_way_the_error_went(error, went):
+    [c] = applied("naive", Table().arm("identity", prob=0.0).arm("arm", prob=error))
+    assert say_all(c.reasons).startswith(went)
+
+
 def test_no_rule_tests_its_own_reference():
     table = Table()
     for name in ("identity", "baseline", "match-subject", "arm"):
@@ -366,6 +372,8 @@ def test_a_direction_needs_both_scales_and_so_does_equivalence(prob, logit, expe
 def test_a_row_that_is_inconclusive_on_its_own_scale_keeps_its_own_reason():
     [c] = applied("gap", Table(two_scales=True).ratio("arm", prob=VAGUE, logit=HIGHER))
     assert causes(c.reasons) == [Compared.GAP_UNSETTLED, Compared.DEPENDS_ON_SCALE]
+    [c] = applied("gap", Table(two_scales=True).ratio("arm", prob=HIGHER, logit=VAGUE))
+    assert causes(c.reasons) == [Compared.DEPENDS_ON_SCALE]
 
 
 @pytest.mark.parametrize("metric", ["prob", "logit"])
