@@ -26,19 +26,8 @@ _SWALLOWED = (
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # its own is shorter than a line
 
 
-def read_lines(file: File, start: int = 0) -> Iterator[str]:
-    """Each with its own ending, which inside quotation marks is a part of the cell."""
-    with file.text(newline="") as text:
-        for line in islice(iter(lambda: text.readline(MAX_LINE), ""), start, None):
-            if len(line) == MAX_LINE:
-                raise InputError(f"{file.name} has a line of over {MAX_LINE:,} characters.")
-            if "\0" in line.rstrip("\0"):
-                raise InputError(f"{file.name} is not a text file.")
-            yield line
-
-
 def read_head(file: File) -> list[str]:
-    head = list(islice(read_lines(file), HEADER_WITHIN))
+    head = list(islice(file.lines(), HEADER_WITHIN))
     if clean("".join(head)) in ("", "[]"):
         raise InputError(f"{file.name} is empty.")
     return head
@@ -174,12 +163,12 @@ def delimited_rows(file: File, wanted: Wanted, *, ours: bool = False) -> Iterato
     source, start = Origin(file.name, "line", delimiter), index + 2
     source.ours = ours or Destination(file.path.parent).is_ours(file.path.name)
     wanted.positions(source, header)  # a missing column is the likelier fault than any below
-    lines, bare = read_lines(file, index + 1), False
+    lines, bare = file.lines(index + 1), False
     row_names = _has_row_names(source, head[index + 1 :], delimiter, len(header))
     if row_names or delimiter == " ":
         lines = (line.replace('\\"', '""') for line in lines)  # R's way to escape a quotation mark
     elif delimiter == "\t" and '"' not in head[index]:
-        bare = _has_bare_quotes(source, read_lines(file, index + 1), len(header), start)
+        bare = _has_bare_quotes(source, file.lines(index + 1), len(header), start)
     typed = delimiter != " " and f"{delimiter} " in _QUOTED.sub("", head[index])
     if typed:
         lines = _watch_spacing(source, lines, start)

@@ -57,8 +57,8 @@ def _rows(
         yield Rows(source, columns, [number for number, _ in part])
 
 
-def _on_lines(name: str, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in enumerate(lines, start=1):
+def _on_lines(file: File) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(file.lines(), start=1):
         if not (line := line.strip(PADDING)):
             continue
         try:
@@ -67,13 +67,13 @@ def _on_lines(name: str, lines: Iterator[str]) -> Iterator[tuple[int, dict[str, 
             record = None
         if not isinstance(record, dict):
             raise InputError(
-                f"{name}, line {number:,}, is not one JSON object on a line, with each key once."
+                f"{file.name}, line {number:,}, is not one JSON object on a line, with each key once."
             )
         yield number, record
 
 
-def json_lines_rows(name: str, lines: Iterator[str], wanted: Wanted) -> Iterator[Rows]:
-    return _rows(Origin(name, "line"), _on_lines(name, lines), wanted)
+def json_lines_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
+    return _rows(Origin(file.name, "line"), _on_lines(file), wanted)
 
 
 def json_array_rows(file: File, wanted: Wanted) -> Iterator[Rows]:

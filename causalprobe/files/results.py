@@ -11,7 +11,7 @@ import pandas as pd
 
 from causalprobe.errors import InputError
 from causalprobe.files.cells import Rows, escape
-from causalprobe.files.delimited import delimited_rows, read_lines
+from causalprobe.files.delimited import delimited_rows
 from causalprobe.files.header import EVERY_OTHER, Wanted, column_name
 from causalprobe.files.text import open_file
 from causalprobe.files.writing import write_text
@@ -86,6 +86,6 @@ def read_csv(path: Path, columns: Columns) -> pd.DataFrame:
                 )
             parts.append(pd.DataFrame({known[name]: columns.cells(rows, name) for name in names}))
         # Only the line's ending shows that the last number has all its digits.
-        if not deque(read_lines(file), 1)[0].endswith(("\n", "\r")):
+        if not deque(file.lines(), 1)[0].endswith(("\n", "\r")):
             raise InputError(f"{path} has no line break at its end, so may be cut short; {REMEDY}")
     return pd.concat(parts, ignore_index=True)

@@ -28,7 +28,7 @@ def _text_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
     _, delimiter, header = delimited.find_header(head, wanted)
     has_header = wanted.all_in(header) and delimiter != " "
     if objects[0] or (any(objects) and not has_header):
-        return records.json_lines_rows(file.name, delimited.read_lines(file), wanted)
+        return records.json_lines_rows(file, wanted)
     return delimited.delimited_rows(file, wanted)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -84,6 +85,16 @@ class File:
                 yield io.TextIOWrapper(file, self.encoding, newline=newline)
         except UnicodeError as error:
             raise InputError(f"{self.name} {_MIXED}") from error
+
+    def lines(self, start: int = 0) -> Iterator[str]:
+        """Each with its own ending, which inside quotation marks is a part of the cell."""
+        with self.text(newline="") as text:
+            for line in islice(iter(lambda: text.readline(MAX_LINE), ""), start, None):
+                if len(line) == MAX_LINE:
+                    raise InputError(f"{self.name} has a line of over {MAX_LINE:,} characters.")
+                if "\0" in line.rstrip("\0"):
+                    raise InputError(f"{self.name} is not a text file.")
+                yield line
 
     @property
     def start(self) -> str:

@@ -46,8 +46,7 @@ def read_sentences(file: File, convert: Callable[[conllu.TokenList], T]) -> Iter
     """`convert` of each sentence of CoNLL-U, or of a file that names its columns as Plus does."""
     block: list[str] = []
     start, columns = 0, None  # the line of the sentence's first word, once it has one
-    with file.text() as text:
-        lines = [line.strip(PADDING) for line in text]
+    lines = (line.strip(PADDING) for line in file.lines())
     for number, line in enumerate([*lines, ""], start=1):
         if declared := _COLUMNS.match(line):
             columns = _columns(file.name, declared[1])

@@ -26,6 +26,12 @@ def _sheets(file: File) -> dict[str, list[Numbered]]:
         return {sheet.title: list(enumerate(sheet.values, start=1)) for sheet in sheets}
 
 
+def _header(rows: list[Numbered], wanted: Wanted) -> Numbered:
+    """The first row that shows the most required columns."""
+    filled = (row for row in rows[:HEADER_WITHIN] if any(row[1]))
+    return max(filled, key=lambda row: wanted.shown_in(row[1]), default=(1, [None]))
+
+
 def workbook_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
     """The one sheet that has the required columns. A formula gives its saved value."""
     try:
@@ -36,10 +42,7 @@ def workbook_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
         raise InputError(
             f"{file.name} is not a whole .xlsx workbook ({first_line(error)}); save it as CSV."
         ) from error
-    headers = {
-        title: max(rows[:HEADER_WITHIN], key=lambda row: wanted.shown_in(row[1]), default=(1, ()))
-        for title, rows in sheets.items()
-    }
+    headers = {title: _header(rows, wanted) for title, rows in sheets.items()}
     fitting = [title for title, (_, cells) in headers.items() if wanted.all_in(cells)]
     if len(fitting) > 1:
         raise InputError(

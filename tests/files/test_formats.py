@@ -90,6 +90,12 @@ def test_a_format_is_told_from_its_content_in_a_file_or_on_standard_input(
     pd.testing.assert_frame_equal(read("-"), TABLE)
 
 
+def test_a_sheet_that_starts_lower_down_shows_its_own_columns(tmp_path):
+    (tmp_path / "t").write_bytes(workbook(one=[[], ["a", "b"], [1, 2]]))
+    with pytest.raises(InputError, match="it has: a, b"):
+        read(tmp_path / "t")
+
+
 def test_a_column_of_lists_reads_as_text(tmp_path):
     pq.write_table(pa.table({"word": [[1, 2], None]}), tmp_path / "t")
     (rows,) = read_table(tmp_path / "t", ["word"])
