@@ -16,7 +16,7 @@ _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
 \usepackage[T1]{fontenc}
 \IfFileExists{lmodern.sty}{\usepackage{lmodern}}{}
-\usepackage{amsmath,amssymb,array,booktabs,graphicx,longtable}
+\usepackage{amsmath,amssymb,booktabs,graphicx,longtable}
 \setlength{\parskip}{0.5em}"""
 _CYRILLIC = r"""\usepackage[T2A,T1]{fontenc}
 \DeclareRobustCommand{\cyrillic}[1]{{\fontencoding{T2A}\fontfamily{cmr}\selectfont#1}}"""
@@ -62,32 +62,34 @@ def _escape(plain: str) -> str:
     return " ".join(_word("".join(filter(str.isprintable, word))) for word in plain.split())
 
 
-def _rows(table: Table) -> list[str]:
-    header = [str(name) for name in table.cells]
-    return [" & ".join(map(_escape, row)) + r" \\" for row in (header, *table.rows)]
+def _ragged(plain: str) -> str:
+    """A cell that wraps, and breaks before an interval sooner than in it."""
+    return r"\raggedright " + re.sub(r"(\{\[\}\S*,) ", r"\1\\penalty500\\ ", _escape(plain))
 
 
-def _wrapping_columns(table: Table, line: int) -> list[str]:
+def _rows(table: Table, *, wrap: bool) -> list[str]:
+    cell, end = (_ragged, r" \tabularnewline") if wrap else (_escape, r" \\")
+    return [" & ".join(map(cell, row)) + end for row in (table.header, *table.rows)]
+
+
+def _wrapping_columns(table: Table, line: int) -> str:
     """Each gets room for its longest word. Longer cells share the rest of `line` characters."""
     least, wanted = [], []
-    for cells in zip(map(str, table.cells), *table.rows, strict=True):
+    for cells in zip(table.header, *table.rows, strict=True):
         words = (len(word) for cell in cells for word in re.split(r"[ -]", cell))
         least.append(2 + max(length if length <= LONG_WORD else 4 for length in words))
         wanted.append(min(line // 2, max(map(len, cells))) + 3 - least[-1])
     spare = max(0, line - sum(least)) / sum(wanted)
     widths = [width + spare * more for width, more in zip(least, wanted, strict=True)]
-    return [rf"p{{\dimexpr {w / sum(widths):.3f}\linewidth-2\tabcolsep}}" for w in widths]
+    return "".join(rf"p{{\dimexpr {w / sum(widths):.3f}\linewidth-2\tabcolsep}}" for w in widths)
 
 
-def _table(table: Table) -> str:
-    spec = "".join(rf">{{\raggedright\arraybackslash}}{x}" for x in _wrapping_columns(table, 115))
-    head, *rows = _rows(table)
-    start = [
-        rf"{{\footnotesize\begin{{longtable}}{{{spec}}}",
-        rf"\caption{{{_escape(table.title)}}}\\",
-    ]
+def _long_table(table: Table) -> str:
+    head, *rows = _rows(table, wrap=True)
+    start = rf"{{\footnotesize\begin{{longtable}}{{{_wrapping_columns(table, 115)}}}"
+    caption = rf"\caption{{{_escape(table.title)}}}\\"
     heads = [r"\toprule", head, r"\midrule\endfirsthead\toprule", head, r"\midrule\endhead"]
-    return "\n".join([*start, *heads, *rows, r"\bottomrule\end{longtable}}"])
+    return "\n".join([start, caption, *heads, *rows, r"\bottomrule\end{longtable}}"])
 
 
 def _body(blocks: Sequence[Block], title: str) -> Iterator[str]:
@@ -104,7 +106,7 @@ def _body(blocks: Sequence[Block], title: str) -> Iterator[str]:
         elif block.folded or len(block.cells) > PRINTED_ROWS:
             yield _escape(f"Not printed: {block.caption} ({len(block.cells):,} rows).")
         else:
-            yield _table(block)
+            yield _long_table(block)
     yield "\\end{document}"
 
 
@@ -129,25 +131,13 @@ def latex(blocks: Sequence[Block], title: str) -> str:
     return "\n\n".join(filter(None, (_PREAMBLE, cyrillic, _stand_ins(body), body)))
 
 
-def _ragged(row: str) -> str:
-    row = re.sub(
-        r"(\{\[\}\S*,) ", r"\1\\penalty500\\ ", row
-    )  # to break before an interval, not in it
-    cells = row.removesuffix(r" \\").split(" & ")
-    return " & ".join(rf"\raggedright {cell}" for cell in cells) + r" \tabularnewline"
-
-
 def table_float(table: Table) -> str:
     """A float that needs booktabs alone, and fits an article's text."""
-    columns = list(zip(map(str, table.cells), *table.rows, strict=True))
-    look, spec = r"\footnotesize\setlength{\tabcolsep}{4pt}", "l" * len(columns)
-    head, *rows = _rows(table)
-    if sum(2 + max(map(len, cells)) for cells in columns) > LINE:
-        look, spec = (
-            r"\scriptsize\setlength{\tabcolsep}{2pt}",
-            "".join(_wrapping_columns(table, 90)),
-        )
-        head, *rows = map(_ragged, (head, *rows))
+    widths = [2 + max(map(len, cells)) for cells in zip(table.header, *table.rows, strict=True)]
+    head, *rows = _rows(table, wrap=sum(widths) > LINE)
+    look, spec = r"\footnotesize\setlength{\tabcolsep}{4pt}", "l" * len(widths)
+    if sum(widths) > LINE:
+        look, spec = r"\scriptsize\setlength{\tabcolsep}{2pt}", _wrapping_columns(table, 90)
     start = [
         rf"\begin{{table}}[tbp]\centering{look}",
         rf"\caption{{{_escape(table.title)}}}" + rf"\label{{tab:{table.name}}}" * bool(table.name),
