@@ -61,7 +61,7 @@ class Wanted:
 
 def spellings(*given: str | Sequence[str] | None) -> list[str]:
     """The names in each `a,b` or `["a", "b"]`, as the user typed them."""
-    lists = (names.split(",") if isinstance(names, str) else names or () for names in given)
+    lists = (x.split(",") if isinstance(x, str) else x for x in given if x is not None)
     return [clean(name) for names in lists for name in names]
 
 

@@ -20,6 +20,7 @@ import pytest
 from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.files.cells import near_duplicates
+from causalprobe.files.header import column_names
 from causalprobe.files.tables import read_table
 from causalprobe.files.text import BLOCK, open_text
 
@@ -209,6 +210,11 @@ def test_numbers_read_however_they_are_grouped(tmp_path):
     (tmp_path / "t").write_text("word;x\n" + "".join(f"a;{x}\n" for x in cells), "utf-8")
     expected = [1234567.5, 1234567, 1234567, 0.125, -2, np.nan]
     np.testing.assert_array_equal(read(tmp_path / "t")["x"], expected)
+
+
+def test_names_may_come_in_an_array_or_an_index():
+    for names in ("A b, c", ["A b", "c"], np.array(["A b", "c"]), pd.Index(["A b", "c"])):
+        assert column_names(names) == ("a_b", "c")
 
 
 def test_names_that_differ_only_in_case_or_spaces_get_a_warning():
