@@ -18,14 +18,6 @@ def note(message: str) -> None:
     sys.stderr.flush()
 
 
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    if seconds < 2 * 3600:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h"
-
-
 class _Log:
     """A file for tqdm that keeps each state of the bar as a line, where a terminal redraws it."""
 
