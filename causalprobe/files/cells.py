@@ -137,7 +137,7 @@ class Rows:
         self, column: str, read: Callable[[Any], str], required: bool = False
     ) -> tuple[np.ndarray, list[str]]:
         """Codes into the texts that `read` makes, once, of each distinct cell."""
-        encoded = self.columns.get(column, pa.nulls(len(self)))  # an absent column is empty
+        encoded = self.columns.get(column, pa.nulls(len(self), pa.string()))  # absent is empty
         if not pa.types.is_dictionary(encoded.type):
             try:
                 encoded = pc.dictionary_encode(encoded)

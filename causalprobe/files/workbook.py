@@ -49,7 +49,7 @@ def workbook_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
             f"{file.name} has the columns on several sheets ({', '.join(fitting)}); "
             "put the rows to read on one, in a file of its own."
         )
-    title = max(headers, key=lambda title: wanted.shown_in(headers[title][1]))
+    title = max(headers, key=lambda x: (wanted.shown_in(headers[x][1]), len(sheets[x])))
     at, header = headers[title]
     rows = [(number, [*row, *[None] * len(header)][: len(header)]) for number, row in sheets[title]]
     source = Origin(f"{file.name}, sheet {title}")

@@ -64,6 +64,13 @@ def test_our_own_csv_gives_back_any_text(tmp_path):
             assert verbatim(tmp_path / "t.csv", column) == list(table[column])
 
 
+def test_an_absent_column_is_empty_in_our_own_csv_too(tmp_path):
+    with Destination(tmp_path).staging() as stage:
+        write_csv(stage / "t.csv", odd_texts(0))
+    (rows,) = read_table(tmp_path / "t.csv", ["text"], ["absent"])
+    assert rows.texts("absent", required=False) == [""] * 20
+
+
 def test_a_number_among_texts_changes_none_of_them(tmp_path):
     (tmp_path / "t").write_text(json.dumps([{"text": " a\n"}, {"text": 7}]))
     assert verbatim(tmp_path / "t") == [" a\n", "7"]
