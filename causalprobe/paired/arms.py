@@ -129,10 +129,10 @@ def _family(
     for (condition, *by), test in tests:
         paired = test[partners[test.index] >= 0]
         units, at = paired[UNIT].to_numpy(), partners[paired.index]
-        values = own["mean"].to_numpy()[paired.index], by_draw[at].mean(1)
+        values = own["mean"].to_numpy()[paired.index]
         draws = pd.DataFrame(by_draw[at]).groupby(strata[units]).mean().mean() if q.draws else None
         repeated = bool(differ[at].any() and several[at].mean() >= 0.5)
-        family.append(Pairs(condition, by, units, *values, draws, repeated))
+        family.append(Pairs(condition, by, units, values, by_draw[at].mean(1), draws, repeated))
     return family, alone
 
 

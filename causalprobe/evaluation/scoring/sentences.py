@@ -17,7 +17,7 @@ from causalprobe.evaluation.verdicts import breaks_formula, is_wrong
 from causalprobe.prompts.tokens import Tokenized, Unusable
 
 NO_START = "the first token differs, and without a start token it is left out of the sum"
-LogProbs = Mapping[str, np.ndarray]  # of each text's tokens
+ByText = Mapping[str, np.ndarray]  # the log-probabilities of its tokens
 
 
 def _check(good: Tokenized, bad: Tokenized) -> None:
@@ -30,7 +30,7 @@ def _check(good: Tokenized, bad: Tokenized) -> None:
         raise Unusable("a word where the sentences differ is not in the vocabulary")
 
 
-def _of_pair(good: Tokenized, bad: Tokenized, log_probs: LogProbs) -> Score:
+def _of_pair(good: Tokenized, bad: Tokenized, log_probs: ByText) -> Score:
     right, wrong = (float(np.nansum(log_probs[sentence.text])) for sentence in (good, bad))
     margin, reason = right - wrong, NO_START if good.ids[:1] != bad.ids[:1] else ""
     sd = float(is_wrong(margin))
@@ -38,7 +38,7 @@ def _of_pair(good: Tokenized, bad: Tokenized, log_probs: LogProbs) -> Score:
 
 
 def _surprisals(
-    item: SuiteItem, tokenized: Sequence[Tokenized], log_probs: LogProbs
+    item: SuiteItem, tokenized: Sequence[Tokenized], log_probs: ByText
 ) -> dict[Region, float]:
     """In bits, of every region and whole sentence. A token belongs where its last character is."""
     surprisals, of_no_token = {}, 0.0 if item.metric == "sum" else math.nan

@@ -85,12 +85,12 @@ def _asked(model: LanguageModel, pair: MinimalPair, own_verbs: Set[Forms] | None
     tokens = good.ids[position], other_form(good, bad, wrong, position)
     if model.causal and position == 0:
         raise Unusable("without a start token, nothing predicts the first word")
-    words, plural, reason = (pair.good[slice(*right)], pair.bad[slice(*wrong)]), None, ""
+    words = pair.good[slice(*right)], pair.bad[slice(*wrong)]
+    score = Score(single_pieces=has_single_tokens(good))
     try:
         plural = _is_plural(pair, right, words, own_verbs)
     except Unusable as why:
-        reason = f"only sd is scored, as {why}"
-    score = Score(single_pieces=has_single_tokens(good), reason=reason)
+        plural, score.reason = None, f"only sd is scored, as {why}"
     return _Question(question(model, good, position), position, words, tokens, plural, score)
 
 
