@@ -44,11 +44,12 @@ class Columns:
     flags: Sequence[str] = ()
     any_label: bool = False  # whether every other column is one of the user's
 
-    def cells(self, rows: Rows, name: str) -> Any:
-        if name in self.texts or name not in (*self.numbers, *self.flags):
-            missing = "NA" if name in self.texts else None  # as R saves an empty cell
+    def cells(self, rows: Rows, title: str) -> Any:
+        name = column_name(title)
+        if title in self.texts or title not in (*self.numbers, *self.flags):
+            missing = "NA" if title in self.texts else None  # as R saves an empty cell
             return ["" if cell == missing else cell for cell in rows.verbatim(name, required=False)]
-        if name in self.flags:
+        if title in self.flags:
             return rows.flags(name)
         numbers = rows.numbers([name], finite=False)[name]
         whole = all(text.lstrip("-").isdecimal() for text in rows.texts(name, required=False))
@@ -84,7 +85,7 @@ def read_csv(path: Path, columns: Columns) -> pd.DataFrame:
                 raise InputError(
                     f"{path} has a column {odd[0][:40]!r} that was added or renamed; {REMEDY}"
                 )
-            parts.append(pd.DataFrame({known[name]: columns.cells(rows, name) for name in names}))
+            parts.append(pd.DataFrame({known[x]: columns.cells(rows, known[x]) for x in names}))
         # Only the line's ending shows that the last number has all its digits.
         if not deque(file.lines(), 1)[0].endswith(("\n", "\r")):
             raise InputError(f"{path} has no line break at its end, so may be cut short; {REMEDY}")

@@ -37,6 +37,12 @@ def test_it_reads_back_exactly(path):
     assert read_csv(path, COLUMNS).shape == (0, 5)
 
 
+def test_a_name_with_a_capital_keeps_its_kind(path):
+    write_csv(path, table := pd.DataFrame({"Delta": [0.5], "Mine": ["007"]}))
+    columns = Columns(labels=[], texts=[], numbers=["Delta"], any_label=True)
+    pd.testing.assert_frame_equal(read_csv(path, columns), table)
+
+
 def test_no_cell_or_name_is_written_as_a_formula(path):
     write_csv(path, pd.DataFrame({"=a": ["@b", "+c", "-d"]}))
     assert path.read_text().split() == ["'=a", "'@b", "'+c", "'-d"]
