@@ -134,7 +134,6 @@ class Judge:
         """Rows of levels.csv. `estimate` is `mean_of` or `ratio_of`."""
         for own in self.levels:
             effect = estimate(own.clusters, *(y[own.rows] for y in ys))
-            row = {"factor": own.factor, "level": own.name} | interval_columns(
-                "effect", effect, "ci"
-            )
-            yield row | {"items": np.isfinite(ys[0][own.rows]).sum()}
+            items = np.isfinite(ys[0][own.rows]).sum()
+            row = {"factor": own.factor, "level": own.name, "items": items}
+            yield row | interval_columns("effect", effect, "ci")

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ from causalprobe.patching.contrasts import Contrasts, contrasts, with_difference
 from causalprobe.patching.settings import DIFFERENCE, WHOLE
 from causalprobe.patching.stored import COLUMNS, Patches, site_names
 from causalprobe.patching.verdicts import SHARE_MARGIN, Use, Why, subspace_verdict, whole_verdict
-from causalprobe.progress import progress
+from causalprobe.progress import tracked
 from causalprobe.prompts.scopes import Scope, scopes
 from causalprobe.reporting.phrases import scope_columns
 from causalprobe.settings import LEARNED, POOLED
@@ -26,8 +25,7 @@ _LABELS = ("dataset", "site", "region", "subspace", "direction")
 _SIGNS = {1: Direction.HIGHER.value, -1: Direction.LOWER.value, 0: ""}
 
 
-@dataclass(frozen=True, eq=False)
-class Effects:
+class Effects(NamedTuple):
     table: pd.DataFrame  # verdicts are enums, and reasons lists of `Reason`
     levels: pd.DataFrame
     means: list[Mean]  # of each row's effect
@@ -100,24 +98,22 @@ def effects(patches: Patches, margin: float, clusters: Sequence[str] = ()) -> Ef
     means = [mean_of(c.scope.clusters, c.own.alone) for _, c in _cells(patches, every)]
     level = LEVEL / max(1, sum(not mean.problem for mean in means))
     rows, levels, whole = [], [], Use.INCONCLUSIVE
-    with progress("Testing", len(means)) as advance:
-        for (row, c), mean in zip(_cells(patches, every), means, strict=True):
-            judge = Judge(c.scope.clusters, level, c.scope.levels)
-            row |= _measured(c, mean, judge)
-            if row["direction"] == DIFFERENCE:
-                row |= {"verdict": "", "reason": [Reason(Why.DIFFERENCE)], "flipped": math.nan}
-            elif mean.problem and not is_cause(mean.problem, Untestable.NO_VARIANCE):
-                row |= {"verdict": Use.INCONCLUSIVE, "reason": [mean.problem]}
-            elif row["subspace"] == WHOLE:
-                row |= _of_whole(c, judge, margin, bool(row["sign"]))
-            else:
-                row |= _of_subspace(c, judge, row["subspace"], whole)
-            if row["subspace"] == WHOLE:  # which comes first at each site
-                whole = row["verdict"]
-            rows.append(row)
-            if len(every) == 1 or row["dataset"] != POOLED:
-                levels += [row | own for own in judge.by_level(mean_of, c.own.alone)]
-            advance(1)
+    for mean, (row, c) in zip(tracked("Testing", means), _cells(patches, every), strict=True):
+        judge = Judge(c.scope.clusters, level, c.scope.levels)
+        if len(every) == 1 or row["dataset"] != POOLED:
+            levels += [row | own for own in judge.by_level(mean_of, c.own.alone)]
+        row |= _measured(c, mean, judge)
+        if row["direction"] == DIFFERENCE:
+            row |= {"verdict": "", "reason": [Reason(Why.DIFFERENCE)], "flipped": math.nan}
+        elif mean.problem and not is_cause(mean.problem, Untestable.NO_VARIANCE):
+            row |= {"verdict": Use.INCONCLUSIVE, "reason": [mean.problem]}
+        elif row["subspace"] == WHOLE:
+            row |= _of_whole(c, judge, margin, bool(row["sign"]))
+        else:
+            row |= _of_subspace(c, judge, row["subspace"], whole)
+        if row["subspace"] == WHOLE:  # which comes first at each site
+            whole = row["verdict"]
+        rows.append(row)
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"index": "Int64", "rank": "Int64"})
     table["q_value"] = adjust(table["q_value"].tolist(), [False] * len(table))
     return Effects(table, pd.DataFrame(levels, columns=[*_LABELS, *LEVEL_COLUMNS]), means)

@@ -37,16 +37,14 @@ class Patching(Published):
 def _analyze(
     to: Destination, patches: Patches, margin: float, clusters: Sequence[str], format: str
 ) -> Patching:
-    judged, manifest = effects(patches, margin, clusters), patches.manifest
-    table = judged.table
+    table, levels, means = effects(patches, margin, clusters)
     table = table.assign(verdict=table["verdict"].map(str), reason=table["reason"].map(say_all))
-    if manifest["patch"].get("lacks_wrong"):
+    settings = patches.manifest["patch"]
+    if settings.get("lacks_wrong"):
         table["flipped"] = float("nan")  # there is no second answer to prefer
-    record = run_record(manifest, factor_warnings(judged.means))
-    record |= {"margin": float(margin), "patch": manifest["patch"]}
-    return Patching(
-        table, judged.levels, **EFFECTS.publish(to, format, table, record, judged.levels)
-    )
+    record = run_record(patches.manifest, factor_warnings(means))
+    record |= {"margin": float(margin), "patch": settings}
+    return Patching(table, levels, **EFFECTS.publish(to, format, table, record, levels))
 
 
 @checks_types
@@ -116,12 +114,12 @@ def patch(
         source=source,
         sites=chosen,
         layers=layers,
-        regions=column_names(regions or ()),
+        regions=column_names(regions),
         pieces=pieces,
         component=COMPONENTS[chosen[0].kind] if chosen else component,
         mode=mode,
         direction=direction,
-        window=int(window),
+        window=window,
         to=site_list(to),
         methods=methods,
         given=given,
@@ -129,13 +127,11 @@ def patch(
         neurons=neurons,
         probes=probes,
         treebank=treebank,
-        clusters=column_names(clusters or ()),
+        clusters=column_names(clusters),
     )
     folder = EFFECTS.destination(out or "runs/patch", (table, treebank, *spaces), overwrite, format)
-    begun, loading = (
-        begun_run(folder),
-        (revision, device, precision, batch_tokens, start_token, start),
-    )
+    begun = begun_run(folder)
+    loading = revision, device, precision, batch_tokens, start_token, start
     with open_workers(model, *loading, scheduler) as workers:
         patches = sample_patches(folder, design, workers, begun)
     return _analyze(folder, patches, margin, design.clusters, format)

@@ -99,7 +99,7 @@ def steer(
         tested = source.choose(workers.model, column_names(regions or ANSWER))
         blank = [n for n, x in enumerate(tested.chosen) if not steered_positions(x, tested.regions)]
         tested = tested.without(dict.fromkeys(blank, "no such region comes before the answer"))
-        groups = scopes(tested.table, tested.named, column_names(clusters or ()))
+        groups = scopes(tested.table, tested.named, column_names(clusters))
         if given:
             arms = {site: of_vector(given, tested.model, site, random, seed) for site in places}
             cautions = [given.caution] if given.caution else []

@@ -76,6 +76,18 @@ def test_neurons_are_tested_on_other_words_than_screened_them(model, tmp_path):
     assert len(tested) == len(left) == 3 and not set(tested["text"]) & set(left["item"])
 
 
+def test_a_stopped_run_keeps_its_screened_neurons(model, tmp_path, monkeypatch):
+    nouns = ["pilot", "doctor", "king", "dog", "guard", "author"]
+    table = pd.DataFrame({"text": [ONE.replace("pilot", noun) for noun in nouns]})
+    whole = samples(table, tmp_path, model, component="neurons", neurons=3)
+    (tmp_path / "samples" / "part-00000.parquet").unlink()
+    monkeypatch.setattr("causalprobe.patching.sampling.screen_neurons", None)
+    resumed = samples(table, tmp_path, model, component="neurons", neurons=3)
+    pd.testing.assert_frame_equal(resumed, whole)
+    with pytest.raises(cp.InputError, match="neurons is 3 there and 4 here"):
+        samples(table, tmp_path, model, component="neurons", neurons=4)
+
+
 def test_a_row_and_its_mirror_are_one_cluster(known, tmp_path):
     rows = planted.items()[["text"]]
     mirrors = rows["text"].str.replace(r"(\w+)\|(\w+)", r"\2|\1", regex=True).to_frame()
