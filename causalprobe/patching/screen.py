@@ -13,6 +13,7 @@ from torch import Tensor
 from causalprobe.engine.compute import map_threads
 from causalprobe.engine.passes import Gradients
 from causalprobe.engine.sites import Site
+from causalprobe.errors import InputError
 from causalprobe.patching.arms import Cell
 from causalprobe.patching.items import PatchPlan
 from causalprobe.patching.swaps import Swapping, Swaps
@@ -56,12 +57,16 @@ def screen_neurons(plan: PatchPlan, items: Sequence[PatchItem]) -> list[Cell]:
     means: dict[Site, Tensor] = {}
     sizes = Counter(item.pair.dataset for item in items)
     for swaps in clean_batches(plan, items, "Screening neurons"):
+        if not len(swaps.exchange):
+            continue
         reads = [Gradients(site, swaps.exchange, swaps.position) for site in swaps.clean]
         slopes = Scoring(plan.model, swaps.bases).slopes(reads)
         weights = np.where(swaps.control, -1, 1) / [sizes[x.pair.dataset] for x in swaps.items]
         for (site, clean), slope in zip(swaps.clean.items(), slopes, strict=True):
             effects = (slope * (swaps.target[site] - clean)).cpu()
             _add(means, site, plan, swaps, effects * torch.tensor(weights[swaps.exchange, None]))
+    if not means:
+        raise InputError("No item that screens neurons has any of these regions before its answer.")
     largest: dict[Cell, float] = {}
     for site, effects in means.items():
         for region, own in zip(plan.swapping.regions, effects.abs().amax(0), strict=True):

@@ -181,6 +181,18 @@ def test_the_neuron_screen_follows_all_of_an_answers_tokens(both):
     assert slope[0, 3].item() == pytest.approx((up - down) / 0.02, rel=0.02, abs=1e-3)
 
 
+@pytest.mark.parametrize("both", ["causal"], indirect=True)
+def test_neurons_are_screened_though_some_items_lack_the_region(both, tmp_path):
+    texts = [f"The {{noun: {x}|{x}s}} here {{answer: is|are}} {{end: it}}" for x in bytewise.NOUNS]
+    others = [{"dataset": "b", "text": text.replace("noun", "other")} for text in texts]
+    rows = [*({"dataset": "a", "text": text} for text in texts), *others]
+    options = {"component": "neurons", "neurons": 2, "batch_tokens": 16}
+    found = effects(rows, tmp_path / "some", both[0], regions="noun", **options)
+    assert list(found["dataset"]) == ["all", "all", "a", "a"] and found["effect"].all()
+    with pytest.raises(cp.InputError, match="these regions before its answer"):
+        effects(rows, tmp_path / "none", both[0], regions="end", **options)
+
+
 def write_layout(layout, path, hooks):
     rows = [(f"The {x} near", f"The {x}s near") for x in bytewise.NOUNS[:3]]
     (right,), (wrong,) = map(hooks.tokens, (" is", " are"))
