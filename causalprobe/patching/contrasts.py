@@ -53,13 +53,9 @@ def with_differences(patches: Patches) -> Patches:
     added = {name: np.full_like(values[:, noised], np.nan) for name, values in x.items()}
     added |= {name: x[name][:, denoised] for name in ("base", "donor")}
     added["patched"] = x["patched"][:, denoised] - (x["patched"] - x["base"])[:, noised]
-    return replace(
-        patches,
-        cells=pd.concat(
-            [cells, cells.iloc[noised].assign(direction=DIFFERENCE)], ignore_index=True
-        ),
-        measured={name: np.concatenate([x[name], added[name]], axis=1) for name in x},
-    )
+    more = pd.concat([cells, cells.iloc[noised].assign(direction=DIFFERENCE)], ignore_index=True)
+    measured = {name: np.concatenate([x[name], added[name]], axis=1) for name in x}
+    return replace(patches, cells=more, measured=measured)
 
 
 def contrasts(patches: Patches, scope: Scope) -> Iterator[tuple[int, Contrasts]]:

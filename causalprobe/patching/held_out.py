@@ -109,11 +109,8 @@ def _by_dataset(
         indices = np.flatnonzero(table["dataset"] == dataset)
         pairs, rows = [plan.items[x].pair for x in indices], table.iloc[indices].to_dict("records")
         own = partial(split, indices)
-        yield (
-            dataset,
-            indices,
-            *held_out_folds(pairs, rows, factors.held_out, own, has_lemmas=is_task),
-        )
+        folds, leak = held_out_folds(pairs, rows, factors.held_out, own, has_lemmas=is_task)
+        yield dataset, indices, folds, leak
 
 
 def _check_labels(dataset: str, pairs: Sequence[PromptPair]) -> None:

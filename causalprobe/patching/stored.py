@@ -89,14 +89,9 @@ class Patches:
         cls, manifest: Manifest, items: pd.DataFrame, cells: pd.DataFrame, samples: pd.DataFrame
     ) -> "Patches":
         """`items` and `cells` have a row for each, in the order in which they ran."""
-        x = (
-            samples[list(MEASURED)]
-            .to_numpy(float)
-            .reshape(len(items), -1, len(cells), len(MEASURED))
-        )
-        return cls(
-            manifest, items, cells, dict(zip(MEASURED, x.transpose(3, 1, 2, 0), strict=True))
-        )
+        shape = len(items), -1, len(cells)
+        x = {name: samples[name].to_numpy(float).reshape(shape) for name in MEASURED}
+        return cls(manifest, items, cells, {name: x[name].transpose(1, 2, 0) for name in x})
 
 
 def site_names(cells: pd.DataFrame) -> list[str]:

@@ -1,7 +1,8 @@
 """A pair as a model sees it. Each region is found in each prompt separately."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.prompts.chat import as_chat
@@ -19,7 +20,7 @@ class Prompt:
     ids: tuple[int, ...]  # masked at the answer, or cut off before it
     readout: int
     answers: tuple[Answers, Answers]  # the right ones and the wrong ones
-    regions: dict[str, tuple[int, ...]] = field(default_factory=dict)  # their positions
+    regions: dict[str, tuple[int, ...]]  # their positions
 
     @property
     def length(self) -> int:
@@ -30,8 +31,7 @@ class Prompt:
         return replace(self, answers=self.answers[::-1])
 
 
-@dataclass(frozen=True)
-class Exchange:
+class Exchange(NamedTuple):
     base: Prompt
     donor: Prompt
 
@@ -139,11 +139,8 @@ class Encoder:
         start = min(at.start, other_at.start)
         # The space before one answer may be a token of its own, and then belongs to that answer.
         spare = own.ids[start : at.start] + other.ids[start : other_at.start]
-        is_space = (
-            not self.one_token
-            and self.model.causal
-            and not self.model.tokenizer.decode(spare).strip()
-        )
+        may_differ = self.model.causal and not self.one_token
+        is_space = may_differ and not self.model.tokenizer.decode(spare).strip()
         if own.ids[:start] != other.ids[:start] or (spare and not is_space):
             raise Unusable("the two answers split the sentence differently")
         answers = (tuple(own.ids[start : at.stop]),), (tuple(other.ids[start : other_at.stop]),)
@@ -171,12 +168,8 @@ class Encoder:
         )
         prompts = []
         for sentence in sentences:
-            tokenized = tokenize(model, sentence.text)
-            at = (
-                len(tokenized.ids)
-                if model.causal
-                else tokenized.position(sentence.spans[ANSWER], "answer")
-            )
+            tokenized, span = tokenize(model, sentence.text), sentence.spans[ANSWER]
+            at = len(tokenized.ids) if model.causal else tokenized.position(span, "answer")
             prompts.append(self._prompt(sentence, tokenized, at, (right, wrong)))
         return Exchange(*prompts)
 

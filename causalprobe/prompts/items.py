@@ -37,12 +37,8 @@ def _tokens(item: PatchItem) -> tuple:
     def answers(prompt: Prompt) -> tuple:
         return tuple(x[0][0] if [*map(len, x)] == [1] else x for x in prompt.answers)
 
-    prompts = [prompt for e in item.exchanges for prompt in (e.base, e.donor)]
-    return (
-        item.pair.dataset,
-        tidied(item.pair.text),
-        [(x.ids, x.readout, answers(x)) for x in prompts],
-    )
+    prompts = [(x.ids, x.readout, answers(x)) for e in item.exchanges for x in e]
+    return item.pair.dataset, tidied(item.pair.text), prompts
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +75,12 @@ class Items:
 
     @property
     def longest(self) -> int:
-        return max(x.length for e in self.exchanges for x in (e.base, e.donor))
+        return max(x.length for e in self.exchanges for x in e)
 
     def without(self, reasons: dict[int, str]) -> "Items":
         """Less some items, by index."""
-        rows = [
-            (self.chosen[i].pair.dataset, self.chosen[i].pair.text, x) for i, x in reasons.items()
-        ]
+        pairs = [item.pair for item in self.chosen]
+        rows = [(pairs[index].dataset, pairs[index].text, why) for index, why in reasons.items()]
         dropped = pd.DataFrame([*self.dropped.to_numpy(), *rows], columns=self.dropped.columns)
         chosen = [item for index, item in enumerate(self.chosen) if index not in reasons]
         return replace(self, chosen=chosen, dropped=dropped)
@@ -128,8 +123,7 @@ class Items:
     def example(self) -> dict[str, str]:
         """One item, decoded from the tokens that the model is given."""
         item, decode = min(self.chosen, key=lambda item: item.order), self.model.tokenizer.decode
-        exchange = (item.mirrored() if item.is_mirrored else item).exchanges[0]
-        base, donor = exchange.base, exchange.donor
+        base, donor = (item.mirrored() if item.is_mirrored else item).exchanges[0]
 
         def shown(text: str) -> str:
             return repr(text if len(text) <= SHOWN else f"…{text[-SHOWN:]}")
@@ -162,9 +156,7 @@ class Items:
 def _by_position(exchange: Exchange) -> Exchange:
     exchange.check_lengths([EVERY_TOKEN], "all")
     each = {f"token{at}": (at,) for at in range(len(exchange.base.ids))}
-    return Exchange(
-        *(replace(x, regions=each | x.regions) for x in (exchange.base, exchange.donor))
-    )
+    return Exchange(*(replace(x, regions=each | x.regions) for x in exchange))
 
 
 def _choose(

@@ -55,13 +55,11 @@ class PlainPair(PromptPair):
 
     def filled(self, *, donor: bool, answer: str) -> Sentence:
         text, spans = "", {}
+        is_at_mask = self.stretches[-1].region != ANSWER  # whose space may be written already
         for name, clean, corrupted in self.stretches:
             words = corrupted if donor else clean
             if name == ANSWER:
-                has_space = (
-                    text.endswith(" ") and self.stretches[-1].region != ANSWER
-                )  # before a mask
-                words = answer.removeprefix(" ") if has_space else answer
+                words = answer.removeprefix(" ") if is_at_mask and text.endswith(" ") else answer
             if name:
                 spans[name] = len(text) + bool(re.match(r" \S", words)), len(text + words)
             text += words

@@ -53,15 +53,14 @@ def _renamed(columns: ColumnNames) -> dict[str, str]:
     return renamed
 
 
-def _found(rows: Rows) -> str:
-    return ", ".join(name[:30] for name in rows.source.header[:20] if name)
+def _lacks(rows: Rows, column: str) -> str:
+    found = ", ".join(name[:30] for name in rows.source.header[:20] if name)
+    return f"{rows.source.name} lacks the column {column} (it has: {found})."
 
 
 def _rename(rows: Rows, renamed: Mapping[str, str]) -> None:
     if missing := [own for own in renamed.values() if own not in rows.columns]:
-        raise InputError(
-            f"{rows.source.name} lacks the column {missing[0]} (it has: {_found(rows)})."
-        )
+        raise InputError(_lacks(rows, missing[0]))
     moved = {ours: rows.columns[own] for ours, own in renamed.items()}
     displaced = {x for ours in renamed for x in NAMES.get(_ROLES.get(ours, ""), ())}
     gone = displaced | set(renamed.values())
@@ -70,23 +69,14 @@ def _rename(rows: Rows, renamed: Mapping[str, str]) -> None:
 
 def _plain_columns(rows: Rows, has_donors: bool) -> dict[str, str]:
     """Each role's column."""
-    found = {}
-    for role, names in NAMES.items():
-        present = [name for name in names if name in rows.columns]
-        if present:
-            found[role] = present[0]
-        elif role != "wrong" and (has_donors or role != "corrupted"):
-            wanted = (
-                "clean, corrupted, answer and wrong, or text"
-                if has_donors
-                else "prompt, answer and wrong"
-            )
-            lacking = role if has_donors or role != "clean" else "prompt"
-            raise InputError(
-                f"{rows.source.name} lacks the column {lacking} (it has: {_found(rows)}). Items have "
-                f"{wanted}; --columns {lacking}=NAME takes another name."
-            )
-    return found
+    present = {role: [x for x in names if x in rows.columns] for role, names in NAMES.items()}
+    required = ("clean", "corrupted", "answer") if has_donors else ("prompt", "answer")
+    if missing := [name for name in required if not present[_ROLES[name]]]:
+        raise InputError(
+            f"{_lacks(rows, missing[0])} Items have {', '.join(required)} and wrong"
+            f"{', or text' * has_donors}; --columns {missing[0]}=NAME takes another name."
+        )
+    return {role: own[0] for role, own in present.items() if own}
 
 
 def _members(cell: str, is_list: bool) -> list[str]:
@@ -158,12 +148,9 @@ def _is_notation(rows: Rows, renamed: Mapping[str, str]) -> bool:
     """A table may have a `text` of its own beside plain columns."""
     if "text" not in rows.columns:
         return False
-    has_prompts = any(name in rows.columns for name in NAMES["clean"])
-    return (
-        not has_prompts
-        or "text" in renamed
-        or not text_fault(rows.verbatim("text", required=False)[0])
-    )
+    if "text" in renamed or not any(name in rows.columns for name in NAMES["clean"]):
+        return True
+    return not text_fault(rows.verbatim("text", required=False)[0])
 
 
 def read_pairs(

@@ -96,7 +96,7 @@ def steer(
     to = FILES.destination(out or "runs/steer", (table, vector, contrast), overwrite, format)
     loading = revision, device, precision, batch_tokens, start_token, start
     with open_workers(model, *loading, scheduler) as workers:
-        tested = source.choose(workers.model, column_names(regions or ANSWER))
+        tested = source.choose(workers.model, column_names(regions) or [ANSWER])
         blank = [n for n, x in enumerate(tested.chosen) if not steered_positions(x, tested.regions)]
         tested = tested.without(dict.fromkeys(blank, "no such region comes before the answer"))
         groups = scopes(tested.table, tested.named, column_names(clusters))

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from by_hand import ITEMS, around, spanning
+from by_hand import ITEMS, around, causes, spanning
 from scipy import stats
 
-from causalprobe.inference.judging import Judge, mean_of
+from causalprobe.inference.judging import Judge, Levels, mean_of
 from causalprobe.prompts.factors import PAIR, dataset_factors
 from causalprobe.prompts.scopes import scopes
 
@@ -41,6 +41,15 @@ def test_a_template_is_tested_at_the_familys_level_and_a_word_at_its_own():
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize(
+    ("weakest", "verdict", "why"), [(1, 1, []), (-1, 0, [Levels.ONLY_ON_AVERAGE]), (-9, 0, [])]
+)
+def test_a_verdict_that_only_a_level_leaves_open_says_so(weakest, verdict, why):
+    y = np.concatenate([around(9), around(weakest)])
+    found, reasons = judge("template").verdict(lambda by: (by.sign(y), []), 0)
+    assert (found, causes(reasons)) == (verdict, why)
 
 
 def test_each_levels_row_is_students():
