@@ -5,19 +5,19 @@ import pytest
 from by_hand import ITEMS, around, spanning, t_for
 
 from causalprobe.circuits.analysis import SUFFICIENT, Why, judged, under_both
-from causalprobe.inference.claims import Claim, Where
+from causalprobe.inference.claims import Where
 from causalprobe.inference.clusters import Clusters
-from causalprobe.inference.judging import Judge, Level, Levels, ratio_of
+from causalprobe.inference.judging import Judge, Level, Levels
 
 JUDGE = Judge(Clusters(np.zeros(ITEMS, int)))
 
 
-def claims(kept=1.0, lost=1.0, added=(1.0,), random=(0.0,) * 19, R=4.0):
+def claims(kept=1.0, lost=1.0, added=(1.0,), random=(0.0,) * 19, R=4.0, judge=JUDGE):
     """Each is a share of R. The empty circuit has a logit difference of 3."""
     shares = [1, 0, kept, 1 - lost, *(kept - x for x in added), *random]
     m = np.array([3 + R * x * np.ones(ITEMS) for x in shares])
     groups = [f"g{n}" for n in range(len(added))]
-    return {row["group"] or row["claim"]: row for row in judged(m, groups, JUDGE, SUFFICIENT)}
+    return {row["group"] or row["claim"]: row for row in judged(m, groups, judge, SUFFICIENT)}
 
 
 def check(row, low, high, verdict):
@@ -132,12 +132,10 @@ def test_errors_that_cancel_in_the_mean_show_for_one_prompt():
 def test_a_claim_must_hold_in_each_of_a_few_templates(second, why):
     first = np.arange(ITEMS) < ITEMS / 2
     levels = [Level("template", "t", x, JUDGE.clusters.take(x), True) for x in (first, ~first)]
-    claim = Claim.above(np.where(first, 1, second), np.ones(ITEMS), 0.8)
     judge = Judge(JUDGE.clusters, levels=levels)
-    verdict, (reason,) = judge.verdict(claim.verdict, "undecided")
-    assert (verdict, reason.cause) == ("yes" if second == 1 else "undecided", why)
-    rows = judge.by_level(ratio_of, claim.top, claim.bottom)
-    assert [row["effect"] for row in rows] == pytest.approx([1, second])
+    row = claims(lost=np.where(first, 1, second), judge=judge)["necessary"]
+    assert (row["verdict"], row["reason"].cause) == ("yes" if second == 1 else "undecided", why)
+    assert [level["effect"] for level in row["levels"]] == pytest.approx([1, second])
 
 
 @pytest.mark.parametrize(

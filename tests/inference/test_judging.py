@@ -6,7 +6,7 @@ import pytest
 from by_hand import ITEMS, around, causes, spanning
 from scipy import stats
 
-from causalprobe.inference.judging import Judge, Levels, mean_of
+from causalprobe.inference.judging import Judge, Levels, interval_columns, mean_of
 from causalprobe.prompts.factors import PAIR, dataset_factors
 from causalprobe.prompts.scopes import scopes
 
@@ -50,6 +50,11 @@ def test_a_verdict_that_only_a_level_leaves_open_says_so(weakest, verdict, why):
     y = np.concatenate([around(9), around(weakest)])
     found, reasons = judge("template").verdict(lambda by: (by.sign(y), []), 0)
     assert (found, causes(reasons)) == (verdict, why)
+
+
+def test_an_intervals_ends_are_named_after_its_estimate():
+    mean = mean_of(judge("template").clusters, np.full(2 * ITEMS, 3.0))
+    assert interval_columns("share", mean) == {"share": 3, "share_low": 3, "share_high": 3}
 
 
 def test_each_levels_row_is_students():

@@ -119,6 +119,13 @@ def test_with_three_templates_an_effect_must_be_in_each(last, sign, verdict, why
     assert row["in_each"] == row["held_fixed"] == "template"
 
 
+def test_a_subspace_must_be_used_in_each_of_three_templates_too():
+    template = np.arange(ITEMS) % 3
+    site = {"whole": around(10), "mine": np.array([9, 6, 0.5])[template] + around(0, 0.01)}
+    row = judged(site, template=template.astype(str)).iloc[1]
+    assert (row["verdict"], causes(row["reason"])) == ("inconclusive", [Levels.ONLY_ON_AVERAGE])
+
+
 def test_an_effect_that_cannot_be_tested_is_inconclusive_and_says_why():
     row = judged({"whole": ONE_ITEM}).iloc[0]
     assert (row["verdict"], *causes(row["reason"])) == ("inconclusive", Untestable.ONE_ITEM)

@@ -9,6 +9,7 @@ from by_hand import ITEMS, around, causes, spanning, t_for
 from causalprobe.inference.clusters import Clusters
 from causalprobe.inference.families import FarTail
 from causalprobe.inference.judging import Judge
+from causalprobe.inference.reasons import say
 from causalprobe.patching.contrasts import Orders
 from causalprobe.patching.verdicts import Why, subspace_verdict, whole_verdict
 
@@ -154,3 +155,18 @@ def test_a_learned_subspace_must_tell_held_out_classes_apart(share, verdict):
 @pytest.mark.parametrize("share", [ABOVE, NONE])
 def test_a_share_of_no_clear_effect_gets_no_verdict(share):
     assert of_subspace(0, share, share) == ("inconclusive", Why.NO_WHOLE_EFFECT)
+
+
+def test_a_reason_gives_the_margin():
+    cell = SimpleNamespace(whole=around(5), total=around(8))
+    _, (reason,) = whole_verdict(cell, JUDGE, (4, 6), 0.125)
+    assert "beyond 12.5% of" in say(reason)
+
+
+@pytest.mark.parametrize(
+    ("own", "when"), [(Orders(ABOVE, NONE), "alone"), (Orders(NONE, ABOVE), "after its complement")]
+)
+def test_a_reason_gives_the_one_order_in_which_a_share_is_clear(own, when):
+    cell = SimpleNamespace(whole=np.ones(ITEMS), own=own, random=own, separation=np.nan)
+    _, (reason,) = subspace_verdict(cell, JUDGE, 1)
+    assert say(reason).endswith(f"is patched {when}")
