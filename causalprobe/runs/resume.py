@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 Shards = Mapping[int, Sequence]  # each one's items, by its index
 Computed = Generator[tuple[int, bytes], None, None]  # each shard's index and content
-Compute = Callable[[Shards], Computed]
 
 SHARDS = 1000  # about the most that a run is cut into
 _OF_ITEMS = ("items", "sentences", "labels", "held_out")  # the keys of an identity that they decide
@@ -40,8 +39,8 @@ class RunWriter:
         with atomic(self.run.shard(index)) as scratch:
             scratch.write_bytes(content)
 
-    def fill(self, items: Sequence, prepare: Callable[[int], Compute]) -> None:
-        """Write the missing shards. `prepare` is told their rows, and is not called if there are none."""
+    def fill(self, items: Sequence, compute: Callable[[Shards], Computed]) -> None:
+        """Write the missing shards. `compute` is not called if there are none."""
         rows_per_item = self.run.manifest["rows"] // len(items)
         size = self.run.manifest["shard_rows"] // rows_per_item
         shards = dict(enumerate(items[at : at + size] for at in range(0, len(items), size)))
@@ -57,7 +56,7 @@ class RunWriter:
         rows = rows_per_item * sum(map(len, shards.values()))
         if self.started:
             note(f"Resuming with {rows:,} samples to go.")
-        with closing(prepare(rows)(shards)) as computed, progress("Sampling", rows) as advance:
+        with closing(compute(shards)) as computed, progress("Sampling", rows) as advance:
             for index, content in computed:
                 self.write_shard(index, content)
                 advance(rows_per_item * len(shards[index]))
@@ -73,7 +72,7 @@ def _refuse_another(
                 f"{run.path} holds a run of another model than {model.name} ({cause}); give "
                 "another --out, or that model to resume it."
             )
-        identity["model"] = stored["model"]  # which may be a fingerprint of the first version
+        identity = identity | {"model": stored["model"]}  # perhaps a first version's fingerprint
     if stored.get("command") != identity.get("command"):
         raise InputError(f"{run.path} holds another command's run; give another --out.")
     for key in identity | stored:

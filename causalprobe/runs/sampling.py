@@ -22,34 +22,6 @@ def even_batch(items: int, most: float) -> int:
     return math.ceil(items / math.ceil(items / max(1, int(most))))
 
 
-def begin(
-    writer: RunWriter,
-    to: Destination,
-    workers: Workers,
-    items: Items,
-    description: Mapping[str, Any],
-    *,
-    rows_per_item: int,
-    batch_size: int,
-    table: pd.DataFrame | None = None,
-) -> None:
-    """Write the manifest, if the run is new, and the tables of its items."""
-    count = len(items.chosen)
-    note(f"{count:,} items × {rows_per_item:,} samples of {workers.model.name}.")
-    if not writer.started:
-        model = workers.record(items.longest)
-        model["start_token"] = items.model.tokenizer.decode(items.model.start) or None
-        batches = math.ceil(count / batch_size)
-        writer.start(
-            {**description, "model": model, "versions": versions("torch", "transformers")},
-            rows=count * rows_per_item,
-            shard_rows=batch_size * math.ceil(batches / SHARDS) * rows_per_item,
-        )
-    with to.staging() as stage:
-        write_csv(stage / "items.csv", items.table if table is None else table)
-        write_csv(stage / "dropped.csv", items.dropped)
-
-
 def sample_items(
     to: Destination,
     workers: Workers,
@@ -63,17 +35,21 @@ def sample_items(
     released_fault: str | None = None,
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """Finish the run in `to`, and return its manifest and samples. `job` is called only if needed."""
-    identity = {**identity, **items.identity()}
+    identity, count = {**identity, **items.identity()}, len(items.chosen)
     with resuming(to, identity, workers.model, released_fault=released_fault) as writer:
-        begin(
-            writer,
-            to,
-            workers,
-            items,
-            description,
-            rows_per_item=rows_per_item,
-            batch_size=batch_size,
-        )
-        writer.fill(items.chosen, lambda _: partial(workers.compute, job(), batch_size))
+        note(f"{count:,} items × {rows_per_item:,} samples of {workers.model.name}.")
+        if not writer.started:
+            model = workers.record(items.longest)
+            model["start_token"] = items.model.tokenizer.decode(items.model.start) or None
+            batches = math.ceil(count / batch_size)
+            writer.start(
+                {**description, "model": model, "versions": versions("torch", "transformers")},
+                rows=count * rows_per_item,
+                shard_rows=batch_size * math.ceil(batches / SHARDS) * rows_per_item,
+            )
+        with to.staging() as stage:
+            write_csv(stage / "items.csv", items.table)
+            write_csv(stage / "dropped.csv", items.dropped)
+        writer.fill(items.chosen, lambda shards: workers.compute(job(), batch_size, shards))
     samples = pa.concat_tables(shard_tables(writer.run))
     return writer.run.manifest, samples.to_pandas(strings_to_categorical=True)

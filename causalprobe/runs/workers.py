@@ -22,7 +22,8 @@ from causalprobe.runs import cluster
 from causalprobe.runs.folder import Manifest, shard_bytes
 from causalprobe.runs.resume import Computed, Shards
 
-Sample = Callable[[Sequence], pa.Table]  # a batch of items' rows, in order and equally many for each
+# From a batch of items to their rows, in order and equally many for each.
+Sample = Callable[[Sequence], pa.Table]
 _loading = threading.Lock()  # so that a worker's threads share one copy of the model
 
 

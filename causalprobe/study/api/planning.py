@@ -86,7 +86,7 @@ def simulate(
         if not writer.started:
             description = {"simulation": writer.identity, "versions": versions()}
             writer.start(description, rows=len(items) * per_item, shard_rows=size * per_item)
-        writer.fill(items, lambda rows: partial(_simulated_shards, simulator))
+        writer.fill(items, partial(_simulated_shards, simulator))
     return writer.run
 
 

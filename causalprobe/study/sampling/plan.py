@@ -102,9 +102,7 @@ class Plan:
         # It shares its layer, its kind and whether it is a placebo with the others.
         self.first_probe = next(iter(self.probes.values()))
         self.model, self.layer, self.grid = model, self.first_probe.layer, grid
-        self.changes: list[
-            str
-        ] = []  # what the subspace or the items made us do otherwise than asked
+        self.changes: list[str] = []  # where the subspace or the items kept us from doing as asked
         if any(space.rank == 1 for space in self.spaces.values()):
             self._fit_a_line()
         self.design = replace(design, match=self.grid.match)
@@ -204,9 +202,7 @@ class Plan:
         return {
             "settings": settings | {"layer": self.layer},
             "probe": self._probe_record(self.first_probe),
-            "probes": [
-                {"label": label} | self._probe_record(probe) for label, probe in self.probes.items()
-            ],
+            "probes": [{"label": x.label} | self._probe_record(x) for x in self.probes.values()],
             "placebo": self.first_probe.placebo,
             "warnings": self.warnings,
             "verbs": {"source": self.verbs.source, "count": len(self.verbs.ids)},
@@ -231,9 +227,8 @@ class Plan:
         if not self.first_probe.tree_distances:
             for label, space in self.spaces.items():
                 scales[label] = float(np.median(space.project(s - d).square().sum(1).numpy()))
-        return Calibration(
-            weights, scales, held_out_accuracy(self._decoders(weights), items, nouns)
-        )
+        accuracy = held_out_accuracy(self._decoders(weights), items, nouns)
+        return Calibration(weights, scales, accuracy)
 
     def for_rivals(self) -> Taken:
         """The run's own components are found only for probes that hold none."""

@@ -149,5 +149,5 @@ class Runner:
         with resuming(self.to, plan.identity(self.version), model, RUN_FILES, fault) as writer:
             _announce(plan)
             job = _begin(plan, writer, workers, self.version)
-            writer.fill(plan.items, lambda _: partial(workers.compute, job, batch_size))
+            writer.fill(plan.items, partial(workers.compute, job, batch_size))
         return writer.run
