@@ -80,11 +80,6 @@ class Evidence:
         return {name: factor.levels for name, factor in self.clusters.crossing.factors.items()}
 
     @property
-    def coverage(self) -> "Evidence":
-        """For `sweep`, which reads its `levels`."""
-        return self
-
-    @property
     def covers(self) -> dict[str, str]:
         return covering(self.levels, len(self.items) if self.clusters.crossing.cells else 0)
 

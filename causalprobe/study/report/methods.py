@@ -95,5 +95,5 @@ def methods(stored: Stored) -> Iterator[Block]:
         "prior on": stored.steps.get("fit", {}).get("priors"),
         "analysed with": stored.versions,
     }
-    flat = pd.json_normalize(recorded, sep=" ").dropna(axis=1).astype(object).iloc[0]
+    flat = pd.json_normalize(recorded, sep=" ").dropna(axis=1).astype(object).iloc[0].sort_index()
     yield Table("Settings", flat.rename_axis("Setting").reset_index(name="Value"), folded=True)
