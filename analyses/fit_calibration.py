@@ -38,7 +38,7 @@ from causalprobe.study.simulation.simulator import Simulator
 
 SIMULATIONS = 100
 SIMULATED_FITS = 20
-REAL_STUDIES = range(1000, 1100)  # the likelihood was chosen on seeds below 50
+REAL_STUDIES = range(2000, 2200)  # the likelihood was chosen on seeds below 1100
 DRAWS = 300  # for each chain, in a study of coverage
 DEFAULT = ROOT / "data" / "samples.parquet"
 ROW = ["dataset", "parameter", "intervention", "radius"]

@@ -49,8 +49,8 @@ def sample():
     model = cp.load_model(DEFAULT_MODEL)
     probes = find_probes(model, {DEFAULT_LAYER: None}, None, ())[DEFAULT_LAYER]
     grid = replace(make_grid(design, ()), rivals=())
-    plan = Plan.of(design, grid, candidate_stimuli(design), model, probes)
-    calibration = plan.calibrate()
+    plan = Plan(design, grid, candidate_stimuli(design), model, probes)
+    calibration = plan.calibration
     sampler = Sparing(model, plan.job(calibration.weights, calibration.scales))
     FOLDER.mkdir(parents=True, exist_ok=True)
     for start in range(0, len(plan.items) // 2, BATCH):

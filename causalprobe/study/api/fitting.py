@@ -8,7 +8,7 @@ import pandas as pd
 from causalprobe.arguments import checks_types
 from causalprobe.errors import InputError
 from causalprobe.files.destination import optional_destination
-from causalprobe.inference.reasons import say
+from causalprobe.inference.reasons import say, say_all
 from causalprobe.reporting.blocks import Block, Text, front, warnings
 from causalprobe.reporting.result import Result
 from causalprobe.settings import in_range, one_of
@@ -28,7 +28,6 @@ from causalprobe.study.stored import (
     step_files,
 )
 from causalprobe.study.wording.preference import preference
-from causalprobe.study.wording.tables import worded
 
 VARIANTS = tuple(equation.VARIANTS)
 
@@ -81,6 +80,10 @@ class FitOptions:
             )
 
 
+def _worded(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(reason=list(map(say_all, table["reason"]))) if "reason" in table else table
+
+
 def fit_step(means: ItemMeans, options: FitOptions) -> tuple[Fit, Step]:
     from causalprobe.study.analysis.bayes.fitting import fit_and_criticise  # PyMC is slow to import
 
@@ -94,7 +97,7 @@ def fit_step(means: ItemMeans, options: FitOptions) -> tuple[Fit, Step]:
         seed=options.seed,
     )
     posterior, said = main.tree(), [say(caution) for caution in cautions]
-    made = {name: worded(table) for name, table in made.items()}
+    made = {name: _worded(table) for name, table in made.items()}
     if "reason" in details:
         details["reason"] = say(details["reason"])
     fitted = Fit(

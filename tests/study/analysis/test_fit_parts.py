@@ -5,14 +5,15 @@ import pandas as pd
 import pytest
 from fit_calibration import LINEAR, LOGISTIC, link_trial
 from scipy.linalg import null_space
-from scipy.stats import gamma, multivariate_normal
+from scipy.stats import gamma, multivariate_normal, norm, t
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 import causalprobe as cp
 from causalprobe.study.analysis.bayes.held_out import Folds
 from causalprobe.study.analysis.bayes.model import deviate
-from causalprobe.study.analysis.bayes.strata import covariances_of_means, strata
+from causalprobe.study.analysis.bayes.observations import _doubt
+from causalprobe.study.analysis.bayes.strata import components, covariances_of_means, strata
 from causalprobe.study.wording.preference import preference
 
 
@@ -64,6 +65,29 @@ def test_a_deviate_is_the_root_of_a_gammas_deviance(sign):
         sign * deviate(sign * errors, sign * 2 / np.sqrt(shape)), exact, rtol=0.1
     )
     assert not np.allclose(deviate(errors, 0), exact, rtol=0.2)
+
+
+def test_a_levels_effect_may_differ_by_dataset_where_enough_items_share_a_cell():
+    dataset, item = np.indices((2, 60)).reshape(2, -1)
+    found = components(dataset, {"template": item % 36, "noun": item % 50})
+    assert [part.factor for part in found if part.within_dataset] == ["template"]
+
+
+@pytest.mark.parametrize("shape", [1, 4, 1e6])
+def test_a_mean_gets_students_interval_for_the_df_that_its_items_spread_has(shape):
+    items = np.random.default_rng(0).gamma(shape, size=(20_000, 61))
+    variances = items.var(1, ddof=1)
+    df = 2 * variances.mean() ** 2 / variances.var()  # Satterthwaite's
+    pooled, own = _doubt(items.ravel(), np.array([60]), np.ones(1))
+    assert pooled == own
+    assert own - 1 == pytest.approx((t.ppf(0.975, df + 4) / norm.ppf(0.975)) ** 2 - 1, rel=0.05)
+
+
+def test_only_a_quiet_dataset_is_doubted_more_and_chiefly_among_heavy_tails():
+    rng, df, quietness = np.random.default_rng(0), np.full(3, 59), np.array([0.3, 1, 10])
+    _, loud, usual, quiet = _doubt(rng.lognormal(size=10_000), df, quietness)
+    assert loud == usual and quiet > 1.5 * usual
+    assert _doubt(rng.normal(size=10_000), df, quietness).max() < 1.25
 
 
 def test_no_held_out_lemma_is_trained_on():

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 
 from causalprobe.inference.reasons import Reason
 from causalprobe.study.analysis.bayes import measures, strata
@@ -34,6 +35,7 @@ class Contrast:
     items: np.ndarray
     scale: np.ndarray  # the standard deviation of a dataset's items
     skew: float  # of every dataset's items together: one's own is too noisy
+    doubt: np.ndarray  # see `_doubt`
     residuals: np.ndarray  # (items,), in units of `scale`; NaN where an item lacks the contrast
 
     @property
@@ -57,6 +59,19 @@ def _errors(e: Evidence, key: Key, y: np.ndarray, x: np.ndarray) -> np.ndarray:
     return y - value * x
 
 
+def _doubt(residuals: np.ndarray, df: np.ndarray, quietness: np.ndarray) -> np.ndarray:
+    """Factors on the variance of the pooled mean and then of each dataset's, for an unknown spread.
+
+    Heavy tails leave a spread as uncertain as fewer normal items would, so a mean gets Student's
+    interval for that many. And a quiet dataset may only have missed its rare items: its variance,
+    `quietness` times below the average, is drawn up toward that.
+    """
+    kurtosis = stats.kurtosis(residuals, fisher=False, nan_policy="omit")
+    df = np.append(df.sum(), df) * 2 / max(kurtosis - 1, 2) + BORROWED_ITEMS
+    student = (stats.t.ppf(0.975, df) / stats.norm.ppf(0.975)) ** 2
+    return student * np.append(1, np.maximum(quietness, 1)) ** (BORROWED_ITEMS / df)
+
+
 def _summarise(e: Evidence, key: Key, y: np.ndarray, x: np.ndarray | None) -> Contrast:
     dataset, error = e.clusters.strata, y if x is None else _errors(e, key, y, x)
     if problem := e.mean(error).problem:
@@ -64,15 +79,17 @@ def _summarise(e: Evidence, key: Key, y: np.ndarray, x: np.ndarray | None) -> Co
     items = np.bincount(dataset, np.isfinite(error))
     residuals = error - dataset_means(error, dataset)[dataset]
     squares, df = np.bincount(dataset, np.nan_to_num(residuals) ** 2), np.maximum(items - 1, 0)
-    scale = np.sqrt((squares + BORROWED_ITEMS * squares.sum() / df.sum()) / (df + BORROWED_ITEMS))
+    average = squares.sum() / df.sum()
+    scale = np.sqrt((squares + BORROWED_ITEMS * average) / (df + BORROWED_ITEMS))
     residuals /= scale[dataset]
     skew = float(np.nanmean(residuals**3) / np.nanmean(residuals**2) ** 1.5)
     mean_y, mean_x = (
         dataset_means(where_known(z, error), dataset)
         for z in (y, np.ones(len(y)) if x is None else x)
     )
+    doubt = _doubt(residuals, df, average / scale**2)
     return Contrast(
-        np.nan_to_num(mean_y), np.nan_to_num(mean_x, nan=1.0), items, scale, skew, residuals
+        np.nan_to_num(mean_y), np.nan_to_num(mean_x, nan=1.0), items, scale, skew, doubt, residuals
     )
 
 
@@ -106,7 +123,7 @@ class Observations:
         """The likelihood's data, each with a row for each contrast."""
         data = {
             name: np.array([getattr(contrast, name) for contrast in self.contrasts.values()], float)
-            for name in ("y", "x", "used", "weights", "scale", "skew", "residuals")
+            for name in ("y", "x", "used", "weights", "scale", "skew", "doubt", "residuals")
         }
         residuals, (J, K), F = data.pop("residuals"), data["y"].shape, len(self.components)
         # An item's radii go together, so each enters less what its nearer ones predict.
@@ -131,6 +148,7 @@ class Observations:
                 w = data["scale"][j, having] / data["scale"][j, having].sum()
                 loads[j, pooled] = w @ covariances @ w
                 loads[j, departures][having] = strata.unshared(covariances)
+        loads[:, : 1 + K] *= data.pop("doubt")[:, :, None]
         small = [
             name in ("alpha", CURVE) or (name == "epsilon" and not self.logistic)
             for name, *_ in self.contrasts

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 ITEM = "item"
+MOST_CELLS = 0.75  # for each item
 MAX_LEVELS = 500  # enough to estimate a variance; the algebra is cubic in it
 
 
@@ -34,8 +35,8 @@ def components(dataset: np.ndarray, factors: Mapping[str, np.ndarray]) -> list[C
     crossed = [Component(name, codes) for name, codes in factors.items()]
     for name, codes in factors.items():
         cells = np.unique(codes * (dataset.max() + 1) + dataset, return_inverse=True)[1]
-        # With fewer than two items a cell, this part cannot be told from the items' own.
-        if len(np.unique(codes)) < cells.max() + 1 <= len(dataset) / 2:
+        # Only the items that share a cell tell this part from the items' own.
+        if len(np.unique(codes)) < cells.max() + 1 <= len(dataset) * MOST_CELLS:
             crossed.append(Component(name, cells, within_dataset=True))
     crossed.sort(key=lambda component: len(np.unique(component.codes)))
     return [*crossed, Component(ITEM, np.arange(len(dataset)))]
