@@ -26,6 +26,7 @@ from causalprobe.study.manifest import check_manifest
 from causalprobe.study.samples import schema
 from causalprobe.study.sampling.lenders import Taken
 from causalprobe.study.sampling.mass import warn_of_low_mass
+from causalprobe.study.sampling.own_arms import check_own_arms
 from causalprobe.study.sampling.plan import CALIBRATION_ITEMS, Custom, Plan, make_grid
 from causalprobe.study.sampling.probes import ProbeChoice
 from causalprobe.study.sampling.sampler import Job
@@ -149,5 +150,6 @@ class Runner:
         with resuming(self.to, plan.identity(self.version), model, RUN_FILES, fault) as writer:
             _announce(plan)
             job = _begin(plan, writer, workers, self.version)
+            check_own_arms(plan, job, writer.run)
             writer.fill(plan.items, partial(workers.compute, job, batch_size))
         return writer.run

@@ -219,6 +219,21 @@ def test_a_custom_intervention_gets_controls_and_swaps(model, samples, tmp_path)
         )
 
 
+def test_a_run_is_not_resumed_by_an_arm_whose_values_have_changed(model, tmp_path):
+    def sample(share):
+        arms = [
+            cp.Intervention("part-way", lambda p: p.d + share * (p.s - p.d)),
+            cp.Intervention("noisy", lambda p: p.d + torch.randn(p.S.shape)),
+        ]
+        return cp.sample(
+            tmp_path, SMALL, model=model, probe=tiny.random_probe(), interventions=arms
+        ).samples()
+
+    pd.testing.assert_frame_equal(sample(0.5), sample(0.5))
+    with pytest.raises(cp.InputError, match="part-way made other moves"):
+        sample(0.51)
+
+
 @pytest.mark.parametrize("name", ["match-subject", "match_subject", "Match subject"])
 def test_an_arm_that_the_analysis_would_average_with_ours_is_refused(name, model, tmp_path):
     own = [cp.Intervention(name, lambda p: p.v)]
