@@ -15,6 +15,8 @@ from causalprobe.study.report.tables import scales
 from causalprobe.study.wording.plain import MOVES
 
 MAX_DATASETS = 12  # beyond this, figures by dataset show only the pooled values
+MAX_ARMS = 6  # side by side
+TEMPLATE_WIDTH = 100  # letters
 _VERDICTS = {
     "supported": {"color": BLUE, "marker": "o"},
     "violated": {"color": VERMILION, "marker": "X"},
@@ -89,6 +91,28 @@ def ratios_by_radius(comparisons: pd.DataFrame, margins: tuple[float, float]) ->
         ax.axis("off")
     for ax in axes[:, 0]:
         ax.set_ylabel("α ÷ α under a random move")
+    legend(figure, axes)
+    return figure
+
+
+def by_template(spread: pd.DataFrame) -> Figure:
+    """A panel for each arm, with the templates in the order of their mean effect."""
+    order = spread.groupby("level")["effect"].mean().sort_values().index
+    names = list(spread["intervention"].unique())[:MAX_ARMS]
+    height = 1.4 + rows_height(order, 0.16, TEMPLATE_WIDTH)
+    figure, axes = panels(5.5 + 1.3 * len(names), height, 1, len(names), sharey=True)
+    units = {"effect": "in probability", "logit_effect": "in log-odds"}
+    for ax, name in zip(axes[0], names, strict=True):
+        rows = spread[spread["intervention"] == name].set_index("level").reindex(order)
+        for column, look in style.series(list(units)).items():
+            if rows[column].notna().any():
+                dots = ax.plot(rows[column], range(len(rows)), linestyle="", markersize=3.5, **look)
+                named(dots[0], units[column])
+        ax.axvline(0, color=GREY, linewidth=0.6)
+        ax.grid(axis="y", linewidth=0.3, alpha=0.5)
+        ax.set_title(wrap(name, 14))
+    label_rows(axes[0, 0], order, TEMPLATE_WIDTH)
+    axes[0, 0].tick_params(axis="y", labelsize=7.5)
     legend(figure, axes)
     return figure
 

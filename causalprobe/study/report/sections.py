@@ -121,6 +121,19 @@ def _gap_caveat(stored: Stored) -> Iterator[str]:
         )
 
 
+def _spread(rows: pd.DataFrame) -> Iterator[Block]:
+    if len(templates := rows[rows["factor"] == "template"].dropna(subset="effect")):
+        yield Picture(
+            "effect-by-template",
+            "Each arm's effect in each template: its gap less its control's, as a share of the "
+            "controls' mean gap in all templates. Right of 0, the distractor matters more.",
+            partial(figures.by_template, templates),
+        )
+    names = "intervention factor level items ratio logit_ratio ratio_without verdict_without"
+    rows = rows.replace({"verdict_without": {"inconclusive": "none"}})
+    yield table("Each α ratio by level, and with that level left out", rows, names, folded=True)
+
+
 def _ratios(stored: Stored) -> Iterator[Block]:
     if len(stored.rivals):  # whose figure leads the report in this one's place
         yield from arms_figure(stored, stored.gaps)
@@ -133,10 +146,7 @@ def _ratios(stored: Stored) -> Iterator[Block]:
             partial(figures.ratios_by_radius, single, stored.margins),
         )
     if "spread" in stored.tables:
-        caption = "Each α ratio by level, and with that level left out"
-        names = "intervention factor level items ratio logit_ratio ratio_without verdict_without"
-        rows = stored.tables["spread"].replace({"verdict_without": {"inconclusive": "none"}})
-        yield table(caption, rows, names, folded=True)
+        yield from _spread(stored.tables["spread"])
     yield from paragraph(_gap_caveat(stored), "caveat")
 
 
@@ -187,6 +197,9 @@ def _comparisons(stored: Stored) -> Iterator[Block]:
             yield table("Primary tests", primary, f"intervention {cells} verdict reason")
             names = f"intervention radius {cells} why"
             yield table("By radius and dataset", others, names, folded=True)
+    caption = "Conventional tests of the primary differences, unadjusted and ignoring the factors"
+    names = " ".join(["intervention rule p_value", *tables.CONVENTIONAL])
+    yield table(caption, every[every["primary"]], names, folded=True)
 
 
 def _hypotheses(stored: Stored) -> Iterator[Block]:
@@ -227,6 +240,9 @@ def _assumptions(stored: Stored) -> Iterator[Block]:
         "the subject's or the distractor's vector takes the wrong number.",
     )
     every, statements = stored.tables["assumptions"], stored.tables["statements"]
+    if len(stored.samples["datasets"]) > 1:
+        overall = every[every["check"] == "overall"]
+        yield table("By dataset", overall, "assumption verdict reason", folded=True)
     for index, a in enumerate(statements.merge(stored.overall_checks).itertuples(), start=1):
         yield Heading(f"{a.assumption}: {a.verdict}", 3)
         yield Text(a.statement)

@@ -28,8 +28,15 @@ SIZES = {
     "alpha_over_total": "α over the total",
     "gamma": "γ, the share of α inside the subspace",
 }
+CONVENTIONAL = {
+    "p_t_ignoring_lemmas": "Paired t p",
+    "p_wilcoxon_ignoring_lemmas": "Wilcoxon p",
+    "p_mcnemar_ignoring_lemmas": "McNemar p",
+    "hedges_g_ignoring_lemmas": "Hedges' g",
+}
 # A column's title is its name, and its cells are its values, but for these.
-TITLES = {
+TITLES = CONVENTIONAL | {
+    "p_value": "Clustered p",
     "intervention": "Arm",
     "logit_ratio": "In log-odds",
     "p_adjusted": "Adjusted p",
@@ -74,7 +81,7 @@ def _column(rows: pd.DataFrame, name: str) -> tuple[str, Iterable]:
         return f"{title} [95%]", intervals(rows, WITH_CI[name])
     if f"{name}_low" in rows:
         return f"{title} [95%]", intervals(rows, name, f"{name}_low", f"{name}_high")
-    if name == "p_adjusted":
+    if name.startswith("p_"):
         return title, p_values(rows[name])
     if name in LABELS:
         return title, rows[name].map(LABELS[name])

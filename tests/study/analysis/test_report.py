@@ -9,7 +9,7 @@ from inputs import ROOT
 from reading import assert_answer_first, assert_fits_a_paper, plain_opening
 
 import causalprobe as cp
-from causalprobe.reporting.blocks import Picture, Text, section, unfolded
+from causalprobe.reporting.blocks import Picture, Table, Text, section, unfolded
 from causalprobe.reporting.render import write_document
 from causalprobe.study.report import figures
 from causalprobe.study.report.sections import report_blocks
@@ -85,9 +85,13 @@ def test_an_interval_with_no_bound_runs_to_the_edge(draw, tip):
     assert lengths == pytest.approx([0.2, 0.4])
 
 
-def test_a_run_of_several_radii_shows_each():
-    blocks = unfolded(report_blocks(load_results(ROOT / "reports" / "default")))
-    assert "alpha-ratios-by-radius" in [x.name for x in blocks if isinstance(x, Picture)]
+def test_the_evidence_has_each_radius_template_and_dataset_and_the_conventional_tests():
+    blocks = list(unfolded(report_blocks(load_results(ROOT / "reports" / "default"))))
+    pictures = {x.name for x in blocks if isinstance(x, Picture)}
+    assert {"alpha-ratios-by-radius", "effect-by-template"} <= pictures
+    headers = [set(x.header) for x in blocks if isinstance(x, Table)]
+    assert any({"Clustered p", "Paired t p", "Wilcoxon p"} <= header for header in headers)
+    assert any({"Dataset", "Assumption", "Verdict"} <= header for header in headers)
 
 
 @pytest.mark.heavy
