@@ -44,6 +44,9 @@ def _data_needed(rows: pd.DataFrame, tests: int) -> list[float]:
 
 
 def _answer(rows: pd.DataFrame, record: Record) -> Iterator[Iterable[str]]:
+    if rows["effect"].isna().all():
+        yield ["No effect was measured, as the model's output is not finite. Try smaller doses."]
+        return
     rivals, clear = f"{record['draws']:,} random vectors", rows[rows["verdict"].isin(DIRECTED)]
     row = (clear if len(clear) else rows).sort_values("effect", key=abs, ascending=False).iloc[0]
     size = blocks.with_ends(*row[["effect", "ci_low", "ci_high"]])
@@ -68,9 +71,7 @@ def _answer(rows: pd.DataFrame, record: Record) -> Iterator[Iterable[str]]:
         f"Random directions of the same norm do {x['isotropic_damage']}.",
     ]
     if not record["pairs"]:
-        yield [
-            "Random directions are a weak rival. An unrelated one that the model uses may win too."
-        ]
+        yield ["Random directions are a weak rival. Any other that the model uses may win too."]
     elif weak := ((rows["p_random"] <= LEVEL) & (rows["p_isotropic"] > LEVEL)).sum():
         yield [f"In {counted(weak, 'test')} it beats its flips, but not directions of its norm."]
     if len(unsettled := rows[blocks.is_open(rows)]):

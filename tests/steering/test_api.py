@@ -241,3 +241,8 @@ def test_bad_input_is_named_before_anything_is_written(gpt2, tmp_path, change, m
     with pytest.raises(cp.InputError, match=message):
         cp.steer(ITEMS, tmp_path / "out", model=gpt2, **SMALL | {"vector": VECTOR} | change)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_report_gives_no_size_where_every_dose_overflows(gpt2, tmp_path):
+    result = cp.steer(ITEMS, tmp_path, model=gpt2, vector=VECTOR, **SMALL | {"doses": 1e30})
+    assert str(result).startswith("No effect was measured") and "nan" not in str(result).split()

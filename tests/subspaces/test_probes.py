@@ -8,6 +8,7 @@ import torch
 from helpers import public_data
 from inputs import ROOT
 from oracle import unmodified
+from reading import plain_opening
 from scipy.stats import spearmanr
 
 import causalprobe as cp
@@ -307,4 +308,5 @@ def test_eval_says_how_far_a_probe_beats_its_control(model, tmp_path, monkeypatc
     )
     assert result.selectivity == real - control and real > uuas["control probe"]
     (warning,) = result.warnings
-    assert "Its selectivity is" in str(result) and "was trained on t.conllu" in warning
+    assert "Its selectivity is" in " ".join(plain_opening(result._blocks()))
+    assert "was trained on t.conllu" in warning
