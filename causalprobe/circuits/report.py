@@ -120,16 +120,11 @@ def _answer(claims: pd.DataFrame, both: pd.DataFrame, record: Record) -> Iterato
 
 
 def _summary(claims: pd.DataFrame, both: pd.DataFrame) -> Table:
-    cells = {"Claim": [*both["claim"]], "Group": [*both["group"]]}
-    for name in ABLATIONS:
-        rows = claims[claims["ablation"] == name]
-        cells[f"{name.capitalize()} [95%]"] = intervals(rows, "estimate")
-        cells[f"By {name} (p)"] = list(
-            map("{} ({})".format, rows["verdict"], p_values(rows["p_adjusted"]))
-        )
-    caption = (
-        "The claims under each ablation. A p-value is adjusted, and is small where its claim holds"
-    )
+    cells = {"Claim": [*(both["claim"] + ": " + both["group"]).str.removesuffix(": ")]}
+    each = {name: claims[claims["ablation"] == name] for name in ABLATIONS}
+    cells |= {f"{name.capitalize()} [95%]": intervals(x, "estimate") for name, x in each.items()}
+    cells["Adjusted p"] = p_values(pd.Series(np.max([x["p_adjusted"] for x in each.values()], 0)))
+    caption = "The claims under each ablation. The p-value is small where a claim holds under both"
     return Table(caption, pd.DataFrame(cells | verdicts(both, both["needs"])), name="claims")
 
 
@@ -147,6 +142,7 @@ def _document(claims: pd.DataFrame, record: Record) -> list[Block]:
     figure = Picture("circuit", "The circuit among random circuits of its shape.", draw)
     every = claims[[*COLUMNS[:4], "verdict", "reason"]].rename(columns=str.capitalize)
     every.insert(4, "Estimate [95%]", intervals(claims, "estimate"))
+    every.insert(5, "Adjusted p", p_values(claims["p_adjusted"]))
     sites = pd.DataFrame(record["circuit"], columns=["Site", "Region", "Group"])
     design = (
         f"In {model_named(record['model'])}, a circuit of {counted(len(sites), 'site')} was tested on "

@@ -139,7 +139,7 @@ def table_float(table: Table) -> str:
     if sum(widths) > LINE:
         look, spec = r"\scriptsize\setlength{\tabcolsep}{2pt}", _wrapping_columns(table, 90)
     start = [
-        rf"\begin{{table}}[tbp]\centering{look}",
+        rf"\begin{{table}}[tbp]\centering\setlength{{\belowcaptionskip}}{{4pt}}{look}",
         rf"\caption{{{_escape(table.title)}}}" + rf"\label{{tab:{table.name}}}" * bool(table.name),
         rf"\begin{{tabular}}{{@{{}}{spec}@{{}}}}",
     ]
