@@ -1,5 +1,7 @@
 """The parts of the fit that need no sampler."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,8 +14,10 @@ from statsmodels.stats.anova import anova_lm
 import causalprobe as cp
 from causalprobe.study.analysis.bayes.held_out import Folds
 from causalprobe.study.analysis.bayes.model import deviate
-from causalprobe.study.analysis.bayes.observations import _doubt
+from causalprobe.study.analysis.bayes.observations import _doubt, observe
 from causalprobe.study.analysis.bayes.strata import components, covariances_of_means, strata
+from causalprobe.study.analysis.evidence import scopes
+from causalprobe.study.simulation.simulator import Simulator
 from causalprobe.study.wording.preference import preference
 
 
@@ -88,6 +92,17 @@ def test_only_a_quiet_dataset_is_doubted_more_and_chiefly_among_heavy_tails():
     _, loud, usual, quiet = _doubt(rng.lognormal(size=10_000), df, quietness)
     assert loud == usual and quiet > 1.5 * usual
     assert _doubt(rng.normal(size=10_000), df, quietness).max() < 1.25
+
+
+def test_doubt_widens_the_means_and_leaves_the_sums_of_squares():
+    observed = observe(scopes(Simulator(LINEAR, cp.Layout(radii=1), 0).means(), "prob"), False)
+    sure = {key: replace(x, doubt=x.doubt**0) for key, x in observed.contrasts.items()}
+    loads, plain = (
+        x.statistics()["loads"][..., -1] for x in (observed, replace(observed, contrasts=sure))
+    )
+    means = 1 + len(observed.datasets)
+    assert (loads[:, :means] > plain[:, :means]).all()
+    np.testing.assert_array_equal(loads[:, means:], plain[:, means:])
 
 
 def test_no_held_out_lemma_is_trained_on():
