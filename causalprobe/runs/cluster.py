@@ -1,7 +1,7 @@
 """Running tasks on dask.distributed. Only the client writes, so no disk is shared."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
@@ -27,7 +27,9 @@ def connect(scheduler: Any) -> AbstractContextManager[Any]:
 
         return Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except ImportError:
-        raise InputError('--scheduler needs dask: install with `pip install ".[cluster]"`.') from None
+        raise InputError(
+            '--scheduler needs dask: install with `pip install ".[cluster]"`.'
+        ) from None
     except (OSError, ValueError) as error:
         cause = first_line(error)
         raise InputError(f"No dask scheduler answers at {scheduler} ({cause}).") from error

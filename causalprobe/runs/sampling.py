@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -13,7 +12,7 @@ from causalprobe.files.results import write_csv
 from causalprobe.progress import note
 from causalprobe.prompts.items import Items
 from causalprobe.runs.folder import shard_tables, versions
-from causalprobe.runs.resume import SHARDS, RunWriter, resuming
+from causalprobe.runs.resume import SHARDS, resuming
 from causalprobe.runs.workers import AnyJob, Workers
 
 

@@ -178,5 +178,7 @@ def test_arrays_serve_as_sizes_and_radii(model, tmp_path):
     simulated = cp.simulate(tmp_path / "a", layout=cp.Layout(datasets=2, items=np.array([2, 3])))
     assert list(simulated.samples().groupby("dataset")["item"].nunique()) == [2, 3]
     arms = [cp.Intervention("near", lambda p: p.s + p.root_r * p.S, np.array([1, 3]))]
-    run = cp.sample(tmp_path / "b", SMALL, model=model, probe=tiny.random_probe(), interventions=arms)
+    run = cp.sample(
+        tmp_path / "b", SMALL, model=model, probe=tiny.random_probe(), interventions=arms
+    )
     assert set(run.samples().query("intervention == 'near'")["radius"]) == {2}
