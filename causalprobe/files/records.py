@@ -3,14 +3,15 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any
+from itertools import count, islice
+from typing import Any, TextIO
 
-from causalprobe.errors import InputError, first_line
+from causalprobe.errors import InputError
 from causalprobe.files.cells import TEXT_CHUNK, Origin, Rows, as_array
 from causalprobe.files.header import Wanted, column_name
-from causalprobe.files.text import PADDING, File
+from causalprobe.files.text import MAX_LINE, PADDING, File
 
+_BETWEEN = re.compile(r"\s*([\[,\]]?)\s*")
 _TRAILING_ZERO = re.compile(r"\.\d+0$")
 
 
@@ -72,19 +73,42 @@ def _on_lines(file: File) -> Iterator[tuple[int, dict[str, Any]]]:
         yield number, record
 
 
+def _in_array(name: str, text: TextIO) -> Iterator[tuple[int, dict[str, Any]]]:
+    """One object at a time. The streaming parsers refuse NaN, which Python's json writes."""
+    window, at = "", 0
+    for number in count(1):
+        if len(window) - at < MAX_LINE and (more := text.read(2 * MAX_LINE)):
+            window, at = window[at:] + more, 0
+        between = _BETWEEN.match(window, at)
+        assert between  # it also matches nothing
+        if between[1] == "]" and not window[between.end() :].strip(PADDING):
+            return
+        try:
+            record, at = _DECODER.raw_decode(window, between.end())
+        except (ValueError, RecursionError):
+            record = None
+        if between[1] != ("[" if number == 1 else ",") or not isinstance(record, dict):
+            raise InputError(
+                f"{name} is a JSON array that is cut short or faulty at object {number:,}."
+            )
+        yield number, record
+
+
 def json_lines_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
     return _rows(Origin(file.name, "line"), _on_lines(file), wanted)
 
 
 def json_array_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
-    """The array is the whole file, or stands under `wanted.key`."""
     with file.text() as text:
-        content = text.read().rstrip(PADDING)
+        yield from _rows(Origin(file.name, "object"), _in_array(file.name, text), wanted)
+
+
+def json_member_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
     try:
-        whole = _DECODER.decode(content)
-        records = list(map(dict, whole[wanted.key] if isinstance(whole, dict) else whole))
+        with file.text() as text:
+            numbered = list(enumerate(map(dict, _DECODER.decode(text.read())[wanted.key]), start=1))
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         raise InputError(
-            f"{file.name} is not one whole JSON array of objects ({first_line(error)})."
+            f"{file.name} is not one JSON object with a list of objects under {wanted.key!r}."
         ) from error
-    return _rows(Origin(file.name, "object"), enumerate(records, start=1), wanted)
+    return _rows(Origin(file.name, "object"), iter(numbered), wanted)

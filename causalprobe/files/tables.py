@@ -20,9 +20,10 @@ def is_binary(file: File) -> bool:
 
 
 def _text_rows(file: File, wanted: Wanted) -> Iterator[Rows]:
-    under_key = rf'(\{{.*?"{wanted.key}"\s*:\s*)?' if wanted.key else ""
-    if re.match(rf"\s*{under_key}\[\s*\{{", file.start, re.DOTALL):
+    if re.match(r"\s*\[\s*\{", file.start):
         return records.json_array_rows(file, wanted)
+    if wanted.key and re.match(rf'\s*\{{.*?"{wanted.key}"\s*:\s*\[\s*\{{', file.start, re.DOTALL):
+        return records.json_member_rows(file, wanted)
     head = delimited.read_head(file)
     objects = [bool(re.match(r'\{\s*("|$)', line)) for line in map(clean, head) if line]
     _, delimiter, header = delimited.find_header(head, wanted)

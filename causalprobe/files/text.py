@@ -21,7 +21,7 @@ from causalprobe.errors import InputError, first_line
 
 MAX_TEXT_BYTES = 2**30  # for files read whole: treebanks, stimuli, lexicons, minimal pairs
 BLOCK = 2**16
-SAMPLE = 2**26  # bytes at a file's start that decide its encoding
+SAMPLE = 2**26  # bytes at a file's start
 MAX_LINE = 2**20  # characters
 PADDING = "\ufeff\x1a\0 \t\r\n"  # what editors and joined files leave around a line
 _MIXED = "mixes UTF-8 with another encoding, or is cut short; save it again as UTF-8."
@@ -112,13 +112,15 @@ class File:
             yield file
 
     def _sample(self) -> bytes:
-        """Its first lines, once all of it is known to unpack within the limit."""
+        """Its first lines, and the first that are not ASCII, which may come very late."""
         try:
             with self._unpacked() as file:
                 sample = block = file.read(SAMPLE)
-                size = len(sample)
+                size, is_ascii = len(sample), sample.isascii()
                 while block and size <= self.max_bytes:
-                    size += len(block := file.read(BLOCK))
+                    size += len(block := file.read(BLOCK) + file.readline(MAX_LINE))
+                    if is_ascii and not (is_ascii := block.isascii()):
+                        sample += block + b"\n"
         except Exception as error:  # each of xopen's backends has its own
             raise InputError(
                 f"{self.name} is a damaged compressed file ({first_line(error)})."

@@ -140,10 +140,10 @@ def test_the_folders_of_a_partitioned_table_are_columns(tmp_path, capsys):
         (lambda: b"word,x\n1,a,0.5\n2,b,0.5\n", "3 cells under 2"),
         (lambda: b"word\tx\na\t1\tnote\nb\t2\tnote\n", "3 cells under 2"),
         (lambda: b"word y x\na 1 2\nb  2\n", "line 3: 2 cells under 3"),
-        (lambda: b'[{"word": "a", "x": 1}', "not one whole JSON array.*line 1"),
+        (lambda: b'[{"word": "a", "x": 1}', "faulty at object 2"),
         (
             lambda: b'[{"word": "a", "x": 1}][{"word": "b", "x": 1}]',
-            "not one whole JSON array.*line 1",
+            "faulty at object 2",
         ),
         (lambda: rb'{"word": "a \ud83d", "x": 1}', "half of a character"),
         (lambda: workbook(one=SHEET, two=SHEET), r"several sheets \(one, two\)"),
@@ -199,7 +199,12 @@ def test_a_file_past_the_sample_keeps_its_encoding_or_is_refused(encoding, tmp_p
     for size in range(40, 52):
         monkeypatch.setattr("causalprobe.files.text.SAMPLE", size)
         assert list(read(tmp_path / "t")["word"]) == ["é€é"] * 20
-    for late, message in ((b"\xe9,1\n", "mixes UTF-8"), (b"\0a,1\n", "not a text file")):
+    (tmp_path / "t").write_bytes(("word,x\n" + "a,1\n" * 20 + "é,1").encode(encoding))
+    assert list(read(tmp_path / "t")["word"])[-1] == "é"
+    for late, message in (
+        (b"\xc3\xa9,1\n\xe9,1\n", "mixes UTF-8"),
+        (b"\0a,1\n", "not a text file"),
+    ):
         (tmp_path / "t").write_bytes(CSV + b"a,1\n" * 20 + late)
         with pytest.raises(InputError, match=message):
             read(tmp_path / "t")

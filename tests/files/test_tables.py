@@ -114,7 +114,7 @@ HEADER = ",".join(COLUMNS) + "\n"
             "line 2: a quotation mark is not closed",
         ),
         (HEADER.encode() + "é".encode() + "é,".encode("cp1252"), "mixes UTF-8"),
-        (b'[\n  {"dataset": "a"},\n  {"data', "not one whole JSON array.*line 3"),
+        (b'[\n  {"dataset": "a"},\n  {"data', "cut short or faulty at object 2"),
         (b'// exported\n{"dataset": "a"}\n', "line 1, is not one JSON object"),
         (b"PK\x03\x04rest", "save it as CSV"),
         (b"\xd0\xcf\x11\xe0rest", "is an .xls"),
