@@ -80,8 +80,7 @@ def claims():
     yield f"It is at layer {layers['yes']}, where"
     worst = table("sweep/sweep").query("quantity == 'uuas'").set_index("layer")["estimate"].idxmin()
     yield f"layer {worst}, where the probes parse worst"
-    (probes,) = {samples_of(run)["factors"]["probe"] for run in ("paper-frames", "roberta-base")}
-    yield f"With {probes} probes and no rivals"
+    yield f"With {samples_of('roberta-base')['factors']['probe']} probes and no rivals"
 
     swap, mean = (
         row("ioi/circuit/claims", claim="sufficient", ablation=x) for x in ("swap", "mean")
