@@ -20,7 +20,7 @@ from causalprobe.evaluation.scoring.scores import has_single_tokens
 from causalprobe.files.results import write_csv
 from causalprobe.prompts.agreement.metrics import Scorer
 from causalprobe.prompts.agreement.verbs import english_verbs, verb_list
-from causalprobe.prompts.tokens import Unusable, mask, other_form, split
+from causalprobe.prompts.tokens import Unusable, other_form, split
 
 FILES = [DATA / "marvin-linzen" / f"{name}.tsv" for name in ("prep_anim", "prep_inanim")]
 PAIRS = [as_sentences(pair) for pair in read_files(FILES)]
@@ -37,7 +37,7 @@ def questions(tokenizer):
         except Unusable:
             continue
         yield {
-            "ids": mask(tokenizer, good, piece, 512),
+            "ids": good.masked(piece, tokenizer.mask_token_id),
             "piece": piece,
             "word": 1 + len(pair.good[: right.start()].split()),  # after [CLS]
             "tokens": tokens,

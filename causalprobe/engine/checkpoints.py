@@ -171,11 +171,10 @@ class Checkpoint:
             x.numel() * (width if x.is_floating_point() else x.itemsize) for x in self._weights
         )
 
-    def read(self, precision: str, placement: dict[str, Any]) -> Any:
+    def read(self, precision: str, placement: dict[str, Any], *, as_masked: bool = False) -> Any:
         """The transformers model, frozen."""
-        auto = (
-            transformers.AutoModelForCausalLM if self.causal else transformers.AutoModelForMaskedLM
-        )
+        causal = self.causal and not as_masked
+        auto = transformers.AutoModelForCausalLM if causal else transformers.AutoModelForMaskedLM
         with self._reading():
             network, report = self._open(
                 auto,
@@ -191,12 +190,12 @@ class Checkpoint:
                 "of model, such as a classifier, or config.json does not describe it."
             )
         if report["missing_keys"]:
-            head = "language-model" if self.causal else "masked-language-model"
+            head = "language-model" if causal else "masked-language-model"
             raise InputError(
                 f"{self.name} lacks weights such as {min(report['missing_keys'])}, which would be "
                 f"random: it needs its {head} head."
             )
-        check_tokenizer(self.name, self.tokenizer, network.config, self.causal)
+        check_tokenizer(self.name, self.tokenizer, network.config, causal)
         for weight in network.parameters():
             if weight.is_cpu:  # mapped from its file it is not aligned, and multiplies more slowly
                 weight.data = weight.data.clone()

@@ -94,9 +94,9 @@ def runnable(
 
 def scorable(checkpoint: Checkpoint, device: torch.device) -> LanguageModel | None:
     """As a masked model in float32, if it has all its parts and a clean pass works, as in BART."""
-    name, tokenizer, checkpoint.causal = checkpoint.name, checkpoint.tokenizer, False
+    name, tokenizer = checkpoint.name, checkpoint.tokenizer
     try:
-        network = checkpoint.read("float32", {"device_map": device})
+        network = checkpoint.read("float32", {"device_map": device}, as_masked=True)
         identity = Identity(network, fingerprint(network, tokenizer))
         engine = Engine(network, causal=False, name=name, only_hooks=True)
         model = LanguageModel(name, checkpoint.commit, identity, tokenizer, engine, "float32")

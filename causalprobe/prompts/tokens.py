@@ -33,6 +33,9 @@ class Tokenized:
     def position(self, span: tuple[int, int], role: str) -> int:
         return self.positions(span, role, only_one=True).start
 
+    def masked(self, position: int, mask_id: int) -> tuple[int, ...]:
+        return (*self.ids[:position], mask_id, *self.ids[position + 1 :])
+
 
 def split(tokenizer: Any, text: str) -> Tokenized:
     encoded = tokenizer(text, return_offsets_mapping=True, verbose=False)
@@ -55,24 +58,24 @@ def continuation(model: LanguageModel, prompt: str, answer: str) -> tuple[int, .
     raise Unusable(f"the answer {answer!r} is not in the vocabulary")
 
 
+def check_whole(model: LanguageModel, tokenized: Tokenized) -> None:
+    """That the model can read all of the sentence, and a masked one can be asked about its words."""
+    if len(tokenized.ids) > model.max_tokens:
+        raise Unusable(f"the sentence is longer than the limit of {model.max_tokens} tokens")
+    if not model.causal and model.tokenizer.mask_token_id in tokenized.ids:
+        raise Unusable("the sentence already holds the mask token")
+
+
 def question(model: LanguageModel, tokenized: Tokenized, position: int) -> tuple[int, ...]:
     """The ids from which the model predicts one token: masked there, or ending before it."""
     if not model.causal:
-        return mask(model.tokenizer, tokenized, position, model.max_tokens)
+        check_whole(model, tokenized)
+        return tokenized.masked(position, model.tokenizer.mask_token_id)
     if position > model.max_tokens:
         raise Unusable(f"the sentence is longer than the limit of {model.max_tokens} tokens")
     if position == 0:
         raise Unusable("nothing comes before the word to predict")
     return tuple(tokenized.ids[:position])
-
-
-def mask(tokenizer: Any, tokenized: Tokenized, position: int, max_tokens: int) -> tuple[int, ...]:
-    """The sentence's ids with the mask in place of one token."""
-    if len(tokenized.ids) > max_tokens:
-        raise Unusable(f"the sentence is longer than the limit of {max_tokens} tokens")
-    if tokenizer.mask_token_id in tokenized.ids:
-        raise Unusable("the sentence already holds the mask token")
-    return (*tokenized.ids[:position], tokenizer.mask_token_id, *tokenized.ids[position + 1 :])
 
 
 def other_form(tokenized: Tokenized, other: Tokenized, span: tuple[int, int], position: int) -> int:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -38,8 +39,8 @@ def sample_items(
     with resuming(to, identity, workers.model, released_fault=released_fault) as writer:
         note(f"{count:,} items × {rows_per_item:,} samples of {workers.model.name}.")
         if not writer.started:
-            model = workers.record(items.longest)
-            model["start_token"] = items.model.tokenizer.decode(items.model.start) or None
+            # The items' model, since a chat template brings its own start.
+            model = replace(workers, model=items.model).record(items.longest)
             batches = math.ceil(count / batch_size)
             writer.start(
                 {**description, "model": model, "versions": versions("torch", "transformers")},

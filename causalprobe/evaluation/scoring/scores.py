@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from causalprobe.engine.language_model import LanguageModel
 from causalprobe.evaluation.items.differences import words
-from causalprobe.prompts.tokens import Tokenized, Unusable, tokenize
+from causalprobe.prompts.tokens import Tokenized, check_whole, tokenize
 
 
 @dataclass
@@ -25,10 +25,7 @@ class Score:
 
 def encode(model: LanguageModel, text: str) -> Tokenized:
     tokenized = tokenize(model, text)
-    if len(tokenized.ids) > model.max_tokens:
-        raise Unusable(f"the sentence is longer than the limit of {model.max_tokens} tokens")
-    if not model.causal and model.tokenizer.mask_token_id in tokenized.ids:
-        raise Unusable("the sentence already holds the mask token")
+    check_whole(model, tokenized)
     return tokenized
 
 

@@ -10,7 +10,7 @@ from causalprobe.inference.estimates import LEVEL, Estimate
 from causalprobe.inference.multiplicity import adjust
 from causalprobe.inference.reasons import Reason
 from causalprobe.study.analysis.evidence import Evidence
-from causalprobe.study.analysis.rows import Row, on_both_scales, with_interval
+from causalprobe.study.analysis.rows import Row, of_estimate, on_both_scales
 from causalprobe.study.analysis.verdicts import Missing, Slope, measured
 from causalprobe.study.wording.reasons import Compared, Lacks
 
@@ -98,7 +98,7 @@ def _family(evidence: Sequence[Evidence], outcome: str, scale: str) -> Iterator[
             verdict = Slope.AS_PREDICTED if fitted.value * sign > 0 else Slope.OPPOSITE
         reason = fitted.problem or Reason(Compared.SLOPE, verdict=verdict)
         cells = {"predicted_sign": sign, "p_value": fitted.p_two_sided(), "p_adjusted": p}
-        cells |= with_interval(fitted) | e.covers
+        cells |= of_estimate(fitted) | e.covers
         yield Row((e.dataset, h.name, distance, outcome), verdict, reasons=(reason,), cells=cells)
 
 

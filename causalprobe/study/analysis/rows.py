@@ -78,14 +78,14 @@ def withhold_contradicted(
             row.withhold(reason)
 
 
-def with_interval(estimate: Estimate) -> dict[str, float]:
+def of_estimate(estimate: Estimate) -> dict[str, float]:
     low, high = estimate.interval()
     return {"estimate": estimate.value, "ci_low": low, "ci_high": high}
 
 
 def of_mean(m: Mean) -> dict[str, Any]:
     covers = covering(m.levels, m.n if m.df > 0 else 0)
-    return with_interval(m) | {"se": m.se, "df": m.df} | covers
+    return of_estimate(m) | {"se": m.se, "df": m.df} | covers
 
 
 def table(rows: Iterable[Row], columns: Sequence[str]) -> pd.DataFrame:

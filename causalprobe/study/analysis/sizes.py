@@ -9,7 +9,7 @@ from causalprobe.inference.estimates import Estimate
 from causalprobe.inference.reasons import Reason, say
 from causalprobe.study.analysis.contrasts import attraction, gamma
 from causalprobe.study.analysis.evidence import Evidence
-from causalprobe.study.analysis.rows import with_interval
+from causalprobe.study.analysis.rows import of_estimate
 from causalprobe.study.analysis.verdicts import Missing, measured
 from causalprobe.study.arms import IDENTITY
 from causalprobe.study.wording.reasons import Lacks
@@ -33,7 +33,7 @@ QUANTITIES: dict[str, Callable[[Evidence], Estimate]] = {
 def size_table(evidence: Iterable[Evidence]) -> pd.DataFrame:
     sizes = ((e, name, measured(size, e)) for e in evidence for name, size in QUANTITIES.items())
     return pd.DataFrame(
-        {"dataset": e.dataset, "quantity": name, **with_interval(x), "reason": say(x.problem)}
+        {"dataset": e.dataset, "quantity": name, **of_estimate(x), "reason": say(x.problem)}
         | e.covers
         for e, name, x in sizes
     )

@@ -37,11 +37,12 @@ def check_own_arms(plan: Plan, job: Job, run: Run) -> None:
     if not own or not (first := _first_stored(run, plan.grid.rows_per_item)):
         return
     item, stored = first
-    now, again = (job.sampler(plan.model)([plan.items[item]]) for _ in range(2))
+    now = job.sampler(plan.model)([plan.items[item]])
     tolerance = 1e-3 if plan.model.precision == "float32" else 0.05  # for another device's rounding
-    changed = _moved_otherwise(stored, now, tolerance) - _moved_otherwise(now, again, 1e-6)
-    if changed & own:
+    if changed := own & _moved_otherwise(stored, now, tolerance):
+        changed -= _moved_otherwise(now, job.sampler(plan.model)([plan.items[item]]), 1e-6)
+    if changed:
         raise InputError(
-            f"{run.path} holds a run in which {min(changed & own)} made other moves than it does "
+            f"{run.path} holds a run in which {min(changed)} made other moves than it does "
             "now; give another --out, or the same intervention to resume it."
         )

@@ -10,7 +10,7 @@ from causalprobe.inference.estimates import LEVEL, Estimate
 from causalprobe.inference.multiplicity import holm
 from causalprobe.inference.reasons import Reason, Untestable, is_cause
 from causalprobe.study.analysis.evidence import Evidence
-from causalprobe.study.analysis.rows import Row, with_interval
+from causalprobe.study.analysis.rows import Row, of_estimate
 from causalprobe.study.analysis.verdicts import Missing, Support
 from causalprobe.study.wording.reasons import Checked, Lacks
 
@@ -54,7 +54,7 @@ class Assumption:
 
 def _verdict(check: Check, estimate: Estimate) -> tuple[Support, Reason, dict[str, float]]:
     """The p-value is for lying beyond the bounds, two-sided."""
-    cells = with_interval(estimate)
+    cells = of_estimate(estimate)
     if estimate.problem:
         absent = is_cause(estimate.problem, Untestable.NO_ITEMS)
         return Support.UNTESTABLE if absent else Support.INCONCLUSIVE, estimate.problem, cells
