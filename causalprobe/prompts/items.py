@@ -136,11 +136,12 @@ class Items:
         if donor.ids != base.ids:
             example["corrupted"] = shown(decode(donor.ids))
         example |= {"answer": tokens(base.answers[0]), "wrong": tokens(base.answers[1])}
-        example["regions"] = ", ".join(
+        regions = [
             f"{name} {shown(decode([base.ids[at] for at in base.regions[name]]))}"
-            for name in self.named[:12]
+            for name in self.named
             if name in base.regions
-        )
+        ]
+        example["regions"] = ", ".join(regions[:12] + ["…"] * (len(regions) > 12))
         return example | {"template": shown(item.pair.levels(causal=self.model.causal)["template"])}
 
     def description(self, *warnings: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A family of paired tests, in words and as a table."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,13 @@ from causalprobe.reporting.blocks import (
     skew_risks,
     verdicts,
 )
-from causalprobe.reporting.phrases import coverage, scope_sentences, skew_risk, what_would_decide
+from causalprobe.reporting.phrases import (
+    coverage,
+    listed,
+    scope_sentences,
+    skew_risk,
+    what_would_decide,
+)
 
 SHOWN = 10
 COLUMNS = Columns(
@@ -107,16 +114,20 @@ def family_rows(
 
 
 def factor_warnings(means: Sequence[Mean]) -> Iterator[str]:
+    """One at most, since a long prompt may have dozens of slots."""
     fewest: dict[str, int] = {}
     for mean in (mean for mean in means if not mean.problem):
         for name, levels in mean.levels.items():
-            fewest[name] = min(levels, fewest.get(name, levels))
-    for name, levels in fewest.items():
-        if levels < FEW_LEVELS:
-            yield (
-                f"{name} has only {levels} levels, too few to generalise over with confidence: if "
-                f"they differ much, the intervals are too narrow. At least {FEW_LEVELS} are needed."
-            )
+            if levels < fewest.get(name, FEW_LEVELS):
+                fewest[name] = levels
+    if fewest:
+        (worst, levels), *rest = sorted(fewest.items(), key=itemgetter(1))
+        others = [f"{name} ({count})" for name, count in rest]
+        also = f" There are too few of {listed(others)} as well." if others else ""
+        yield (
+            f"{worst} has only {levels} levels, too few to generalise over with confidence: if "
+            f"they differ much, the intervals are too narrow. At least {FEW_LEVELS} are needed.{also}"
+        )
 
 
 def largest_first(tests: pd.DataFrame) -> pd.DataFrame:
