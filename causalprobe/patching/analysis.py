@@ -79,6 +79,7 @@ def _measured(c: Contrasts, mean: Mean, judge: Judge) -> dict[str, Any]:
         "q_value": judge.p_value(effect),  # until all rows are known
         "sign": _SIGNS[judge.sign(effect)],
         "total": clusters.mean(c.total).value,
+        **dict(zip(("total_band_low", "total_band_high"), judge.interval(c.total), strict=True)),
         "items": mean.n,
         **interval_columns("attention", clusters.mean(c.attention)),
         **scope_columns(mean, c.scope.fixed, judge.factors),

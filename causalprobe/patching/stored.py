@@ -35,11 +35,12 @@ SCHEMA = pa.schema(
 )
 MAX_PATCHES = 10_000_000  # rows, which analysis holds in memory
 
-EFFECTS_VERSION = 2  # the first had no site, direction, sign, q_value, in_each or skew_risk
+EFFECTS_VERSION = 2  # the first had no `in_each`, nor the columns after it
 COLUMNS = """dataset layer region component index subspace effect ci_low ci_high band_low band_high
     share share_low share_high random_share flipped p_adjusted verdict reason share_alone
     share_alone_low share_alone_high share_added share_added_low share_added_high rank total attention
     attention_low attention_high items covers held_fixed in_each site direction sign q_value skew_risk
+    total_band_low total_band_high
     """.split()
 _LABELS = ["dataset", "region", "subspace"]
 _TEXTS = "component verdict reason covers held_fixed site direction sign in_each skew_risk".split()

@@ -7,10 +7,10 @@ import pandas as pd
 
 from causalprobe.inference.deciding import times_the_data
 from causalprobe.patching.settings import DENOISING, DIFFERENCE, NOISING, WHOLE
-from causalprobe.patching.verdicts import SHARE_MARGIN, Use
+from causalprobe.patching.verdicts import SHARE_MARGIN, Use, Why
 from causalprobe.reporting.blocks import number, with_ends
 from causalprobe.reporting.family import why_open
-from causalprobe.reporting.phrases import brief, counted, percent
+from causalprobe.reporting.phrases import brief, counted, percent, what_would_decide
 from causalprobe.settings import ANSWER, EVERY_TOKEN
 
 NAMED = 4  # the most subspaces that the opening names
@@ -73,6 +73,15 @@ def _terms(rows: pd.DataFrame, margin: float) -> Iterator[str]:
     yield f"A site is used if it clearly has over {100 * margin:g}% of that, and unused if clearly less."
 
 
+def _to_show_a_total(unsettled: pd.DataFrame) -> Iterator[str]:
+    """Where the lack of one keeps most verdicts open."""
+    waiting = unsettled[unsettled["reason"].str.endswith(Why.NO_TOTAL.value)]
+    if 2 * len(waiting) > len(unsettled):
+        row = waiting.loc[waiting["items"].idxmax()]
+        total, low, high = row.reindex(["total", "total_band_low", "total_band_high"])
+        yield from what_would_decide([times_the_data(total, low, high, [0])], row["covers"])
+
+
 def _the_rest(whole: pd.DataFrame, margin: float, under: str) -> Iterator[str]:
     used, unused, unsettled = _by_verdict(whole)
     if against := (used["effect"] * used["total"] < 0).sum():
@@ -82,6 +91,7 @@ def _the_rest(whole: pd.DataFrame, margin: float, under: str) -> Iterator[str]:
     if len(unsettled):
         yield f"The verdict is open at {counted(len(unsettled), 'site')}{under}."
         yield from why_open(unsettled, data_needed(unsettled, margin))
+        yield from _to_show_a_total(unsettled)
         if present := (unsettled["sign"] != "").sum():
             yield f"At {present:,} of the open sites an effect is present, but its size is not settled."
 

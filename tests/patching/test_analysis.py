@@ -1,5 +1,7 @@
 """How the rows of effects.csv get their verdicts as one family, on effects set by hand."""
 
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,10 +9,11 @@ from by_hand import ITEMS, around, causes, spanning, t_for
 from statsmodels.stats.multitest import multipletests
 
 from causalprobe.inference.judging import Levels
-from causalprobe.inference.reasons import Untestable
+from causalprobe.inference.reasons import Untestable, say_all
 from causalprobe.patching.analysis import effects
 from causalprobe.patching.stored import MEASURED, Patches
 from causalprobe.patching.verdicts import Why
+from causalprobe.patching.wording import answer
 from causalprobe.prompts.factors import PAIR
 
 ONE_ITEM = np.where(np.arange(ITEMS) == 0, 5.0, np.nan)
@@ -64,6 +67,21 @@ def test_one_site_is_judged_by_its_own_interval_or_by_the_value_that_all_items_g
     effect, verdict
 ):
     assert judged({"whole": effect})["verdict"].item() == verdict
+
+
+@pytest.mark.parametrize(
+    ("total", "said"),
+    [
+        (spanning(-1, 5), "about 3 times the data would decide it"),  # (3 / 2)², rounded up
+        (spanning(-3, 3.2), "even 10 times the data would probably not decide it"),
+    ],
+)
+def test_an_unclear_total_is_given_with_the_data_that_would_show_it(total, said):
+    table = judged({"whole": around(5)}, total=total)
+    assert table["total_band_low"].item() < 0 < table["total_band_high"].item()
+    table = table.assign(reason=table["reason"].map(say_all))
+    text = " ".join(chain.from_iterable(answer(table, 0.05)))
+    assert f"no clear effect to measure this one against. If the estimate holds, {said}" in text
 
 
 def test_a_site_is_judged_by_the_interval_that_covers_all_rows():
