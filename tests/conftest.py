@@ -73,6 +73,22 @@ def probe_file(tmp_path_factory):
     return path
 
 
+@pytest.fixture
+def client():
+    """Of a dask cluster whose one worker is in this process."""
+    from distributed import Client
+    from helpers import LOCAL_CLUSTER
+
+    from causalprobe.engine.compute import single_threaded
+
+    # The worker would otherwise limit this process's threads for good.
+    with (
+        single_threaded(),
+        Client(processes=False, n_workers=1, protocol="tcp", **LOCAL_CLUSTER) as client,
+    ):
+        yield client
+
+
 @pytest.fixture(scope="module")
 def visit():
     """Opens a report at a width, and fails on anything that it logs or fetches."""

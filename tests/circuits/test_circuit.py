@@ -103,6 +103,14 @@ def test_the_planted_circuit_passes_every_claim_and_reports_again(known, invoke,
     assert cp.report(tmp_path / "out", tmp_path / "again").read_text() == page and "<b>" not in page
 
 
+@pytest.mark.slow
+def test_a_cluster_gives_the_same_claims(known, client, tmp_path):
+    here = run(FEW, tmp_path / "here", known, PLANTED)
+    there = run(FEW, tmp_path / "there", known, PLANTED, scheduler=client)
+    assert cp.Run(tmp_path / "there").manifest["model"]["device"].startswith("cluster")
+    pd.testing.assert_frame_equal(here.claims, there.claims, atol=1e-5)
+
+
 def test_a_part_left_out_is_missed_and_an_idle_one_is_not_needed(known, tmp_path):
     found = verdicts(run(FEW, tmp_path, known, [*PLANTED[:2], "L2H0:answer"]))
     assert (found["sufficient"], found["necessary"]) == ("no", "no")

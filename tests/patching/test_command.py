@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 import planted
 import pytest
-from helpers import LOCAL_CLUSTER, RELEASED
+from helpers import RELEASED
 from patched import effects, samples
 
 import causalprobe as cp
-from causalprobe.engine.compute import single_threaded
 from causalprobe.prompts.pairs import PromptPair
 from causalprobe.prompts.tasks import task_pairs
 from causalprobe.settings import TASKS
@@ -137,17 +136,10 @@ def test_a_stopped_run_resumes_with_the_subspaces_that_it_learned(known, tmp_pat
 
 
 @pytest.mark.slow
-def test_a_cluster_gives_the_same_samples(known, tmp_path):
-    from distributed import Client
-
+def test_a_cluster_gives_the_same_samples(known, client, tmp_path):
     options = {"subspace": "means", "component": "attention", "layers": [2], "items": 20}
     here = samples(planted.items(), tmp_path / "here", known, **options)
-    # The worker is in this process, whose threads it would otherwise limit for good.
-    with (
-        single_threaded(),
-        Client(processes=False, n_workers=1, protocol="tcp", **LOCAL_CLUSTER) as client,
-    ):
-        there = samples(planted.items(), tmp_path / "there", known, scheduler=client, **options)
+    there = samples(planted.items(), tmp_path / "there", known, scheduler=client, **options)
     pd.testing.assert_frame_equal(here, there, atol=1e-5)
 
 

@@ -246,3 +246,12 @@ def test_bad_input_is_named_before_anything_is_written(gpt2, tmp_path, change, m
 def test_a_report_gives_no_size_where_every_dose_overflows(gpt2, tmp_path):
     result = cp.steer(ITEMS, tmp_path, model=gpt2, vector=VECTOR, **SMALL | {"doses": 1e30})
     assert str(result).startswith("No effect was measured") and "nan" not in str(result).split()
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_same_effects(gpt2, client, no_figure, tmp_path):
+    options = SMALL | {"model": gpt2, "contrast": PAIRS}
+    here = cp.steer(ITEMS, tmp_path / "here", **options)
+    there = cp.steer(ITEMS, tmp_path / "there", scheduler=client, **options)
+    assert cp.Run(tmp_path / "there").manifest["model"]["device"].startswith("cluster")
+    pd.testing.assert_frame_equal(here.steering, there.steering, atol=1e-5)
