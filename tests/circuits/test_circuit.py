@@ -148,6 +148,7 @@ def test_a_random_circuit_keeps_the_kinds_blocks_and_regions(known):
     assert {str(x[3].site) for x in rivals} == {"L0.mlp", "L1.mlp", "L2.mlp"}
 
 
+@pytest.mark.slow
 def test_a_patch_result_is_a_circuit_and_is_known_to_flatter_it(known, tmp_path):
     found = effects(FEW, tmp_path / "patch", known, component="heads", regions="answer")
     result = run(FEW, tmp_path / "same", known, tmp_path / "patch")

@@ -168,6 +168,7 @@ def test_a_run_is_neither_resumed_nor_finished_by_an_edited_model(
         pd.testing.assert_frame_equal(again, before)
 
 
+@pytest.mark.slow
 def test_a_model_with_hooks_runs_with_them_and_never_resumes(network, tokenizer, tmp_path):
     model, dose = cp.load_model(network, tokenizer=tokenizer), [1.0]
     plain = samples(ITEMS, tmp_path / "plain", model)
@@ -181,6 +182,7 @@ def test_a_model_with_hooks_runs_with_them_and_never_resumes(network, tokenizer,
     assert cp.sample(tmp_path / "study", SMALL, model=model, probes=1, treebank=treebank).finished
 
 
+@pytest.mark.slow
 def test_an_edited_model_takes_no_probe_cache_or_vectors_of_the_original(tiny_folder, tmp_path):
     model, treebank = cp.load_model(tiny_folder), tiny.save_treebank(tmp_path / "toy.conllu")
     (probe,) = find_probes(model, {1: 1}, treebank)[1]

@@ -63,7 +63,9 @@ def test_each_tokenizer_yields_a_run(pair, tmp_path):
     assert (tmp_path / "dropped.csv").read_text() == "dataset,item,reason\n"
 
 
-@pytest.mark.parametrize("name", ["roberta-base", "distilgpt2"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("roberta-base", marks=pytest.mark.slow), "distilgpt2"]
+)
 def test_a_trained_model(name):
     ours = cp.load_model(name, device="cpu")
     agree(ours, (unmodified_decoder if ours.causal else unmodified)(ours.name), 4)

@@ -66,6 +66,7 @@ def test_bfloat16_is_tried_before_float32_where_float16_overflows(tmp_path, monk
     assert "does not run in float16" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_precision_that_is_too_coarse_is_flagged_or_left(tiny_folder, tmp_path, monkeypatch):
     assert not cp.load_model(tiny_folder, device="cpu", precision="float16").caution
     assert as_on_a_gpu(tiny_folder, monkeypatch).precision == "float16"

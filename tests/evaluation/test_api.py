@@ -135,6 +135,7 @@ def test_equal_surprisals_do_not_satisfy_a_strict_comparison(gpt2, tmp_path):
         assert set(cp.evaluate(file, model=gpt2).pairs["sd"]) == {error}
 
 
+@pytest.mark.slow
 def test_distilgpt2_has_its_published_syntaxgym_accuracy():
     files = [public_data("syntaxgym", f"{name}.json") for name in ("number_prep", "subordination")]
     pairs = cp.evaluate(files, model="distilgpt2", start_token=False, device="cpu").pairs
@@ -196,6 +197,7 @@ def agreeing(folder):
     return save_pairs(folder, *pairs, noun=[noun for noun, _ in rows])
 
 
+@pytest.mark.slow
 def test_the_paired_tests_are_those_of_test_on_pairs_csv(model, gpt2, invoke, tmp_path):
     copy = shutil.copytree(model.name, tmp_path / "copy")
     models = ("--model", model.name, "--model", gpt2.name, "--model", copy)
@@ -242,6 +244,7 @@ def test_rounding_is_no_difference_and_no_error(score, gpt2, tmp_path):
     assert list(result.tests["estimate"]) == [0, 0]
 
 
+@pytest.mark.slow
 def test_the_results_of_another_file_are_kept(model, tmp_path):
     out = tmp_path / "e"
     cp.evaluate(agreeing(tmp_path), out, model=model, perturb="typos")

@@ -144,6 +144,7 @@ def any_table(rng):
     return table.assign(name=rng.integers(8, size=len(table))).sample(frac=1, random_state=rng)
 
 
+@pytest.mark.heavy
 def test_the_estimate_is_the_mean_of_the_stratas_means_and_agrees_with_its_verdict():
     rng, verdicts = np.random.default_rng(0), set()
     for _ in range(300):

@@ -37,6 +37,7 @@ def test_a_sample_takes_under_one_operation(gpt2_sized, options, tmp_path, monke
     assert 0 < seen.count < cp.Run(tmp_path).manifest["rows"] and not seen.waits
 
 
+@pytest.mark.slow
 def test_samples_do_not_depend_on_the_batches(tiny_folder, invoke, tmp_path):
     for name, flags in {"large": (), "small": ("--batch-tokens", 20)}.items():
         task = "--task", "subject-number", "--items", 6, "--component", "mlp"

@@ -74,6 +74,7 @@ def test_words_that_show_their_own_forms_are_tied_by_their_stems_alone():
     assert "pillow" in WordForms(words, [("pilot", "amici")]).of("pilot")
 
 
+@pytest.mark.slow
 def test_on_unmatched_pairs_a_share_is_that_from_wholly_separate_words(tmp_path):
     folder = planted.save_model(tmp_path / "model")
     network = transformers.AutoModelForCausalLM.from_pretrained(folder).requires_grad_(False)

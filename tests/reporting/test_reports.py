@@ -132,6 +132,7 @@ def test_the_check_refuses_a_long_sentence_and_a_list(sentence):
 
 
 @pytest.mark.parametrize("tool", TOOLS)
+@pytest.mark.heavy
 def test_a_page_fits_a_laptop_and_a_phone(made, visit, tool):
     (path,) = made(tool)[0].glob("*.html")
     for width in (1280, 390):
@@ -142,6 +143,7 @@ def test_a_page_fits_a_laptop_and_a_phone(made, visit, tool):
 
 
 @pytest.mark.parametrize("tool", TOOLS)
+@pytest.mark.heavy
 def test_latex_compiles_and_fits_a_paper(made, tool, tmp_path):
     report = cp.report(made(tool)[0], tmp_path, format="latex")
     tables = "".join(path.read_text() for path in (tmp_path / "tables").iterdir())

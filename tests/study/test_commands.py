@@ -115,6 +115,7 @@ def test_evaluate_agrees_with_the_model_and_counts_what_it_cannot_score(model, t
     )
 
 
+@pytest.mark.slow
 def test_evaluate_on_our_stimuli_matches_a_runs_identity(model, invoke, tmp_path):
     flags = ("--model", model.name, "--items", 3, "--out", tmp_path, "--device", "cpu")
     invoke("evaluate", *flags)

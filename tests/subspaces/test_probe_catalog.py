@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import pandas as pd
+import pytest
 import tiny
 from inputs import ROOT
 
@@ -33,6 +34,7 @@ def test_a_cached_probe_stands_before_a_shipped_one_only_in_a_run_that_began_wit
     assert cp.sample(tmp_path / "run", SMALL, model=model, layer=1).manifest == begun.manifest
 
 
+@pytest.mark.slow
 def test_a_patching_run_keeps_its_five_probes(model, tmp_path, capsys):
     treebank = tiny.save_treebank(tmp_path / "t.conllu")
     (tmp_path / "items.csv").write_text(

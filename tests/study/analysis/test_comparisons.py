@@ -113,6 +113,7 @@ def test_one_known_delta_does_not_show_the_condition(table):
     assert row["verdict"] == "inconclusive" and "δ₀ ≥ δ₁" in row["reason"]
 
 
+@pytest.mark.heavy
 def test_a_direction_needs_both_scales(table):
     """With a large γ, match-subject lowers the error, which widens its gap in log-odds."""
     lower = simulated(cp.Truth(alpha_ratio={"match-subject": 0.8}))
@@ -164,6 +165,7 @@ def test_a_negative_control_gap_gives_no_verdict():
     assert gap["reason"].str.contains("clearly negative").all()
 
 
+@pytest.mark.heavy
 def test_matching_in_hidden_space_reads_delta_hidden(table):
     unmatched = table.assign(delta=table["delta"] * np.where(table["control"], 0.5, 1))
     verdicts = [

@@ -21,6 +21,7 @@ def q1(compared):
     return compared.answers.set_index("part").loc["q1-changes"]
 
 
+@pytest.mark.heavy
 def test_the_released_headline_is_withdrawn_and_the_output_says_why():
     compared = cp.compare(RELEASED / "samples-v1.parquet")
     assert not set(compared.comparisons.query("primary")["verdict"]) & DIRECTIONS
@@ -157,6 +158,7 @@ def test_against_finds_the_ratio_that_differs_and_no_other(tmp_path, invoke):
     assert rows["ci_low"].item() < -0.5 < rows["ci_high"].item() and "0 shared items" in said
 
 
+@pytest.mark.heavy
 def test_against_does_not_take_other_radii_for_a_difference():
     table = simulated(cp.Truth(epsilon=0.2), datasets=2, radii=2)
     of_arm, radii = table["intervention"] == ARM, table["radius"]

@@ -32,6 +32,7 @@ def test_rivals_change_no_other_result(tables):
     assert without.rivals.empty and list(without.rivals) == list(beside.rivals)
 
 
+@pytest.mark.heavy
 def test_rivals_are_stored_and_lead_the_report(tables, tmp_path):
     result = cp.compare(tables[1], tmp_path)
     stored = pd.read_csv(tmp_path / "rivals.csv")

@@ -137,6 +137,7 @@ def test_released_results_are_marked_as_doubtful():
     assert "from an earlier release" in said(RELEASED / "run-v1")
 
 
+@pytest.mark.heavy
 def test_the_prose_names_the_feature(tmp_path):
     samples = cp.Samples(simulated(), feature="gender:masculine,feminine")
     cp.compare(samples, tmp_path)

@@ -46,6 +46,7 @@ def test_a_large_batch_spans_shards_with_few_operations_and_none_that_waits(watc
     assert run.manifest["model"]["rung"] == "branches"
 
 
+@pytest.mark.slow
 def test_the_batch_size_changes_no_shards_rows(watched):
     def halfway(p):
         assert p.d.shape == (6,) and p.S.shape == (2, 6) and p.r.shape == p.k.shape == (2, 1)
@@ -69,6 +70,7 @@ def test_a_resumed_run_samples_only_the_shards_that_it_lacks(watched):
     pd.testing.assert_frame_equal(run.samples(), whole, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_more_items_make_no_larger_batch(watched):
     few, many = (max(rows for rows, _ in watched(str(n), 2048, n)[1]) for n in (1, 10))
     assert many <= 1.2 * few

@@ -188,6 +188,7 @@ def test_rivals_come_with_match_subject_and_can_be_chosen(model, tmp_path):
         sample("match-pca")
 
 
+@pytest.mark.slow
 def test_a_planted_subspace_is_special_and_one_that_holds_much_variance_is_not(tmp_path):
     found = {name: answers for name, *answers in planted_subspace.trial(tmp_path, seed=0)}
     assert found["planted"] == ["yes", "yes"]

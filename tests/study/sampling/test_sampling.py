@@ -163,6 +163,7 @@ def samples(model, tmp_path_factory):
     ).samples()
 
 
+@pytest.mark.slow
 def test_a_draw_does_not_depend_on_the_rest_of_the_run(tiny_folder, samples, tmp_path):
     other = cp.load_model(tiny_folder, device="cpu")
     other.engine.batch_tokens = 200
@@ -241,6 +242,7 @@ def test_an_arm_that_the_analysis_would_average_with_ours_is_refused(name, model
         cp.sample(tmp_path, SMALL, model=model, probe=tiny.random_probe(), interventions=own)
 
 
+@pytest.mark.slow
 def test_radii_of_a_plain_subspace_are_scaled_by_the_median_distance(model, tmp_path):
     tables = [
         cp.sample(
@@ -285,6 +287,7 @@ def matrices(count, layer=1):
     return [cp.Probe(rng.normal(size=(6 + n, tiny.WIDTH)) * (n + 1), layer) for n in range(count)]
 
 
+@pytest.mark.slow
 def test_an_items_rows_are_those_of_a_run_with_its_probe_alone(model, tmp_path):
     """With ranks and sizes that differ, so that a shared scale or decoder would show."""
     probes, design = matrices(2), cp.Design(items=2, radii=1, draws=1)
@@ -317,6 +320,7 @@ def test_probes_that_cannot_share_a_run_are_refused(options, message, model, tmp
         cp.sample(tmp_path, SMALL, model=model, **options)
 
 
+@pytest.mark.slow
 def test_templates_of_low_mass_are_named_before_sampling(bert, tmp_path, capsys):
     ending = "pilot,pilots,guard,guards,is,are"
     (tmp_path / "s.csv").write_text(

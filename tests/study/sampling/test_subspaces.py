@@ -21,6 +21,7 @@ def targeted(run):
     return set(run.samples()["intervention"]) - {*UNTARGETED, *RIVALS}
 
 
+@pytest.mark.slow
 def test_a_direction_has_no_cones_and_controls_that_leave_it(tiny_folder, invoke, tmp_path):
     torch.save(torch.tensor(READ[0]), tmp_path / "direction.pt")
     flags = ("--probe", tmp_path / "direction.pt", "--layer", 1, "--out", tmp_path / "run")
@@ -74,6 +75,7 @@ def test_a_subspace_that_patch_saved_brings_its_layer_and_its_warning(bert, mode
         cp.sample(tmp_path, cp.Design(**SMALL), model=model, probe=file)
 
 
+@pytest.mark.slow
 def test_arms_choose_rows_of_the_whole_run_and_belong_to_its_identity(model, tmp_path):
     def sample(folder, arms=None):
         return cp.sample(
