@@ -82,6 +82,8 @@ def slope(e: Evidence, distance: str, outcome: str) -> Estimate:
     y = cells(e.gaps if outcome == "gap" else partial(e.by_radius, e.outcome))
     kept = np.isfinite(x + y + delta)
     x = residual(x, [delta, delta**2], kept)
+    if kept.any() and not x.any():
+        raise Missing(Reason(Lacks.POSITIONS))
     absent = np.where(kept.any(0), 0, np.nan)
     top = (x * np.where(kept, y, 0)).sum(0) + absent
     resolution = replace(e.resolution, rounding=e.resolution.rounding * np.abs(x).max())

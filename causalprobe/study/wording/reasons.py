@@ -78,6 +78,7 @@ class Lacks(Cause):
     COLUMN = "the table has no {column} column"
     GEOMETRY = "the table has no geometry columns"
     TARGETED_ARM = "the table has no targeted arm"
+    POSITIONS = "a slope needs moves of one length to several places, so run more targeted arms"
     CONTROLLED_ARM = "the table has no targeted arm with a control"
     ANY_ARM = "the table has none of the arms that this needs"
     REFERENCE = "the table has neither a control for {arm} nor a baseline arm"

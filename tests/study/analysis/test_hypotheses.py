@@ -95,3 +95,10 @@ def test_a_slope_is_within_items_and_adjusted_for_delta_and_its_square(outcome, 
         table.arm("arm", delta, prob=swapped + gap, **columns)
         table.arm("arm", delta, swapped=True, prob=swapped, **columns)
     assert hypotheses.slope(table.evidence(), "dist_dp_s", outcome).value == pytest.approx(expected)
+
+
+def test_one_move_has_no_slope_and_the_reason_asks_for_more_arms():
+    table = Table().gap("arm", prob=around(1), delta=2.0, dist_dp_s=around(3))
+    with pytest.raises(Missing) as missing:
+        hypotheses.slope(table.evidence(), "dist_dp_s", "gap")
+    assert missing.value.args[0].cause is Lacks.POSITIONS
