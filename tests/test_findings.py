@@ -80,7 +80,6 @@ def claims():
     yield f"It is at layer {layers['yes']}, where"
     worst = table("sweep/sweep").query("quantity == 'uuas'").set_index("layer")["estimate"].idxmin()
     yield f"layer {worst}, where the probes parse worst"
-    yield f"With {samples_of('roberta-base')['factors']['probe']} probes and no rivals"
 
     swap, mean = (
         row("ioi/circuit/claims", claim="sufficient", ablation=x) for x in ("swap", "mean")
@@ -113,8 +112,11 @@ def test_no_figure_goes_unchecked():
         ("dropout", {"part": "q1-special"}, "no"),
         ("gpt2", {"part": "q1-changes"}, "yes"),
         ("gpt2", {"part": "q1-special"}, "yes"),
-        ("roberta-base", {"part": "q1-changes"}, "undecided"),
-        ("paper-frames", {"part": "q1-changes"}, "undecided"),
+        *(
+            (run, {"part": part}, answer)
+            for run in ("roberta-base", "french", "paper-frames")
+            for part, answer in (("q1-changes", "undecided"), ("q1-special", "no"))
+        ),
     ],
 )
 def test_the_answers_are_those_that_the_readme_puts_in_words(run, values, answer):
