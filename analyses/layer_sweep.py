@@ -1,4 +1,4 @@
-"""`match-subject` and its rivals at layers 2, 7, 8 and 10, on half as many items."""
+"""`match-subject` and its rivals at six layers, on half as many items."""
 
 import shutil
 from dataclasses import replace
@@ -13,8 +13,8 @@ from causalprobe.inference.multiplicity import holm
 from causalprobe.settings import DEFAULT_LAYER
 
 RUN, REPORT = RUNS / "sweep", REPORTS / "sweep"
-# Both are small for the time that they take, and were fixed before it was run.
-LAYERS, DESIGN = (2, 7, 8, 10), replace(ONE_MOVE, items=30)
+# Both are small for the time that they take.
+LAYERS, DESIGN = (2, 4, 6, 7, 8, 10), replace(ONE_MOVE, items=30)
 
 
 def by_layer(tables):

@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from causalprobe.reporting.phrases import listed
+
 ROOT = Path(__file__).parents[1]
 REPORTS = ROOT / "reports"
 
@@ -75,7 +77,7 @@ def claims():
     yield f"In GPT-2 the probe's move gives {ratio(match_subject('gpt2'))} times the pull of a random"
     yield f"{ratio(rival('match-pca', 'gpt2'))} times that of the principal components"
     special = table("sweep/answers").query("part == 'q1-special' and layer != @layer")
-    layers = special.groupby("answer")["layer"].agg(lambda own: " and ".join(map(str, own)))
+    layers = special.groupby("answer")["layer"].agg(lambda own: listed(map(str, own)))
     yield f"is not special at layers {layers['no']} either"
     yield f"It is at layer {layers['yes']}, where"
     worst = table("sweep/sweep").query("quantity == 'uuas'").set_index("layer")["estimate"].idxmin()
