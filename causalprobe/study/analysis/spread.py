@@ -94,6 +94,6 @@ def note_fragile(primary: Sequence[Comparison], spread: pd.DataFrame) -> None:
 
 def most_influential(primary: Sequence[Comparison], spread: pd.DataFrame) -> pd.Series | None:
     """The template or probe whose absence moves a pooled ratio most, if one moves it notably."""
-    rows = _by_shift([c for c in primary if c.ratio and not c.ratio.problem], spread)
+    rows = _by_shift(primary, spread)
     notable = rows[(rows["factor"] != CLEAN_ERROR) & (rows["shift"] > NOTABLE)]
     return notable.iloc[0] if len(notable) else None

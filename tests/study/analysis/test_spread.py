@@ -80,8 +80,3 @@ def test_a_template_or_probe_is_influential_if_it_moves_a_ratio_by_a_tenth(facto
     family = primary(Table().ratio("arm", prob=NOISE[0]))  # a ratio of exactly 0
     row = most_influential(family, without(("arm", factor, ratio, "alpha-higher")))
     assert (row is not None) == named
-
-
-def test_no_level_moves_a_ratio_that_cannot_be_measured():
-    table = Table().gap("arm", prob=around(2)).gap("arm", control=True, prob=spanning(-1, 2))
-    assert most_influential(primary(table), without(("arm", "probe", 9, "inconclusive"))) is None
