@@ -1,7 +1,6 @@
 """A family of paired tests, in words and as a table."""
 
 from collections.abc import Iterator, Sequence
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -121,11 +120,11 @@ def factor_warnings(means: Sequence[Mean]) -> Iterator[str]:
             if levels < fewest.get(name, FEW_LEVELS):
                 fewest[name] = levels
     if fewest:
-        (worst, levels), *rest = sorted(fewest.items(), key=itemgetter(1))
+        (first, levels), *rest = fewest.items()
         others = [f"{name} ({count})" for name, count in rest]
         also = f" There are too few of {listed(others)} as well." if others else ""
         yield (
-            f"{worst} has only {levels} levels, too few to generalise over with confidence: if "
+            f"{first} has only {levels} levels, too few to generalise over with confidence: if "
             f"they differ much, the intervals are too narrow. At least {FEW_LEVELS} are needed.{also}"
         )
 

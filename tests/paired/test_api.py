@@ -166,8 +166,8 @@ def test_factors_with_few_levels_share_one_warning(heads):
     table = heads.assign(**{f"by{n}": heads["prompt"] % n for n in (12, 11, 3, 5)})
     result = cp.paired_test(table, **LONG, clusters="by12,by11,by3,by5", by="layer")
     (warning,) = (note for note in result.notes if "too few" in note)
-    assert warning.startswith("by3 has only 3 levels")
-    assert warning.endswith("too few of by5 (5) and by11 (11) as well.")
+    assert warning.startswith("by11 has only 11 levels")
+    assert warning.endswith("too few of by3 (3) and by5 (5) as well.")
 
 
 def test_what_is_left_out_averaged_or_held_fixed_is_said(heads):
