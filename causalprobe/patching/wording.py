@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from causalprobe.inference.deciding import times_the_data
+from causalprobe.inference.families import FEW_LEVELS
 from causalprobe.patching.settings import DENOISING, DIFFERENCE, NOISING, WHOLE
 from causalprobe.patching.verdicts import SHARE_MARGIN, Use, Why
 from causalprobe.reporting.blocks import number, with_ends
 from causalprobe.reporting.family import why_open
-from causalprobe.reporting.phrases import brief, counted, percent, what_would_decide
+from causalprobe.reporting.phrases import brief, counted, levels_covered, percent, what_would_decide
 from causalprobe.settings import ANSWER, EVERY_TOKEN
 
 NAMED = 4  # the most subspaces that the opening names
@@ -74,10 +75,15 @@ def _terms(rows: pd.DataFrame, margin: float) -> Iterator[str]:
 
 
 def _to_show_a_total(unsettled: pd.DataFrame) -> Iterator[str]:
-    """Where the lack of one keeps most verdicts open."""
+    """Where the lack of one keeps most verdicts open.
+
+    An interval on few levels shrinks far faster than 1/√n, so it gives no forecast.
+    """
     waiting = unsettled[unsettled["reason"].str.endswith(Why.NO_TOTAL.value)]
     if 2 * len(waiting) > len(unsettled):
         row = waiting.loc[waiting["items"].idxmax()]
+        if min(levels_covered(row["covers"]).values(), default=0) < FEW_LEVELS:
+            return
         total, low, high = row.reindex(["total", "total_band_low", "total_band_high"])
         yield from what_would_decide([times_the_data(total, low, high, [0])], row["covers"])
 

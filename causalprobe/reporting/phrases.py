@@ -54,6 +54,11 @@ def coverage(levels: Mapping[str, int], factors: Iterable[str]) -> dict[str, str
     }
 
 
+def levels_covered(covers: str) -> dict[str, int]:
+    """From the column that `coverage` writes."""
+    return {name: int(n) for name, n in re.findall(r"(.+?) \((\d+)\)(?:, |$)", covers)}
+
+
 def skew_risk(mean: Mean) -> dict[str, str]:
     """The column that names what is too few, or too skewed, for the interval to be sure."""
     return {"skew_risk": (mean.dominant or "items") if at_risk_from_skew(mean) else ""}
@@ -98,7 +103,7 @@ def what_would_decide(multiples: Iterable[float], covers: str) -> Iterator[str]:
         return
     times = max(2, math.ceil(middle))
     yield f"If {estimate}, about {times} times the data would decide {it}."
-    if levels := {name: int(n) for name, n in re.findall(r"(.+?) \((\d+)\)(?:, |$)", covers)}:
+    if levels := levels_covered(covers):
         name = "template" if "template" in levels else min(levels, key=levels.__getitem__)
         what = f"{name}s" if name in ("template", "row", PAIR) else f"levels of {brief(name)}"
         others = ", with every other factor grown alike" * (len(levels) > 1)

@@ -84,6 +84,15 @@ def test_an_unclear_total_is_given_with_the_data_that_would_show_it(total, said)
     assert f"no clear effect to measure this one against. If the estimate holds, {said}" in text
 
 
+def test_an_unclear_total_on_few_levels_gets_no_forecast():
+    templates = (np.arange(ITEMS) % 10).astype(str)
+    by_template = np.resize([1.0, -1.0], ITEMS)
+    table = judged({"whole": 5 + by_template}, total=0.1 + by_template, template=templates)
+    table = table.assign(reason=table["reason"].map(say_all))
+    text = " ".join(chain.from_iterable(answer(table, 0.05)))
+    assert "no clear effect to measure" in text and "times the data" not in text
+
+
 def test_a_site_is_judged_by_the_interval_that_covers_all_rows():
     row = judged({"whole": spanning(1.01, 2)}, {"whole": around(5)}).iloc[0]
     assert row["band_low"] < 1 < row["ci_low"] and row["verdict"] == "inconclusive"
